@@ -1,0 +1,111 @@
+// Package checkpoint is the record of what the agent has done since the machine booted.
+//
+// It is for people and for `agent status`. No step trusts it: the machine is the truth, so a lost
+// or damaged checkpoint is rebuilt by looking. It holds no secret, and anyone may read it.
+package checkpoint
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+const (
+	// FormatVersion is the version of the file that this agent writes.
+	FormatVersion = 1
+	// Path is the checkpoint on disk.
+	Path = host.StateDir + "/checkpoint.json"
+	// LivePath is its copy in memory, which can still be written when the disk is full.
+	LivePath = host.RunDir + "/checkpoint.json"
+)
+
+// Record is the content of the checkpoint.
+type Record struct {
+	FormatVersion int    `json:"formatVersion"`
+	AgentVersion  string `json:"agentVersion"`
+	// PID is the daemon that wrote it, during the boot BootID, which began at BootTime.
+	PID      int       `json:"pid"`
+	BootID   string    `json:"bootID"`
+	BootTime time.Time `json:"bootTime,omitzero"`
+	Updated  time.Time `json:"updated"`
+
+	Identity
+	// Resolved says that Steps is the node's whole list. Until the spec is known it holds only
+	// the steps that find it.
+	Resolved bool            `json:"resolved"`
+	Steps    []engine.Status `json:"steps"`
+	// Steward holds the cluster-wide steps while this node has the Lease.
+	Steward []engine.Status `json:"steward,omitempty"`
+	// Warnings are about the checkpoint itself: it was damaged, or can't be written.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Identity says which node of which cluster this is, as far as that is known.
+type Identity struct {
+	InstanceID string `json:"instanceID,omitempty"`
+	Zone       string `json:"zone,omitempty"`
+	Address    string `json:"address,omitempty"`
+	Cluster    string `json:"cluster,omitempty"`
+	ClusterID  string `json:"clusterID,omitempty"`
+	Profile    string `json:"profile,omitempty"`
+	Role       string `json:"role,omitempty"`
+	NodeName   string `json:"nodeName,omitempty"`
+	Adopted    bool   `json:"adopted,omitempty"`
+}
+
+// Ready reports whether every step that the node can't do without has settled.
+func (r Record) Ready() bool {
+	return r.Resolved && !slices.ContainsFunc(r.Steps, func(s engine.Status) bool {
+		return !s.Advisory && !s.State.Settled()
+	})
+}
+
+// Parse reads a checkpoint.
+func Parse(data []byte) (Record, error) {
+	var r Record
+	if err := json.Unmarshal(data, &r); err != nil {
+		return Record{}, fmt.Errorf("it is damaged: %w", err)
+	}
+	if r.FormatVersion != FormatVersion {
+		return Record{}, fmt.Errorf("it has format version %d, and this agent reads version %d", r.FormatVersion, FormatVersion)
+	}
+	return r, nil
+}
+
+// Load reads the machine's checkpoint. The error is fs.ErrNotExist if the agent has never run.
+func Load(v host.View) (Record, error) {
+	if r, err := load(v, LivePath); err == nil {
+		return r, nil
+	}
+	return load(v, Path)
+}
+
+func load(v host.View, name string) (Record, error) {
+	data, err := v.ReadFile(name)
+	if err != nil {
+		return Record{}, err
+	}
+	r, err := Parse(data)
+	if err != nil {
+		return Record{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return r, nil
+}
+
+// ThisBoot reports whether r was written since the machine last booted.
+func (r Record) ThisBoot(v host.View) bool { return r.BootID == bootID(v) }
+
+// DaemonRunning reports whether the daemon that wrote r is still there.
+func (r Record) DaemonRunning(v host.View) bool {
+	return r.ThisBoot(v) && v.Exists(fmt.Sprintf("/proc/%d", r.PID))
+}
+
+func bootID(v host.View) string {
+	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, all boots are one
+	return strings.TrimSpace(string(id))
+}

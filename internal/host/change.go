@@ -1,0 +1,11 @@
+package host
+
+// Change is one way in which the machine, or the cluster, differs from what is wanted.
+type Change struct {
+	// Summary says what an apply would do, in a few words: "write /etc/hosts".
+	Summary string
+	// Diff is a unified diff for `agent plan`, where there is one. It is never stored.
+	Diff string
+	// Disruptive marks a change that restarts something which pods depend on.
+	Disruptive bool
+}

@@ -1,0 +1,148 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// UnitState is what systemd says of a unit.
+type UnitState struct {
+	Load   string // loaded, not-found, masked, ...
+	Active string // active, activating, inactive, failed, ...
+	Sub    string // running, auto-restart, ...
+	File   string // enabled, disabled, static, masked, ...
+}
+
+// Running reports whether the unit is up now.
+func (s UnitState) Running() bool { return s.Active == "active" }
+
+// Started reports whether systemd is running the unit or trying to.
+func (s UnitState) Started() bool {
+	return s.Running() || s.Active == "activating" || s.Active == "reloading"
+}
+
+// Units is systemd. Start, Stop and Restart return when the job is over.
+type Units interface {
+	State(ctx context.Context, unit string) (UnitState, error)
+	// Reload has systemd read its unit files again.
+	Reload(ctx context.Context) error
+	Enable(ctx context.Context, unit string) error
+	Disable(ctx context.Context, unit string) error
+	Mask(ctx context.Context, unit string) error
+	Start(ctx context.Context, unit string) error
+	Stop(ctx context.Context, unit string) error
+	Restart(ctx context.Context, unit string) error
+}
+
+// Systemd is the real Units, over D-Bus. Its zero value connects when first used.
+type Systemd struct {
+	mu   sync.Mutex
+	conn *dbus.Conn
+}
+
+// do runs one call, connecting anew if systemd or the bus has restarted since the last.
+func (s *Systemd) do(ctx context.Context, what string, call func(*dbus.Conn) error) error {
+	conn, err := s.connect(ctx)
+	if err == nil {
+		err = call(conn)
+	}
+	if err != nil {
+		return fmt.Errorf("systemd: %s: %w", what, err)
+	}
+	return nil
+}
+
+func (s *Systemd) connect(ctx context.Context) (*dbus.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != nil && s.conn.Connected() {
+		return s.conn, nil
+	}
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	var err error
+	// The connection closes with its context, and must outlive this call.
+	s.conn, err = dbus.NewWithContext(context.WithoutCancel(ctx))
+	return s.conn, err
+}
+
+// State implements Units.
+func (s *Systemd) State(ctx context.Context, unit string) (state UnitState, err error) {
+	err = s.do(ctx, "look at "+unit, func(c *dbus.Conn) error {
+		properties, err := c.GetUnitPropertiesContext(ctx, unit)
+		text := func(key string) string { value, _ := properties[key].(string); return value }
+		state = UnitState{Load: text("LoadState"), Active: text("ActiveState"), Sub: text("SubState"), File: text("UnitFileState")}
+		return err
+	})
+	return state, err
+}
+
+// Reload implements Units.
+func (s *Systemd) Reload(ctx context.Context) error {
+	return s.do(ctx, "reload", func(c *dbus.Conn) error { return c.ReloadContext(ctx) })
+}
+
+// Enable implements Units.
+func (s *Systemd) Enable(ctx context.Context, unit string) error {
+	return s.do(ctx, "enable "+unit, func(c *dbus.Conn) error {
+		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
+		return err
+	})
+}
+
+// Disable implements Units.
+func (s *Systemd) Disable(ctx context.Context, unit string) error {
+	return s.do(ctx, "disable "+unit, func(c *dbus.Conn) error {
+		_, err := c.DisableUnitFilesContext(ctx, []string{unit}, false)
+		return err
+	})
+}
+
+// Mask implements Units.
+func (s *Systemd) Mask(ctx context.Context, unit string) error {
+	return s.do(ctx, "mask "+unit, func(c *dbus.Conn) error {
+		_, err := c.MaskUnitFilesContext(ctx, []string{unit}, false, true)
+		return err
+	})
+}
+
+// Start implements Units.
+func (s *Systemd) Start(ctx context.Context, unit string) error {
+	return s.job(ctx, "start", unit, (*dbus.Conn).StartUnitContext)
+}
+
+// Stop implements Units.
+func (s *Systemd) Stop(ctx context.Context, unit string) error {
+	return s.job(ctx, "stop", unit, (*dbus.Conn).StopUnitContext)
+}
+
+// Restart implements Units.
+func (s *Systemd) Restart(ctx context.Context, unit string) error {
+	return s.job(ctx, "restart", unit, (*dbus.Conn).RestartUnitContext)
+}
+
+type enqueue func(c *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error)
+
+func (s *Systemd) job(ctx context.Context, verb, unit string, queue enqueue) error {
+	return s.do(ctx, verb+" "+unit, func(c *dbus.Conn) error {
+		over := make(chan string, 1)
+		if _, err := queue(c, ctx, unit, "replace", over); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case result := <-over:
+			if result != "done" {
+				return fault.Wait("the job ended as %q", result).Hint("see why: journalctl -u %s -n 30", unit)
+			}
+			return nil
+		}
+	})
+}
