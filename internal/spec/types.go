@@ -1,0 +1,85 @@
+// Package spec reads the one YAML document that describes a cluster.
+//
+// [Parse] turns text into a [Cluster] with defaults applied, or reports every
+// problem with its line. The struct tags here are the single source for the
+// reader, the JSON Schema and the reference page: yaml names a field, doc
+// describes it, default gives its value when absent, enum lists what it may
+// be, and required says that it must be given.
+package spec
+
+import "time"
+
+// The agent's own pins: what it installs when neither the spec nor the image
+// names a version. Each is spelt as [Parse] spells the field it stands in for.
+const (
+	KubernetesVersion = "1.34.3"
+	ContainerdVersion = "2.3.7"
+	CalicoVersion     = "v3.32.1"
+	ArgoCDVersion     = "v3.6.7"
+)
+
+// Cluster is a whole spec. Treat it as read-only: anchors and merged profiles
+// may share memory.
+type Cluster struct {
+	APIVersion string                 `yaml:"apiVersion" default:"nodeboot/v1" enum:"nodeboot/v1" doc:"The format of this document."`
+	Kind       string                 `yaml:"kind" default:"Cluster" enum:"Cluster" doc:"The kind of this document."`
+	Name       string                 `yaml:"name" required:"true" doc:"The cluster's name, as in the tag nodeboot:cluster. Lower-case letters, digits, dots and dashes."`
+	Adopt      bool                   `yaml:"adopt" doc:"The cluster was built by other means. No node ever runs init."`
+	Reconcile  Reconcile              `yaml:"reconcile" doc:"What running nodes do about drift."`
+	Kubernetes Kubernetes             `yaml:"kubernetes" doc:"Cluster-wide Kubernetes settings."`
+	Defaults   Node                   `yaml:"defaults" doc:"Node settings for every profile."`
+	Profiles   map[string]ProfileSpec `yaml:"profiles" doc:"The kinds of node, by name. Without it there are two, control-plane and worker."`
+	Calico     Calico                 `yaml:"calico" doc:"The pod network."`
+	ArgoCD     ArgoCD                 `yaml:"argocd" doc:"Argo CD and the root Application."`
+	Namespaces []string               `yaml:"namespaces" doc:"Namespaces to create before the root Application."`
+	Secrets    []Secret               `yaml:"secrets" doc:"Secrets to create from SSM before the root Application."`
+	Manifests  []Manifest             `yaml:"manifests" doc:"Other objects to apply before the root Application, in order."`
+	Artifacts  Artifacts              `yaml:"artifacts" doc:"Where downloads come from, and their checksums."`
+	Backup     *Backup                `yaml:"backup" doc:"Scheduled copies of etcd and the PKI in S3. Off when absent."`
+}
+
+// ReconcileMode says whether drift is repaired.
+type ReconcileMode string
+
+// The reconcile modes.
+const (
+	Repair ReconcileMode = "repair"
+	Report ReconcileMode = "report"
+)
+
+// Reconcile governs a node after it has joined.
+type Reconcile struct {
+	Mode     ReconcileMode `yaml:"mode" default:"repair" enum:"repair,report" doc:"Whether running nodes repair drift or only report it."`
+	Interval time.Duration `yaml:"interval" default:"5m" doc:"How often a node rereads the spec. At least 1s."`
+}
+
+// Kubernetes holds the cluster-wide settings.
+//
+// Version is "1.34.3", never with a "v", or empty. Endpoint is always
+// host:port, or empty.
+type Kubernetes struct {
+	Version               string         `yaml:"version" doc:"A full version from 1.31 to 1.37, such as 1.34.3. By default, what the image holds."`
+	PodCIDR               string         `yaml:"podCIDR" default:"192.168.0.0/16" doc:"The IPv4 range of pod addresses. It must not overlap the VPC."`
+	ServiceCIDR           string         `yaml:"serviceCIDR" default:"10.96.0.0/12" doc:"The IPv4 range of Service addresses. It must not overlap the VPC."`
+	Endpoint              string         `yaml:"endpoint" doc:"The load balancer of a cluster with several control planes, as host or host:port (6443 by default)."`
+	CertSANs              []string       `yaml:"certSANs" doc:"More names and addresses for the API server's certificate."`
+	ImageRepository       string         `yaml:"imageRepository" doc:"A registry and path that replaces the upstream ones."`
+	IgnorePreflightErrors []string       `yaml:"ignorePreflightErrors" doc:"kubeadm preflight checks whose failure is only a warning."`
+	ClusterConfiguration  map[string]any `yaml:"clusterConfiguration" doc:"Fields of kubeadm's v1beta4 ClusterConfiguration, merged last."`
+	KubeProxy             map[string]any `yaml:"kubeProxy" doc:"Fields of the v1alpha1 KubeProxyConfiguration, merged last."`
+}
+
+// Artifacts redirects and pins downloads.
+type Artifacts struct {
+	Mirror string            `yaml:"mirror" doc:"A URL or absolute directory that stands in for the upstream download sites, laid out as NAME/VERSION/FILE."`
+	SHA256 map[string]string `yaml:"sha256" doc:"Checksums in hex, by NAME/VERSION/FILE."`
+}
+
+// Backup schedules snapshots. Prefix has no slash at either end.
+type Backup struct {
+	Bucket   string        `yaml:"bucket" required:"true" doc:"The S3 bucket's name."`
+	Prefix   string        `yaml:"prefix" doc:"The key prefix in the bucket. By default, the cluster's name."`
+	Interval time.Duration `yaml:"interval" default:"6h" doc:"The time between backups. At least 10s."`
+	Keep     int           `yaml:"keep" default:"28" doc:"How many backups of this cluster ID to keep."`
+	KMSKey   string        `yaml:"kmsKey" doc:"The ID, alias or ARN of the KMS key that encrypts them. By default, S3's own key."`
+}

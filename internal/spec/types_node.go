@@ -1,0 +1,113 @@
+package spec
+
+import "io/fs"
+
+// Role is what a node does in the cluster.
+type Role string
+
+// The roles.
+const (
+	ControlPlane Role = "control-plane"
+	Worker       Role = "worker"
+)
+
+// ProfileSpec is a profile as written, before the defaults are merged in.
+// Most callers want a [Profile].
+type ProfileSpec struct {
+	Role  Role              `yaml:"role" enum:"control-plane,worker" doc:"What these nodes do. Required, unless the profile is named after its role."`
+	Match map[string]string `yaml:"match" doc:"EC2 tags that select this profile. All must match; * stands for any text and ? for one character."`
+	Node  `yaml:",inline"`
+}
+
+// Profile is everything the spec asks of one kind of node.
+type Profile struct {
+	Name string
+	Role Role
+	Node
+}
+
+// The values of [Node.NodeName]. NameFromTag is followed by the tag's key.
+const (
+	NameFromPrivateDNS = "private-dns"
+	NameFromInstanceID = "instance-id"
+	NameFromTag        = "tag:"
+)
+
+// Node holds the settings that defaults and profiles share.
+type Node struct {
+	NodeName      string            `yaml:"nodeName" doc:"Where the node's name comes from: private-dns (the default), instance-id or tag:KEY."`
+	Labels        map[string]string `yaml:"labels" doc:"Node labels, node-role.kubernetes.io/* included."`
+	Taints        []Taint           `yaml:"taints" doc:"Node taints, each key=value:Effect, key:Effect or written out. Control planes also get kubeadm's own."`
+	Timezone      string            `yaml:"timezone" doc:"An IANA time zone, such as Asia/Seoul. By default, the image's."`
+	Modules       []string          `yaml:"modules" doc:"Kernel modules to load, besides those Kubernetes needs."`
+	Sysctls       map[string]string `yaml:"sysctls" doc:"Kernel settings, besides those Kubernetes needs."`
+	Packages      []string          `yaml:"packages" doc:"OS packages to install with apt or dnf."`
+	Files         []File            `yaml:"files" doc:"Files to write. A profile's file replaces a default one at the same path."`
+	Commands      []Command         `yaml:"commands" doc:"Commands to run, in order. A profile's command replaces a default one of the same name."`
+	KubeconfigFor []string          `yaml:"kubeconfigFor" doc:"Users of a control plane who get an admin ~/.kube/config. One who doesn't exist is a warning."`
+	Proxy         Proxy             `yaml:"proxy" doc:"The HTTP proxy for downloads and image pulls."`
+	Kubelet       Kubelet           `yaml:"kubelet" doc:"Kubelet settings."`
+	Containerd    Containerd        `yaml:"containerd" doc:"containerd settings."`
+}
+
+// Taint is a Node taint.
+type Taint struct {
+	Key    string `yaml:"key" required:"true" doc:"The taint's key."`
+	Value  string `yaml:"value" doc:"The taint's value."`
+	Effect string `yaml:"effect" required:"true" enum:"NoSchedule,PreferNoSchedule,NoExecute" doc:"What happens to pods that don't tolerate it."`
+}
+
+// String gives the form that kubectl and the kubelet take.
+func (t Taint) String() string {
+	if t.Value == "" {
+		return t.Key + ":" + t.Effect
+	}
+	return t.Key + "=" + t.Value + ":" + t.Effect
+}
+
+// File is a file that the user wants on the node.
+type File struct {
+	Path    string      `yaml:"path" required:"true" doc:"An absolute path."`
+	Content string      `yaml:"content" doc:"The whole text. Every node can read the spec, so put no secret here."`
+	Mode    fs.FileMode `yaml:"mode" default:"0644" doc:"Permissions in octal, quoted or not."`
+}
+
+// When places a command before or after the node joins.
+type When string
+
+// The places of a command.
+const (
+	BeforeJoin When = "before-join"
+	AfterJoin  When = "after-join"
+)
+
+// Argv is a program and its arguments. A plain string in the spec is the
+// user's own shell script, and becomes /bin/sh -c SCRIPT.
+type Argv []string
+
+// Command is an odd task, with a check that says it is done.
+type Command struct {
+	Name  string `yaml:"name" required:"true" doc:"A short name, shown in status."`
+	Run   Argv   `yaml:"run" required:"true" doc:"What to run as root: a list of arguments, or a string for /bin/sh."`
+	Check Argv   `yaml:"check" required:"true" doc:"Exits 0 when the work is done. It must change nothing: plan runs it too."`
+	When  When   `yaml:"when" default:"before-join" enum:"before-join,after-join" doc:"Whether it runs before or after the node joins."`
+}
+
+// Proxy is an HTTP proxy. The zero value means none.
+type Proxy struct {
+	HTTP    string   `yaml:"http" doc:"The proxy's URL for plain HTTP."`
+	HTTPS   string   `yaml:"https" doc:"The proxy's URL for HTTPS."`
+	NoProxy []string `yaml:"noProxy" doc:"More hosts, domains and ranges to reach directly."`
+}
+
+// Kubelet tunes the kubelet. The keys of ExtraArgs have no leading dashes.
+type Kubelet struct {
+	Config    map[string]any    `yaml:"config" doc:"Fields of the v1beta1 KubeletConfiguration, merged last."`
+	ExtraArgs map[string]string `yaml:"extraArgs" doc:"Command-line flags, by name."`
+}
+
+// Containerd tunes the runtime.
+type Containerd struct {
+	Mirrors map[string][]string `yaml:"mirrors" doc:"Mirror URLs by registry host, tried in order. The host _default stands for every registry."`
+	Config  map[string]any      `yaml:"config" doc:"The tables of config.toml, written as YAML and merged last."`
+}
