@@ -1,0 +1,60 @@
+# `make help` lists every task.
+
+# The same flags everywhere let builds, tests and the linter share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+LDFLAGS := -s -w -X main.version=$(VERSION)
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeboot
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+TAGS := e2e,full,vm
+# One lab runs at a time, so packages take turns.
+LAB_TEST := go test -count=1 -p 1 -v -vet=off
+
+.NOTPARALLEL:
+.PHONY: help build demo unit race lint lab e2e test test-full clean
+
+help: ## List the tasks
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/agent and bin/lab
+	go build -ldflags '$(LDFLAGS)' -o bin/agent ./agent
+	go -C test/lab build -o $(CURDIR)/bin/lab .
+
+demo: lab ## Watch three lab nodes become a cluster that Argo CD fills from Git (root)
+	bin/lab demo
+
+unit: ## Run the unit tests (no root)
+	go test -vet=off ./...
+	go -C test/lab test -vet=off ./...
+
+race: ## Run the unit tests under the race detector (no root; needs a C compiler)
+	CGO_ENABLED=1 go test -race -vet=off -v ./...
+	CGO_ENABLED=1 go -C test/lab test -race -vet=off -v ./...
+
+# golangci-lint's cache holds absolute paths. Shared between checkouts, it reports one's findings in another.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
+lint: $(GOLANGCI) ## Run go vet and golangci-lint on all Go code
+	go vet -tags $(TAGS) ./...
+	go -C test/lab vet -tags $(TAGS) ./...
+	$(GOLANGCI) run ./...
+	cd test/lab && $(GOLANGCI) run ./...
+
+$(GOLANGCI):
+	micromamba create -q -y -p $(abspath $(@D)/..) -c conda-forge golangci-lint=$(GOLANGCI_VERSION)
+
+lab: build ## Install and build what the lab needs, cached for next time (root)
+	bin/lab build
+
+e2e: lab ## Run the main scenarios on lab clusters (root)
+	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/
+
+test: lint race e2e ## Everything that CI runs (root)
+
+test-full: lab ## Run every scenario, the slow ones too (root)
+	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/...
+
+clean: ## Remove what was built in this checkout
+	rm -rf bin dist

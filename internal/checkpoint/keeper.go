@@ -1,0 +1,208 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// Keeper holds the record while the agent runs. Steps change it in memory and never wait for the
+// disk; Run writes it out.
+type Keeper struct {
+	machine *host.Machine
+	changed chan struct{}
+
+	mu        sync.Mutex
+	record    Record
+	damaged   string
+	unwritten string
+}
+
+// NewKeeper goes on from the machine's checkpoint if that is of this boot, and else starts afresh.
+func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
+	k := &Keeper{machine: m, changed: make(chan struct{}, 1)}
+	onDisk, err := load(m, Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		k.damaged = err.Error() + "; it was rebuilt by looking at the machine"
+	}
+	if live, err := load(m, LivePath); err == nil {
+		k.record = live
+	} else if onDisk.ThisBoot(m) {
+		k.record = onDisk
+	}
+	r := &k.record
+	r.FormatVersion, r.AgentVersion, r.PID, r.BootID = FormatVersion, agentVersion, os.Getpid(), bootID(m)
+	if r.BootTime.IsZero() {
+		r.BootTime = bootTime(m)
+	}
+	r.Steward = nil // the Lease has to be won again
+	return k
+}
+
+func bootTime(v host.View) time.Time {
+	data, _ := v.ReadFile("/proc/uptime") // only the timeline wants it
+	uptime, _, _ := strings.Cut(string(data), " ")
+	seconds, err := strconv.ParseFloat(uptime, 64)
+	if err != nil {
+		return time.Time{}
+	}
+	return time.Now().Add(-time.Duration(seconds * float64(time.Second)))
+}
+
+// Record returns a copy of the record as it is now.
+func (k *Keeper) Record() Record {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r := k.record
+	r.Steps, r.Steward = slices.Clone(r.Steps), slices.Clone(r.Steward)
+	r.Warnings = slices.DeleteFunc([]string{k.damaged, k.unwritten}, func(s string) bool { return s == "" })
+	return r
+}
+
+// Identify records who this node is.
+func (k *Keeper) Identify(id Identity) {
+	k.update(func(r *Record) bool {
+		changed := r.Identity != id
+		r.Identity = id
+		return changed
+	})
+}
+
+// Resolve records the node's whole list of steps, keeping what is known of each.
+func (k *Keeper) Resolve(steps []engine.Step) {
+	k.update(func(r *Record) bool {
+		known := r.Steps
+		r.Steps, r.Resolved = make([]engine.Status, len(steps)), true
+		for i, step := range steps {
+			r.Steps[i] = engine.Status{Name: step.Name, Needs: step.Needs, Advisory: step.Advisory, State: engine.Pending}
+			if at := index(known, step.Name); at >= 0 {
+				r.Steps[i] = known[at]
+			}
+		}
+		return true
+	})
+}
+
+// Resign forgets the steward's steps, which another node now runs.
+func (k *Keeper) Resign() {
+	k.update(func(r *Record) bool { r.Steward = nil; return true })
+}
+
+// Node returns the record of the node's steps.
+func (k *Keeper) Node() engine.Record { return list{k, &k.record.Steps} }
+
+// Steward returns the record of the steward's steps.
+func (k *Keeper) Steward() engine.Record { return list{k, &k.record.Steward} }
+
+func (k *Keeper) update(change func(*Record) (changed bool)) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !change(&k.record) {
+		return
+	}
+	k.record.Updated = time.Now()
+	select {
+	case k.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run writes the record whenever it changes, and once more when ctx ends. It hands each version
+// to observe.
+func (k *Keeper) Run(ctx context.Context, observe func(Record)) {
+	// Steps change in bursts; one write serves a burst.
+	const gather, retry = 50 * time.Millisecond, 5 * time.Second
+	var again <-chan time.Time
+	for ctx.Err() == nil {
+		select {
+		case <-k.changed:
+		case <-again:
+		case <-ctx.Done():
+		}
+		again = nil
+		if err := k.write(); err != nil {
+			again = time.After(retry)
+		}
+		observe(k.Record())
+		select {
+		case <-time.After(gather):
+		case <-ctx.Done():
+			_ = k.write() // a failure is in the record's warnings
+		}
+	}
+}
+
+func (k *Keeper) write() error {
+	k.setUnwritten("")
+	err := k.writeTo(Path)
+	if err != nil {
+		k.setUnwritten("the checkpoint can't be saved: " + cause(err).Error())
+	}
+	return errors.Join(err, k.writeTo(LivePath))
+}
+
+// cause drops the name of the temporary file, which differs at each try.
+func cause(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+func (k *Keeper) setUnwritten(warning string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.unwritten = warning
+}
+
+func (k *Keeper) writeTo(name string) error {
+	data, err := json.MarshalIndent(k.Record(), "", "  ")
+	if err != nil {
+		return err
+	}
+	return k.machine.WriteFrom(name, 0o644, bytes.NewReader(append(data, '\n')))
+}
+
+// list is one of the record's two lists of statuses.
+type list struct {
+	keeper   *Keeper
+	statuses *[]engine.Status
+}
+
+func (l list) Get(step string) engine.Status {
+	l.keeper.mu.Lock()
+	defer l.keeper.mu.Unlock()
+	if at := index(*l.statuses, step); at >= 0 {
+		return (*l.statuses)[at]
+	}
+	return engine.Status{}
+}
+
+func (l list) Put(s engine.Status) {
+	l.keeper.update(func(*Record) bool {
+		at := index(*l.statuses, s.Name)
+		if at < 0 {
+			*l.statuses = append(*l.statuses, s)
+			return true
+		}
+		changed := !reflect.DeepEqual((*l.statuses)[at], s)
+		(*l.statuses)[at] = s
+		return changed
+	})
+}
+
+func index(statuses []engine.Status, name string) int {
+	return slices.IndexFunc(statuses, func(s engine.Status) bool { return s.Name == name })
+}
