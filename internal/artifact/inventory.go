@@ -1,0 +1,181 @@
+package artifact
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// answersFile keeps what the big programs say of themselves. A new instance's disk is fetched
+// block by block as it is first read, so starting one of them only to ask takes seconds.
+const answersFile = "/usr/share/nodeboot/programs.json"
+
+const answersFormat = 1
+
+type answers struct {
+	Format int `json:"format"`
+	// Answers is keyed by command line.
+	Answers map[string]answer `json:"answers"`
+}
+
+// answer is what a program printed. It holds for as long as the file has this size and time.
+type answer struct {
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified"`
+	Output   string `json:"output"`
+}
+
+var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+// Inventory is the versions that a machine holds, such as "v1.34.3", or "" for none.
+type Inventory struct {
+	Kubernetes, Containerd string
+	// Calico and ArgoCD are the newest of the baked manifests.
+	Calico, ArgoCD string
+}
+
+// ReadInventory looks at the machine under root. A program that doesn't run counts as missing.
+func ReadInventory(root string) Inventory {
+	return Inspect(context.Background(), host.New(root, host.Exec, nil).View())
+}
+
+// Inspect is ReadInventory for a caller that has a view.
+func Inspect(ctx context.Context, v host.View) Inventory {
+	kubernetes, _ := Kubeadm("").Installed(ctx, v)
+	containerd, _ := Containerd().Installed(ctx, v)
+	return Inventory{Kubernetes: kubernetes, Containerd: containerd, Calico: newest(v, calicoName), ArgoCD: newest(v, argoCDName)}
+}
+
+func newest(v host.View, name string) (found string) {
+	entries, _ := v.ReadDir(path.Join(manifestDir, name)) // a stock image has none
+	var best *version.Version
+	for _, entry := range entries {
+		parsed, err := version.ParseGeneric(strings.TrimPrefix(entry.Name(), "release-"))
+		if err == nil && (best == nil || best.LessThan(parsed)) {
+			best, found = parsed, entry.Name()
+		}
+	}
+	return found
+}
+
+// Find returns the path of the program that systemd would run by this name, or "".
+func Find(v host.View, name string) string {
+	for _, dir := range []string{"/usr/local/sbin", binDir, "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		if v.Exists(path.Join(dir, name)) {
+			return path.Join(dir, name)
+		}
+	}
+	return ""
+}
+
+// Find returns where the program is, whoever installed it, or "".
+func (p Program) Find(v host.View) string {
+	switch {
+	case path.Dir(p.Path) == binDir:
+		return Find(v, p.Name())
+	case v.Exists(p.Path):
+		return p.Path
+	}
+	return ""
+}
+
+// Installed returns the version of the machine's containerd, kubeadm, kubelet or kubectl, or "".
+func (p Program) Installed(ctx context.Context, v host.View) (string, error) {
+	file := p.Find(v)
+	if file == "" {
+		return "", nil
+	}
+	output, err := ask(ctx, v, file, p.versionArgs)
+	if err != nil {
+		return "", err
+	}
+	number := versionPattern.FindString(output)
+	if number == "" {
+		return "", fmt.Errorf("%s names no version: %.80q", file, output)
+	}
+	return "v" + number, nil
+}
+
+// KubeadmImages returns the images that the installed kubeadm uses unless told otherwise.
+func KubeadmImages(ctx context.Context, v host.View) ([]string, error) {
+	kubeadm := Kubeadm("")
+	installed, err := kubeadm.Installed(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	if installed == "" {
+		return nil, errors.New("kubeadm is not installed")
+	}
+	output, err := ask(ctx, v, kubeadm.Find(v), listImages(installed))
+	return strings.Fields(output), err
+}
+
+// listImages names the version, without which kubeadm asks the internet for the latest.
+func listImages(version string) []string {
+	return []string{"config", "images", "list", "--kubernetes-version", version}
+}
+
+func ask(ctx context.Context, v host.View, file string, args []string) (string, error) {
+	info, err := v.Stat(file)
+	if err != nil {
+		return "", err
+	}
+	kept, ok := readAnswers(v).Answers[host.Command{Name: file, Args: args}.String()]
+	if ok && kept.Size == info.Size() && kept.Modified == info.ModTime().Unix() {
+		return kept.Output, nil
+	}
+	output, err := v.Query(ctx, v.Path(file), args...)
+	return string(output), err
+}
+
+// readAnswers takes a missing or damaged file for an empty one: the programs can be asked again.
+func readAnswers(v host.View) answers {
+	var kept answers
+	data, err := v.ReadFile(answersFile)
+	if err != nil || json.Unmarshal(data, &kept) != nil || kept.Format != answersFormat {
+		return answers{}
+	}
+	return kept
+}
+
+// Record asks the installed programs now what Installed and KubeadmImages will want to know.
+func Record(ctx context.Context, m *host.Machine) error {
+	record := answers{Format: answersFormat, Answers: map[string]answer{}}
+	note := func(file string, args []string) (output string, err error) {
+		var info os.FileInfo
+		if info, err = m.Stat(file); err == nil {
+			output, err = ask(ctx, m, file, args)
+		}
+		if err == nil {
+			record.Answers[host.Command{Name: file, Args: args}.String()] = answer{info.Size(), info.ModTime().Unix(), output}
+		}
+		return output, err
+	}
+	for _, p := range []Program{Containerd(), Kubeadm(""), Kubelet(""), Kubectl("")} {
+		file := p.Find(m)
+		if file == "" {
+			continue
+		}
+		output, err := note(file, p.versionArgs)
+		if err == nil && p.Name() == "kubeadm" {
+			_, err = note(file, listImages("v"+versionPattern.FindString(output)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	data, err := json.MarshalIndent(record, "", "  ")
+	if err != nil {
+		return err
+	}
+	return m.Write(host.File{Path: answersFile, Data: append(data, '\n')})
+}

@@ -1,0 +1,68 @@
+package artifact
+
+import (
+	"path"
+	"runtime"
+	"strings"
+)
+
+// The releases that are installed where the machine has none.
+const (
+	ContainerdVersion = "v2.3.7"
+	runcVersion       = "v1.4.1"
+	cniVersion        = "v1.9.1"
+	crictlVersion     = "v1.37.0"
+	ecrVersion        = "v1.37.0"
+)
+
+// Where programs go.
+const (
+	binDir = "/usr/local/bin"
+	cniDir = "/opt/cni/bin"
+	// CredentialProviderDir holds the kubelet's image credential providers.
+	CredentialProviderDir = "/usr/local/libexec/kubelet-credential-providers"
+)
+
+// Program is something to install from one release file: an executable, or an archive of them.
+type Program struct {
+	ID ID
+	// Path is where the program goes. The rest of its archive goes beside it.
+	Path string
+	// versionArgs make it print its version.
+	versionArgs []string
+}
+
+// Name is what the program is called on the command line.
+func (p Program) Name() string { return path.Base(p.Path) }
+
+// Containerd is containerd with its shim and ctr. The static build also runs on Amazon Linux
+// 2023, whose C library is older than the one that the usual build asks for.
+func Containerd() Program {
+	file := "containerd-static-" + strings.TrimPrefix(ContainerdVersion, "v") + "-linux-" + runtime.GOARCH + ".tar.gz"
+	return Program{ID{"containerd", ContainerdVersion, file}, binDir + "/containerd", []string{"--version"}}
+}
+
+// Kubeadm is kubeadm of one Kubernetes version.
+func Kubeadm(version string) Program { return kubernetes(version, "kubeadm", "version", "-o", "short") }
+
+// Kubelet is the kubelet of one Kubernetes version.
+func Kubelet(version string) Program { return kubernetes(version, "kubelet", "--version") }
+
+// Kubectl is kubectl of one Kubernetes version.
+func Kubectl(version string) Program { return kubernetes(version, "kubectl", "version", "--client") }
+
+// kubernetes puts the architecture in the release's name, since these files' names lack it.
+func kubernetes(version, name string, versionArgs ...string) Program {
+	return Program{ID{"kubernetes-" + runtime.GOARCH, tag(version), name}, path.Join(binDir, name), versionArgs}
+}
+
+// Accessories are the programs of which any installed version will do.
+func Accessories() []Program {
+	const arch = runtime.GOARCH
+	return []Program{
+		{ID: ID{"runc", runcVersion, "runc." + arch}, Path: binDir + "/runc"},
+		{ID: ID{"cni-plugins", cniVersion, "cni-plugins-linux-" + arch + "-" + cniVersion + ".tgz"}, Path: cniDir + "/loopback"},
+		{ID: ID{"crictl", crictlVersion, "crictl-" + crictlVersion + "-linux-" + arch + ".tar.gz"}, Path: binDir + "/crictl"},
+		{ID: ID{"ecr-credential-provider", ecrVersion, "ecr-credential-provider-linux-" + arch}, Path: CredentialProviderDir + "/ecr-credential-provider"},
+	}
+}
