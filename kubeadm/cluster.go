@@ -1,0 +1,99 @@
+// Package kubeadm renders the configuration of kubeadm (v1beta4), the kubelet and kube-proxy from
+// their upstream types, and runs kubeadm's phases. It serves Kubernetes 1.31 to 1.37.
+//
+// Rendering is pure: the same input gives the same bytes, on any machine.
+package kubeadm
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+	"sigs.k8s.io/yaml"
+)
+
+// APIPort is where every control plane's API server listens.
+const APIPort = 6443
+
+const (
+	certificatesDir = "/etc/kubernetes/pki"
+	etcdDataDir     = "/var/lib/etcd"
+)
+
+// Cluster is what all nodes of a cluster have in common.
+type Cluster struct {
+	Name string
+	// Version is a full Kubernetes version, with or without its v.
+	Version string
+	// Endpoint is the load balancer as host:port, or empty for a single control plane.
+	Endpoint             string
+	PodCIDR, ServiceCIDR string
+	CertSANs             []string
+	ImageRepository      string
+	// Extra is merged over the ClusterConfiguration, and KubeProxy over the KubeProxyConfiguration.
+	Extra, KubeProxy Fields
+}
+
+func typeMeta(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: v1beta4.SchemeGroupVersion.String(), Kind: kind}
+}
+
+func (c Cluster) configuration() ([]byte, error) {
+	return document(v1beta4.ClusterConfiguration{
+		TypeMeta:             typeMeta("ClusterConfiguration"),
+		ClusterName:          c.Name,
+		KubernetesVersion:    "v" + strings.TrimPrefix(c.Version, "v"),
+		ControlPlaneEndpoint: c.Endpoint,
+		ImageRepository:      c.ImageRepository,
+		Networking:           v1beta4.Networking{PodSubnet: c.PodCIDR, ServiceSubnet: c.ServiceCIDR},
+		APIServer: v1beta4.APIServer{
+			// The loopback names serve a Session Manager port forward.
+			CertSANs: append([]string{"localhost", "127.0.0.1"}, c.CertSANs...),
+			ControlPlaneComponent: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{
+				{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"},
+			}},
+		},
+	}, c.Extra)
+}
+
+// typed returns the ClusterConfiguration with Extra merged in.
+func (c Cluster) typed() (*v1beta4.ClusterConfiguration, error) {
+	data, err := c.configuration()
+	if err != nil {
+		return nil, err
+	}
+	return ParseCluster(data)
+}
+
+func (c Cluster) proxyConfiguration() ([]byte, error) {
+	return document(kubeproxy.KubeProxyConfiguration{
+		TypeMeta:    metav1.TypeMeta{APIVersion: kubeproxy.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
+		ClusterCIDR: c.PodCIDR,
+	}, c.KubeProxy)
+}
+
+// ParseCluster reads a ClusterConfiguration, such as the one in the ConfigMap kubeadm-config.
+func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
+	var config v1beta4.ClusterConfiguration
+	if err := yaml.Unmarshal(data, &config); err != nil {
+		return nil, fmt.Errorf("ClusterConfiguration: %w", err)
+	}
+	return &config, nil
+}
+
+// CheckLayout refuses a control plane whose data would lie where the agent doesn't look, since
+// resuming, backing up and never destroying all rest on looking.
+func CheckLayout(config *v1beta4.ClusterConfiguration) error {
+	switch local := config.Etcd.Local; {
+	case config.Etcd.External != nil:
+		return errors.New("etcd.external is not supported: control planes run their own etcd")
+	case local != nil && local.DataDir != "" && local.DataDir != etcdDataDir:
+		return fmt.Errorf("etcd.local.dataDir must be %s; mount a volume there instead", etcdDataDir)
+	case config.CertificatesDir != "" && config.CertificatesDir != certificatesDir:
+		return fmt.Errorf("certificatesDir must be %s", certificatesDir)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package kubeadm
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// Runner runs a program and returns its standard output.
+type Runner func(ctx context.Context, name string, args ...string) ([]byte, error)
+
+// Phases runs kubeadm with one configuration file.
+//
+// It uses only phases that mean the same from 1.31 to 1.37. Those that join etcd moved between
+// versions, and left names behind that exit 0 and do nothing, so joining etcd is left to the caller.
+type Phases struct {
+	Run Runner
+	// Config is the file's path. Secrets travel in it, never in arguments.
+	Config string
+}
+
+// Prepare writes the files of a first control plane: PKI, kubeconfigs, static pods and the
+// kubelet's configuration. It talks to no cluster.
+func (p Phases) Prepare(ctx context.Context) error {
+	// One process for all, as each start of kubeadm costs more than most phases do. The kubelet's
+	// kubeconfig is the caller's, so that the kubelet starts when the caller says.
+	return p.kubeadm(ctx, "init", "--skip-phases", strings.Join([]string{
+		"kubeconfig/kubelet", "wait-control-plane", "upload-config", "upload-certs", "mark-control-plane",
+		"bootstrap-token", "kubelet-finalize", "addon", "show-join-command",
+	}, ","))
+}
+
+// Init runs one phase of `kubeadm init`, such as "etcd local", with any further flags after it.
+func (p Phases) Init(ctx context.Context, phase string, flags ...string) error {
+	return p.kubeadm(ctx, append(strings.Fields("init phase "+phase), flags...)...)
+}
+
+// Join runs one phase of `kubeadm join`, such as "control-plane-prepare all".
+func (p Phases) Join(ctx context.Context, phase string) error {
+	return p.kubeadm(ctx, strings.Fields("join phase "+phase)...)
+}
+
+// JoinWorker runs the preflight checks, writes the kubelet's configuration and starts it.
+func (p Phases) JoinWorker(ctx context.Context) error {
+	return p.kubeadm(ctx, "join", "--skip-phases", "kubelet-wait-bootstrap")
+}
+
+func (p Phases) kubeadm(ctx context.Context, args ...string) error {
+	_, err := p.Run(ctx, "kubeadm", append(args, "--config", p.Config)...)
+	return err
+}
+
+// CheckSkew reports why a node of one version may not join a cluster of another.
+func CheckSkew(node, cluster string, controlPlane bool) error {
+	n, err := version.ParseGeneric(node)
+	if err != nil {
+		return fmt.Errorf("this node's Kubernetes version: %w", err)
+	}
+	c, err := version.ParseGeneric(cluster)
+	if err != nil {
+		return fmt.Errorf("the cluster's Kubernetes version: %w", err)
+	}
+	switch behind := int(c.Minor()) - int(n.Minor()); {
+	case behind < 0:
+		return fmt.Errorf("this node has Kubernetes %s, a newer minor than the cluster's %s", n, c)
+	case behind > 3, behind > 0 && controlPlane:
+		return fmt.Errorf("this node has Kubernetes %s, too old for the cluster's %s", n, c)
+	}
+	return nil
+}
