@@ -1,0 +1,162 @@
+package imds
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	sdk "github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// ErrNoTags means that IMDS doesn't serve this instance's tags. They are opt-in, and a single tag
+// key with a slash in it rules them out.
+var ErrNoTags = errors.New("IMDS does not serve this instance's tags")
+
+var errAbsent = errors.New("not found")
+
+// Client talks to one metadata service. It is safe for concurrent use.
+type Client struct{ sdk *sdk.Client }
+
+// New returns a client for endpoint. If that is empty, AWS_EC2_METADATA_SERVICE_ENDPOINT decides,
+// and without it the link-local address is used.
+func New(endpoint string) *Client {
+	return &Client{sdk.New(sdk.Options{
+		Endpoint:       endpoint,
+		EnableFallback: aws.FalseTernary,
+		// One retry renews an expired token. Longer waits are the caller's business.
+		Retryer: retryer(),
+		HTTPClient: &http.Client{
+			Timeout: 5 * time.Second,
+			// No Proxy field: IMDS refuses a token to a forwarded request.
+			Transport: &http.Transport{
+				DialContext:     (&net.Dialer{Timeout: time.Second}).DialContext,
+				IdleConnTimeout: 30 * time.Second,
+			},
+		},
+	})}
+}
+
+func retryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = 2
+		o.RateLimiter = ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return 0, nil })
+	})
+}
+
+// Credentials returns a provider of the instance role's credentials.
+func (c *Client) Credentials() aws.CredentialsProvider {
+	return ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = c.sdk })
+}
+
+// Tags returns the instance's tags, or ErrNoTags. An empty list counts as ErrNoTags, since tags
+// can arrive after boot.
+func (c *Client) Tags(ctx context.Context) (map[string]string, error) {
+	keys, err := c.metadata(ctx, "tags/instance")
+	if errors.Is(err, errAbsent) {
+		return nil, ErrNoTags
+	} else if err != nil {
+		return nil, err
+	}
+	tags := map[string]string{}
+	for key := range strings.FieldsSeq(keys) {
+		if tags[key], err = c.metadata(ctx, "tags/instance/"+key); err != nil {
+			return nil, err
+		}
+	}
+	if len(tags) == 0 {
+		return nil, ErrNoTags
+	}
+	return tags, nil
+}
+
+// SpotNotice is the two-minute warning of a Spot interruption.
+type SpotNotice struct {
+	Action string    `json:"action"` // terminate, stop or hibernate
+	Time   time.Time `json:"time"`
+}
+
+// SpotNotice returns the pending interruption, or nil.
+func (c *Client) SpotNotice(ctx context.Context) (*SpotNotice, error) {
+	text, err := c.metadata(ctx, "spot/instance-action")
+	if errors.Is(err, errAbsent) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var notice SpotNotice
+	if err := json.Unmarshal([]byte(text), &notice); err != nil {
+		return nil, fmt.Errorf("IMDS gave an unreadable Spot notice: %w", err)
+	}
+	return &notice, nil
+}
+
+// LifecycleState is the Auto Scaling state that the instance is moving toward.
+type LifecycleState string
+
+// The states that the agent acts on. There are others, such as Standby and Detached.
+const (
+	NoGroup    LifecycleState = ""
+	InService  LifecycleState = "InService"
+	Terminated LifecycleState = "Terminated"
+)
+
+// Warmed reports whether the instance is bound for a warm pool, and so must not join.
+func (s LifecycleState) Warmed() bool { return strings.HasPrefix(string(s), "Warmed:") }
+
+// LifecycleState returns the target state, or NoGroup outside an Auto Scaling group.
+func (c *Client) LifecycleState(ctx context.Context) (LifecycleState, error) {
+	text, err := c.metadata(ctx, "autoscaling/target-lifecycle-state")
+	if errors.Is(err, errAbsent) {
+		return NoGroup, nil
+	}
+	return LifecycleState(strings.TrimSpace(text)), err
+}
+
+func (c *Client) metadata(ctx context.Context, path string) (string, error) {
+	out, err := c.sdk.GetMetadata(ctx, &sdk.GetMetadataInput{Path: path})
+	if err != nil {
+		return "", explain(path, err)
+	}
+	return readAll(out.Content)
+}
+
+func (c *Client) document(ctx context.Context) (string, error) {
+	const path = "instance-identity/document"
+	out, err := c.sdk.GetDynamicData(ctx, &sdk.GetDynamicDataInput{Path: path})
+	if err != nil {
+		return "", explain(path, err)
+	}
+	return readAll(out.Content)
+}
+
+func readAll(body io.ReadCloser) (string, error) {
+	text, err := io.ReadAll(body)
+	return string(text), errors.Join(err, body.Close())
+}
+
+func explain(path string, err error) error {
+	// A 404 for the token says nothing about the path.
+	reply, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if ok && reply.HTTPStatusCode() == http.StatusNotFound && reply.Response.Request.Method == http.MethodGet {
+		return fault.Wait("IMDS has no %s yet: %w", path, errAbsent)
+	}
+	if cause, ok := errors.AsType[*net.OpError](err); ok {
+		err = cause
+	}
+	return fault.Wait("IMDS did not serve %s: %w", path, err).
+		Hint("the agent runs on EC2 instances, with the metadata endpoint enabled")
+}
