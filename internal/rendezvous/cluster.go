@@ -1,0 +1,92 @@
+package rendezvous
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// Cluster is the state of one cluster ID.
+type Cluster struct {
+	store *Store
+	id    string
+}
+
+// Cluster returns the state under id. A node that has joined passes the ID that it joined under,
+// whatever the store's ID is by now.
+func (s *Store) Cluster(id string) *Cluster { return &Cluster{s, id} }
+
+// ID returns the cluster's ID.
+func (c *Cluster) ID() string { return c.id }
+
+func (c *Cluster) state(name string) string { return c.store.prefix + "/state/" + c.id + "/" + name }
+
+var (
+	instancePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9-]*$`)
+	caHashPattern   = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+)
+
+// Record says that the cluster exists. It never changes.
+type Record struct {
+	CAHash  string `json:"caHash"`  // sha256:HEX of the CA's public key, as kubeadm pins it
+	Founder string `json:"founder"` // an instance ID
+}
+
+func (r Record) valid() bool {
+	return caHashPattern.MatchString(r.CAHash) && instancePattern.MatchString(r.Founder)
+}
+
+// Record returns the cluster's record, and whether it was seen. Not seeing it proves nothing.
+func (c *Cluster) Record(ctx context.Context) (Record, bool, error) {
+	p, ok, err := c.store.get(ctx, c.state("cluster"))
+	if !ok {
+		return Record{}, false, err
+	}
+	r, err := decode[Record](c.state("cluster"), p)
+	return r, err == nil, err
+}
+
+// Member is a control plane that has founded or joined the cluster, or was about to.
+type Member struct {
+	Instance string     `json:"instance"`
+	Address  netip.Addr `json:"address"`
+	Name     string     `json:"name,omitempty"` // of its Node and its etcd member
+	Recorded time.Time  `json:"-"`              // by SSM's clock; set on reading
+}
+
+func (m Member) valid() bool { return instancePattern.MatchString(m.Instance) && m.Address.IsValid() }
+
+// Register records a control plane, which must happen before it becomes an etcd member. It writes
+// only if the record is missing or differs.
+func (c *Cluster) Register(ctx context.Context, m Member) error {
+	value, err := encode(m)
+	if err != nil {
+		return err
+	}
+	name := c.state("members/" + m.Instance)
+	if held, _, err := c.store.get(ctx, name); err != nil || held.Value == value {
+		return err
+	}
+	return c.store.params.Put(ctx, Write{Name: name, Value: value, Overwrite: true})
+}
+
+// Members returns every control plane that ever registered, the gone ones too, by instance ID.
+func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
+	found, err := c.store.params.List(ctx, c.state("members"))
+	if err != nil {
+		return nil, err
+	}
+	var members []Member
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		m, err := decode[Member](name, found[name])
+		if err != nil {
+			return nil, err
+		}
+		m.Recorded = found[name].Modified
+		members = append(members, m)
+	}
+	return members, nil
+}

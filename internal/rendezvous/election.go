@@ -1,0 +1,130 @@
+package rendezvous
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// claimPatience is how long a living holder has before the next claim may be made.
+const claimPatience = 10 * time.Minute
+
+// Gone reports whether an instance will never run again. The time is that of the record naming it.
+type Gone func(ctx context.Context, instance string, recorded time.Time) (bool, error)
+
+// Candidate is a control plane that is in no cluster yet.
+type Candidate struct {
+	Member
+	Adopt bool // the spec forbids init
+	Gone  Gone
+}
+
+// Action is what a candidate does next.
+type Action int
+
+const (
+	// Join the cluster that another instance founded, after setting any attempt of one's own aside.
+	Join Action = iota + 1
+	// Found the cluster: make a PKI, sync and verify it, and Commit before publishing anything.
+	Found
+	// Resume founding: the record names this instance, so its PKI must be kept.
+	Resume
+)
+
+// Decision is the answer of Decide.
+type Decision struct {
+	Action Action
+	Record Record // unless the action is Found
+}
+
+// Decide takes a candidate one round through the election. While it must wait, the error says for
+// whom. A candidate that is told Found has been registered as a member.
+//
+// Found is only a saving of work. A stale read can give it to several candidates, even after the
+// commit, and to the founder itself. So a candidate notes on disk that it is about to Commit, and
+// from then on keeps its PKI and calls only Commit, until that answers.
+func (c *Cluster) Decide(ctx context.Context, self Candidate) (Decision, error) {
+	if record, ok, err := c.Record(ctx); err != nil || ok {
+		return decision(record, self, err)
+	}
+	if self.Adopt {
+		return Decision{}, fault.Wait("the spec has adopt: true, and no existing control plane has published the cluster yet").
+			Hint("start the agent on one of the cluster's control planes, or run `agent restore` here")
+	}
+	state, err := c.readState(ctx)
+	if err != nil {
+		return Decision{}, err
+	}
+	if p, ok := state[c.state("cluster")]; ok {
+		record, err := decode[Record](c.state("cluster"), p)
+		return decision(record, self, err)
+	}
+	// Registering comes first, so that this instance stops counting under an ID that it has left.
+	if _, ok := state[c.state("members/"+self.Instance)]; !ok && len(c.otherMembers(state)) > 0 {
+		if err := c.Register(ctx, self.Member); err != nil {
+			return Decision{}, err
+		}
+	}
+	if err := c.refuseIfOthersLive(ctx, self, state); err != nil {
+		return Decision{}, err
+	}
+	if err := c.claimInit(ctx, self, state); err != nil {
+		return Decision{}, err
+	}
+	if err := c.Register(ctx, self.Member); err != nil {
+		return Decision{}, err
+	}
+	return Decision{Action: Found}, nil
+}
+
+func decision(record Record, self Candidate, err error) (Decision, error) {
+	switch {
+	case err != nil:
+		return Decision{}, err
+	case record.Founder == self.Instance:
+		return Decision{Resume, record}, nil
+	}
+	return Decision{Join, record}, nil
+}
+
+func (c *Cluster) claimInit(ctx context.Context, self Candidate, state snapshot) error {
+	claims, err := state.claims(c.state("init"))
+	if err != nil {
+		return err
+	}
+	var last claim
+	for _, last = range claims {
+		// An overtaken holder carries on. Were it to yield, slow holders could take turns for ever.
+		if last.Instance == self.Instance {
+			return nil
+		}
+	}
+	if len(claims) > 0 && time.Since(last.made) < claimPatience {
+		if gone, err := self.Gone(ctx, last.Instance, last.made); err != nil {
+			return err
+		} else if !gone {
+			return fault.Wait("%s is founding the cluster", last.Instance)
+		}
+	}
+	holder, err := c.claim(ctx, c.state("init"), last.number+1, self.Instance)
+	if err == nil && holder != self.Instance {
+		return fault.Wait("%s is founding the cluster", holder)
+	}
+	return err
+}
+
+// Commit offers a PKI as the cluster's, and returns the record that stands. The caller has won if
+// that has its CA hash; if not, it has published nothing, and joins. After an error the outcome is
+// unknown: call again with the same hash.
+func (c *Cluster) Commit(ctx context.Context, instance, caHash string) (Record, error) {
+	value, err := encode(Record{CAHash: caHash, Founder: instance})
+	if err != nil {
+		return Record{}, err
+	}
+	p, err := c.store.createOnce(ctx, Write{Name: c.state("cluster"), Value: value})
+	if err != nil {
+		return Record{}, err
+	}
+	return decode[Record](c.state("cluster"), p)
+}

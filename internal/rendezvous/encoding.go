@@ -1,0 +1,145 @@
+package rendezvous
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+const (
+	// format is the version of every JSON value that this package stores.
+	format = 1
+
+	maxSpec   = 1 << 20
+	maxValue  = 4096   // of a parameter in the free tier
+	maxParts  = 350    // maxSpec in base64, when gzip gains nothing
+	gzipMagic = "H4sI" // gzip's first three bytes, in base64
+)
+
+var errTooLarge = errors.New("the spec is larger than the limit of 1 MiB")
+
+// index stands in the place of a spec that needs several parameters.
+type index struct {
+	Format int    `json:"format"`
+	Parts  int    `json:"parts"`
+	SHA256 string `json:"sha256"` // of the user's text
+}
+
+// parseIndex tells an index from a spec written in JSON, which has no field named parts.
+func parseIndex(stored string) (index, bool, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(stored), &fields) != nil || fields["parts"] == nil {
+		return index{}, false, nil
+	}
+	var i index
+	switch err := json.Unmarshal([]byte(stored), &i); {
+	case err != nil:
+		return i, true, fmt.Errorf("unreadable index: %w", err)
+	case i.Format != format:
+		return i, true, fmt.Errorf("the index has format %d, and this agent reads %d", i.Format, format)
+	case i.Parts < 1 || i.Parts > maxParts:
+		return i, true, fmt.Errorf("the index names %d parts, and 1 to %d are allowed", i.Parts, maxParts)
+	}
+	return i, true, nil
+}
+
+// encodeSpec returns the value of the spec parameter, and the parts that it indexes, if any.
+func encodeSpec(text []byte) (head string, parts []string, err error) {
+	switch {
+	case len(text) > maxSpec:
+		return "", nil, errTooLarge
+	case fitsPlain(string(text)):
+		return string(text), nil, nil
+	}
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err = w.Write(text)
+	if err := errors.Join(err, w.Close()); err != nil {
+		return "", nil, err
+	}
+	packed := base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
+	if len(packed) <= maxValue {
+		return string(packed), nil, nil
+	}
+	for part := range slices.Chunk(packed, maxValue) {
+		parts = append(parts, string(part))
+	}
+	encoded, err := json.Marshal(index{format, len(parts), digest(text)})
+	return string(encoded), parts, err
+}
+
+// fitsPlain reports whether SSM takes text as it is, and a reader would know it for plain.
+func fitsPlain(text string) bool {
+	if len(text) > maxValue || strings.TrimSpace(text) == "" || !utf8.ValidString(text) {
+		return false
+	}
+	_, looksSplit, _ := parseIndex(text)
+	return !looksSplit && !strings.HasPrefix(text, gzipMagic) && !strings.Contains(text, "{{") &&
+		!strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
+}
+
+// unpack undoes Terraform's base64gzip.
+func unpack(packed string) ([]byte, error) {
+	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
+	if err != nil {
+		return nil, fmt.Errorf("damaged base64gzip: %w", err)
+	}
+	text, err := io.ReadAll(io.LimitReader(r, maxSpec+1))
+	switch {
+	case len(text) > maxSpec:
+		return nil, errTooLarge
+	case err != nil:
+		return nil, fmt.Errorf("damaged base64gzip: %w", err)
+	}
+	return text, nil
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// record is a value that agents write for each other.
+type record interface{ valid() bool }
+
+// encode returns r as a JSON object, with the format version as its first field.
+func encode(r record) (string, error) {
+	if !r.valid() {
+		return "", fmt.Errorf("refusing to store an incomplete %T", r)
+	}
+	fields, err := json.Marshal(r)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf(`{"format":%d,%s`, format, fields[1:]), nil
+}
+
+// ErrDamaged is wrapped by the error for a record that can't be used as it is.
+var ErrDamaged = errors.New("the record is damaged")
+
+// decode never quotes the value, or a parser's view of it: it may be a secret.
+func decode[R record](name string, p Parameter) (R, error) {
+	var r, none R
+	var header struct{ Format int }
+	err := json.Unmarshal([]byte(p.Value), &header)
+	if err == nil && header.Format > format {
+		return none, fault.Fail("%s has format %d, and this agent reads %d", name, header.Format, format).
+			Hint("upgrade nodeboot on this node")
+	}
+	if err != nil || header.Format != format || json.Unmarshal([]byte(p.Value), &r) != nil || !r.valid() {
+		return none, fault.Fail("%s: %w", name, ErrDamaged).Hint("put the earlier value back; the parameter's history has it")
+	}
+	return r, nil
+}

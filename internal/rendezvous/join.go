@@ -1,0 +1,127 @@
+package rendezvous
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// JoinData is all that a worker needs to join. It is one value, so that no reader sees half of it.
+type JoinData struct {
+	Endpoint string    `json:"endpoint"` // HOST:PORT
+	CAHash   string    `json:"caHash"`
+	Token    string    `json:"token"`
+	Expires  time.Time `json:"expires"`
+}
+
+var (
+	tokenPattern    = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+	endpointPattern = regexp.MustCompile(`^[a-zA-Z0-9.:\[\]-]+:[0-9]{1,5}$`)
+	keyPattern      = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+func (j JoinData) valid() bool {
+	return endpointPattern.MatchString(j.Endpoint) && caHashPattern.MatchString(j.CAHash) &&
+		tokenPattern.MatchString(j.Token) && !j.Expires.IsZero()
+}
+
+// String leaves the token out.
+func (j JoinData) String() string {
+	return fmt.Sprintf("join data for %s, valid until %s", j.Endpoint, j.Expires.UTC().Format(time.RFC3339))
+}
+
+// LogValue leaves the token out.
+func (j JoinData) LogValue() slog.Value { return slog.StringValue(j.String()) }
+
+// ErrNoJoinData is wrapped by JoinData's error when there is none that could be used.
+var ErrNoJoinData = errors.New("no join data")
+
+func (c *Cluster) joinName() string { return c.store.prefix + "/join/" + c.id }
+
+// JoinData returns data that is good now, and whose CA is the one in the cluster's record. Call it
+// afresh at each attempt to join.
+func (c *Cluster) JoinData(ctx context.Context) (JoinData, error) {
+	const hint = "a control plane publishes it; see `agent fleet`, or `agent status` on one"
+	joinName, recordName := c.joinName(), c.state("cluster")
+	found, err := c.store.params.Get(ctx, joinName, recordName)
+	if err != nil {
+		return JoinData{}, err
+	}
+	if _, ok := found[recordName]; !ok {
+		return JoinData{}, fault.Wait("%w: no control plane has founded the cluster yet", ErrNoJoinData).Hint(hint)
+	}
+	if _, ok := found[joinName]; !ok {
+		return JoinData{}, fault.Wait("%w in %s yet", ErrNoJoinData, joinName).Hint(hint)
+	}
+	record, err := decode[Record](recordName, found[recordName])
+	if err != nil {
+		return JoinData{}, err
+	}
+	data, err := decode[JoinData](joinName, found[joinName])
+	switch {
+	case errors.Is(err, ErrDamaged):
+		return JoinData{}, fault.Wait("%w: %s is damaged", ErrNoJoinData, joinName).Hint(hint)
+	case err != nil:
+		return JoinData{}, err
+	case data.CAHash != record.CAHash:
+		return JoinData{}, fault.Wait("%w: %s names another CA than the cluster's", ErrNoJoinData, joinName).Hint(hint)
+	case !time.Now().Before(data.Expires):
+		return JoinData{}, fault.Wait("%w: %s expired at %s", ErrNoJoinData, joinName, data.Expires.UTC().Format(time.RFC3339)).Hint(hint)
+	}
+	return data, nil
+}
+
+// PublishJoinData replaces the join data. Only a control plane of the committed cluster may call it.
+func (c *Cluster) PublishJoinData(ctx context.Context, data JoinData) error {
+	value, err := encode(data)
+	if err != nil {
+		return err
+	}
+	return c.store.params.Put(ctx, Write{Name: c.joinName(), Value: value, Secret: true, Overwrite: true})
+}
+
+type certificateKey struct {
+	Key string `json:"key"`
+}
+
+func (k certificateKey) valid() bool { return keyPattern.MatchString(k.Key) }
+
+// ErrNoCertificateKey is wrapped by CertificateKey's error while there is none.
+var ErrNoCertificateKey = errors.New("no certificate key")
+
+func (c *Cluster) keyName() string { return c.store.prefix + "/private/" + c.id + "/certificate-key" }
+
+// CertificateKey returns the key, in hex, under which kubeadm's shared certificates are uploaded.
+func (c *Cluster) CertificateKey(ctx context.Context) (string, error) {
+	p, ok, err := c.store.get(ctx, c.keyName())
+	if err != nil {
+		return "", err
+	} else if !ok {
+		return "", fault.Wait("%w in %s yet", ErrNoCertificateKey, c.keyName())
+	}
+	k, err := decode[certificateKey](c.keyName(), p)
+	return k.Key, err
+}
+
+// EnsureCertificateKey is CertificateKey, but makes the key if there is none. A cluster keeps one
+// key: uploads under different keys would invalidate each other.
+func (c *Cluster) EnsureCertificateKey(ctx context.Context) (string, error) {
+	if key, err := c.CertificateKey(ctx); !errors.Is(err, ErrNoCertificateKey) {
+		return key, err
+	}
+	value, err := encode(certificateKey{randomHex(32)})
+	if err != nil {
+		return "", err
+	}
+	p, err := c.store.createOnce(ctx, Write{Name: c.keyName(), Value: value, Secret: true})
+	if err != nil {
+		return "", err
+	}
+	k, err := decode[certificateKey](c.keyName(), p)
+	return k.Key, err
+}

@@ -1,0 +1,159 @@
+package rendezvous
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// Spec is the user's text, and the ID of the cluster that it describes.
+type Spec struct {
+	Text []byte
+	ID   string
+	// Revision changes when the stored spec does. It means nothing else.
+	Revision string
+}
+
+// ErrNoSpec is wrapped by ReadSpec's error while the spec or the ID is missing.
+var ErrNoSpec = errors.New("no cluster is published there yet")
+
+var idPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$`)
+
+// ReadSpec returns the published spec. Pass the last result as known, or the zero Spec: if the spec
+// hasn't changed, the reread is one call whatever its size. A spec that is stored wrongly is a
+// fault.Fail, and comes with its ID.
+func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
+	specName, idName := s.prefix+"/spec", s.prefix+"/id"
+	found, err := s.params.Get(ctx, specName, idName)
+	if err != nil {
+		return Spec{}, err
+	}
+	for _, name := range []string{specName, idName} {
+		if _, ok := found[name]; !ok {
+			return Spec{}, fault.Wait("SSM has no %s: %w", name, ErrNoSpec).
+				Hint("run `terraform apply` or `agent publish FILE`, or check the cluster's name and the region")
+		}
+	}
+	id := strings.TrimSpace(found[idName].Value)
+	if !idPattern.MatchString(id) {
+		return Spec{}, fault.Fail("%s is not a cluster ID: want up to 64 letters, digits, _ and -", idName).
+			Hint("put the earlier value back; the parameter's history has it")
+	}
+	stored := found[specName].Value
+	spec := Spec{ID: id, Revision: digest([]byte(stored))}
+	if spec.Revision == known.Revision && known.Text != nil {
+		spec.Text = known.Text
+		return spec, nil
+	}
+	if spec.Text, err = s.decodeSpec(ctx, stored); err != nil {
+		return Spec{ID: id}, err
+	}
+	return spec, nil
+}
+
+func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
+	damaged := func(err error) error {
+		return fault.Fail("%s/spec: %w", s.prefix, err).Hint("store it again with `terraform apply` or `agent publish FILE`")
+	}
+	index, split, err := parseIndex(stored)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	if !split {
+		if !strings.HasPrefix(stored, gzipMagic) {
+			return []byte(stored), nil
+		}
+		text, err := unpack(stored)
+		if err != nil {
+			return nil, damaged(err)
+		}
+		return text, nil
+	}
+
+	names := make([]string, index.Parts)
+	for n := range names {
+		names[n] = s.partName(n)
+	}
+	parts, err := s.params.Get(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	// Parts and index can't be written together, so a reader may see some of each version.
+	const hint = "if no publish is under way, store the spec again"
+	var packed strings.Builder
+	for _, name := range names {
+		part, ok := parts[name]
+		if !ok {
+			return nil, fault.Wait("SSM has no %s yet", name).Hint(hint)
+		}
+		packed.WriteString(part.Value)
+	}
+	text, err := unpack(packed.String())
+	if errors.Is(err, errTooLarge) {
+		return nil, damaged(err)
+	}
+	if err != nil || digest(text) != index.SHA256 {
+		return nil, fault.Wait("the parts under %s/spec-parts do not match their index yet", s.prefix).Hint(hint)
+	}
+	return text, nil
+}
+
+func (s *Store) partName(n int) string { return s.prefix + "/spec-parts/" + strconv.Itoa(n) }
+
+// PublishSpec stores text in the simplest form that fits, and returns the cluster's ID. That is
+// made if there is none, and replaced only if newCluster is set.
+func (s *Store) PublishSpec(ctx context.Context, text []byte, newCluster bool) (string, error) {
+	head, parts, err := encodeSpec(text)
+	if err != nil {
+		return "", err
+	}
+	for n, part := range parts {
+		if err := s.insist(ctx, Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
+			return "", err
+		}
+	}
+	if err := s.insist(ctx, Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
+		return "", err
+	}
+	// The ID comes last, so that no node founds the new cluster from the old spec.
+	id := Write{Name: s.prefix + "/id", Value: randomHex(8), Overwrite: newCluster}
+	if err := s.insist(ctx, id); !errors.Is(err, ErrExists) {
+		return id.Value, err
+	}
+	held, ok, err := s.get(ctx, id.Name)
+	if err == nil && !ok {
+		err = fault.Wait("%s exists, but SSM does not show it yet", id.Name).Hint("publish again")
+	}
+	return strings.TrimSpace(held.Value), err
+}
+
+// insist outlasts throttling. SSM takes three writes a second, a spec may have hundreds of parts,
+// and no engine retries a publish.
+func (s *Store) insist(ctx context.Context, w Write) error {
+	const tries = 30
+	for try := 1; ; try++ {
+		err := s.params.Put(ctx, w)
+		if !awsapi.Throttled(err) || try == tries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func randomHex(bytes int) string {
+	b := make([]byte, bytes)
+	_, _ = rand.Read(b) // never fails
+	return hex.EncodeToString(b)
+}

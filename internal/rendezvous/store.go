@@ -1,0 +1,122 @@
+// Package rendezvous is how nodes that know nothing of each other meet in SSM Parameter Store:
+// they read the spec there, elect one founder, and find the data to join with.
+//
+// Parameter Store has no compare-and-swap, its reads may be stale, and its replies may be lost.
+// So every decision rests on a create-only name that is read back, and "not found" proves nothing.
+// docs/rendezvous.md has the protocol and the stored forms.
+package rendezvous
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// Parameter is one stored value.
+type Parameter struct {
+	Value    string
+	Modified time.Time
+}
+
+// Write is one value to store.
+type Write struct {
+	Name, Value string
+	Secret      bool
+	Overwrite   bool
+}
+
+// ErrExists is the answer to a Write without Overwrite on a name that is taken, perhaps by an
+// earlier try of the same Write whose reply was lost.
+var ErrExists = errors.New("the parameter exists")
+
+// Parameters is the part of Parameter Store that the protocol uses.
+type Parameters interface {
+	// Get returns those of the names that exist, decrypted.
+	Get(ctx context.Context, names ...string) (map[string]Parameter, error)
+	// List returns everything below a path, at any depth.
+	List(ctx context.Context, path string) (map[string]Parameter, error)
+	Put(ctx context.Context, w Write) error
+}
+
+// Store is everything under one prefix. It keeps no state.
+type Store struct {
+	params Parameters
+	prefix string
+}
+
+// New returns the store under prefix, which should have passed CheckPrefix.
+func New(params Parameters, prefix string) *Store {
+	return &Store{params, strings.TrimSuffix(prefix, "/")}
+}
+
+// Prefix returns the path that all of the store's names begin with.
+func (s *Store) Prefix() string { return s.prefix }
+
+// DefaultPrefix is where a cluster's parameters live unless the user says otherwise.
+func DefaultPrefix(cluster string) string { return "/nodeboot/" + cluster }
+
+// The deepest name is four levels below the prefix, and SSM allows fifteen.
+var prefixPattern = regexp.MustCompile(`^(/[a-zA-Z0-9_.-]+){1,11}/?$`)
+
+// CheckPrefix refuses a prefix under which SSM would not take every name.
+func CheckPrefix(prefix string) error {
+	lower := strings.ToLower(prefix)
+	switch {
+	case !prefixPattern.MatchString(prefix) || len(prefix) > 700:
+		return fmt.Errorf("prefix %q: want a path such as /nodeboot/demo, of up to 11 levels of letters, digits and _ . -", prefix)
+	case strings.HasPrefix(lower, "/aws") || strings.HasPrefix(lower, "/ssm"):
+		return fmt.Errorf("prefix %q: SSM reserves names that begin with aws or ssm", prefix)
+	}
+	return nil
+}
+
+// Secrets returns the values of the parameters that the spec refers to, by name. They may lie
+// outside the prefix. The error names every one that is missing.
+func (s *Store) Secrets(ctx context.Context, names ...string) (map[string]string, error) {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	found, err := s.params.Get(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]string{}
+	var missing []string
+	for _, name := range names {
+		if p, ok := found[name]; ok {
+			values[name] = p.Value
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) > 0 {
+		return nil, fault.Wait("SSM has no parameter %s", strings.Join(missing, ", ")).
+			Hint("aws ssm put-parameter --type SecureString --name %s --value file://FILE", missing[0])
+	}
+	return values, nil
+}
+
+// get returns one parameter, and whether it was seen.
+func (s *Store) get(ctx context.Context, name string) (Parameter, bool, error) {
+	found, err := s.params.Get(ctx, name)
+	p, ok := found[name]
+	return p, ok, err
+}
+
+// createOnce offers a value for a create-only name, and returns the value that the name holds.
+// Only reading back tells who won: a lost reply looks like ErrExists, and AWS doesn't promise that
+// simultaneous creates have a single winner.
+func (s *Store) createOnce(ctx context.Context, w Write) (Parameter, error) {
+	if err := s.params.Put(ctx, w); err != nil && !errors.Is(err, ErrExists) {
+		return Parameter{}, err
+	}
+	p, ok, err := s.get(ctx, w.Name)
+	if err == nil && !ok {
+		err = fault.Wait("%s exists, but SSM does not show it yet", w.Name)
+	}
+	return p, err
+}
