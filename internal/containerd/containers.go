@@ -1,0 +1,73 @@
+package containerd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Container is one run of one of a pod's containers.
+type Container struct {
+	ID                   string
+	Name, Pod, Namespace string
+	Running              bool
+	Created              time.Time
+}
+
+// Containers lists the kubelet's containers, ended ones too, newest first.
+func (c Client) Containers(ctx context.Context) (containers []Container, err error) {
+	err = c.call(ctx, callLimit, func(ctx context.Context, conn *grpc.ClientConn) error {
+		reply, err := cri.NewRuntimeServiceClient(conn).ListContainers(ctx, &cri.ListContainersRequest{})
+		for _, found := range reply.GetContainers() {
+			containers = append(containers, Container{
+				ID:        found.Id,
+				Name:      found.GetMetadata().GetName(),
+				Pod:       found.Labels["io.kubernetes.pod.name"],
+				Namespace: found.Labels["io.kubernetes.pod.namespace"],
+				Running:   found.State == cri.ContainerState_CONTAINER_RUNNING,
+				Created:   time.Unix(0, found.CreatedAt),
+			})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", plain(err))
+	}
+	slices.SortFunc(containers, func(a, b Container) int { return b.Created.Compare(a.Created) })
+	return containers, nil
+}
+
+// Stop ends a container, by force once grace has passed. A running kubelet starts it again.
+func (c Client) Stop(ctx context.Context, id string, grace time.Duration) error {
+	err := c.call(ctx, grace+callLimit, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := cri.NewRuntimeServiceClient(conn).StopContainer(ctx, &cri.StopContainerRequest{ContainerId: id, Timeout: int64(grace.Seconds())})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("stop container %.12s: %w", id, plain(err))
+	}
+	return nil
+}
+
+// RemovePods kills and removes every pod. Stop the kubelet first, or it makes them again.
+func (c Client) RemovePods(ctx context.Context) error {
+	return c.call(ctx, 2*time.Minute, func(ctx context.Context, conn *grpc.ClientConn) error {
+		runtime := cri.NewRuntimeServiceClient(conn)
+		reply, err := runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+		if err != nil {
+			return fmt.Errorf("list pods: %w", plain(err))
+		}
+		// Removing a pod stops it too. One whose network can't be torn down must not save the rest.
+		var first error
+		for _, pod := range reply.Items {
+			if _, err := runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: pod.Id}); err != nil && first == nil {
+				first = fmt.Errorf("remove pod %s: %w", pod.GetMetadata().GetName(), plain(err))
+			}
+		}
+		return first
+	})
+}

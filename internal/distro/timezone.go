@@ -1,0 +1,51 @@
+package distro
+
+import (
+	"io/fs"
+	"strings"
+	"unicode"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+const (
+	zoneDir   = "/usr/share/zoneinfo/"
+	localtime = "/etc/localtime"
+)
+
+// Timezone is an IANA time zone. The empty one leaves the machine's alone.
+type Timezone string
+
+// Check lists how the machine differs from z.
+func (z Timezone) Check(v host.View) ([]host.Change, error) {
+	if z == "" {
+		return nil, nil
+	}
+	changes, err := host.Diff(v, z.files(v)...)
+	// The link may be relative, as timedatectl makes it.
+	if target, _ := v.Readlink(localtime); !strings.HasSuffix(target, zoneDir+string(z)) {
+		changes = append(changes, host.Change{Summary: "set the time zone to " + string(z)})
+	}
+	return changes, err
+}
+
+// Apply sets the time zone.
+func (z Timezone) Apply(m *host.Machine) error {
+	name := string(z)
+	if info, err := m.Stat(zoneDir + name); err != nil || info.IsDir() || !fs.ValidPath(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fault.Fail("this machine has no time zone %q", name).Hint("correct timezone in the spec, or add tzdata to packages")
+	}
+	if err := m.Symlink(".."+zoneDir+name, localtime); err != nil {
+		return err
+	}
+	return m.Write(z.files(m)...)
+}
+
+// files returns Debian's second record of the zone, where there is one.
+func (z Timezone) files(v host.View) []host.File {
+	if !v.Exists("/etc/timezone") {
+		return nil
+	}
+	return []host.File{{Path: "/etc/timezone", Data: []byte(z + "\n")}}
+}
