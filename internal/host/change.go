@@ -8,4 +8,6 @@ type Change struct {
 	Diff string
 	// Disruptive marks a change that restarts something which pods depend on.
 	Disruptive bool
+	// Initial marks the first making of something, which is no repair: report mode lets it through.
+	Initial bool
 }

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// exitCode ends the program with nothing more to say.
+type exitCode int
+
+const (
+	exitFailed exitCode = 1
+	exitUsage  exitCode = 2
+	exitNotYet exitCode = 3
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+type misuse struct{ error }
+
+// usageError reports flags or arguments that make no sense.
+func usageError(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
+
+// execute runs the command line, prints its error, and returns the exit code.
+func execute(ctx context.Context, root *cobra.Command) int {
+	// What fails before a command starts is cobra refusing the command line.
+	started := false
+	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
+		err := errors.Join(c.ValidateRequiredFlags(), c.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	root.PrintErrln(printable(err.Error()))
+	if _, ok := errors.AsType[misuse](err); ok || !started {
+		root.PrintErrf("  see: %s --help\n", command.CommandPath())
+		return int(exitUsage)
+	}
+	if remedy := fault.Remedy(err); remedy != "" {
+		root.PrintErrln("  " + printable(remedy))
+	}
+	return int(exitFailed)
+}
+
+// printable keeps text from driving the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}

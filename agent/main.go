@@ -1,0 +1,47 @@
+// Command agent makes an EC2 instance a node of a kubeadm cluster, and keeps it one.
+//
+// This package holds flags and wiring only, one file a command.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := execute(ctx, rootCommand())
+	stop()
+	os.Exit(code)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "agent",
+		Short: "Make this EC2 instance a Kubernetes node, and keep it one",
+		Long: `agent makes an EC2 instance a node of a kubeadm cluster, and keeps it one.
+
+Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
+3 not there yet (still working, or plan found changes).`,
+		Example:       "  agent status",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	group(root, "On a node:")
+	group(root, "Anywhere:",
+		versionCommand(),
+	)
+	return root
+}
+
+func group(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, c := range commands {
+		c.GroupID = title
+		root.AddCommand(c)
+	}
+}
