@@ -1,0 +1,94 @@
+package build
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// calicoFile is where a mirror keeps Calico's manifest.
+const calicoFile = "calico/" + calicoVersion + "/calico-vxlan.yaml"
+
+//go:embed calico-stand-in.yaml
+var calicoStandIn string
+
+type manifest struct {
+	text []byte
+	real bool
+}
+
+// An upstream is where the makers publish a file, and what it must hold.
+type upstream struct {
+	url    string
+	sha256 string
+}
+
+func calicoUpstream() upstream {
+	return upstream{
+		url:    "https://raw.githubusercontent.com/projectcalico/calico/" + calicoVersion + "/manifests/calico-vxlan.yaml",
+		sha256: "c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566",
+	}
+}
+
+// calicoManifest returns the real manifest if it is beside the checkout, in the
+// cache or within reach, and otherwise the lab's own.
+func (b *builder) calicoManifest(ctx context.Context, setting string, from upstream) (manifest, error) {
+	standIn := manifest{text: []byte(calicoStandIn)}
+	switch setting {
+	case "stand-in":
+		return standIn, nil
+	case "":
+	default:
+		return manifest{}, fmt.Errorf(`LAB_CALICO is %q; it may be "stand-in" or empty`, setting)
+	}
+
+	beside := filepath.Join(b.checkout, "..", "shared", "upstream", calicoFile)
+	if text, err := os.ReadFile(beside); err == nil {
+		return manifest{text, true}, from.verify(beside, text)
+	}
+	cached := filepath.Join(b.cache, "calico-"+from.sha256+".yaml")
+	if text, err := os.ReadFile(cached); err == nil && from.verify(cached, text) == nil {
+		return manifest{text, true}, nil
+	}
+	text, err := from.download(ctx)
+	if err != nil {
+		b.log.Printf("using a stand-in for Calico's manifest: %v", err)
+		return standIn, ctx.Err()
+	}
+	return manifest{text, true}, os.WriteFile(cached, text, 0o644)
+}
+
+// download gives up early, since many machines that run the lab are offline.
+func (u upstream) download(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.url, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s", u.url, response.Status)
+	}
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", u.url, err)
+	}
+	return text, u.verify(u.url, text)
+}
+
+func (u upstream) verify(source string, text []byte) error {
+	if got := sum(text); got != u.sha256 {
+		return fmt.Errorf("%s has the SHA-256 %s, not %s", source, got, u.sha256)
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// An image is what to put in a container image, and the names to give it.
+type image struct {
+	names      []string
+	layers     [][]entry
+	entrypoint []string
+	command    []string
+	user       string
+	env        []string
+}
+
+// images returns an OCI layout with every image that a lab cluster pulls.
+func (b *builder) images(ctx context.Context, s *sources) (string, error) {
+	names, err := b.imageNames(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	list, err := describeImages(s, names)
+	if err != nil {
+		return "", err
+	}
+	// The files that entries copy are in other parts, whose paths hold their own keys.
+	return b.part(ctx, "images", []string{fmt.Sprintf("%#v", list)}, func(dir string) error {
+		return writeLayout(dir, list)
+	})
+}
+
+// imageNames maps a short name, such as etcd, to the full name under which
+// kubeadm or Argo CD's manifest asks for that image.
+func (b *builder) imageNames(ctx context.Context, s *sources) (map[string]string, error) {
+	argoCD := s.programs["argocd"]
+	dir, err := b.part(ctx, "image-names", []string{s.kubernetes, argoCD}, func(dir string) error {
+		list, err := output(command(ctx, filepath.Join(s.kubernetes, "kubeadm"), "config", "images", "list", "--kubernetes-version", s.version))
+		if err != nil {
+			return err
+		}
+		manifest, err := os.ReadFile(filepath.Join(argoCD, "manifests", "install.yaml"))
+		if err != nil {
+			return err
+		}
+		for _, match := range regexp.MustCompile(`(?m)^ +image: (\S+)$`).FindAllSubmatch(manifest, -1) {
+			list += string(match[1]) + "\n"
+		}
+		return os.WriteFile(filepath.Join(dir, "names"), []byte(list), 0o644)
+	})
+	if err != nil {
+		return nil, err
+	}
+	list, err := os.ReadFile(filepath.Join(dir, "names"))
+	names := map[string]string{}
+	for _, name := range strings.Fields(string(list)) {
+		short, _, _ := strings.Cut(path.Base(name), ":")
+		names[short] = name
+	}
+	return names, err
+}
+
+func describeImages(s *sources, names map[string]string) ([]image, error) {
+	p := &picker{root: s.userland}
+	base := baseLayer(p)
+	iptables := iptablesLayer(p, base)
+	named := func(short string) []string {
+		if names[short] == "" && p.err == nil {
+			p.err = fmt.Errorf("neither kubeadm nor Argo CD's manifest names an image %s", short)
+		}
+		return []string{names[short]}
+	}
+	programs := func(dir string, files ...string) []entry {
+		var entries []entry
+		for _, file := range files {
+			entries = append(entries, entry{name: "usr/local/bin/" + file, from: filepath.Join(dir, file)})
+		}
+		return entries
+	}
+
+	calico := slices.Concat(
+		programs(s.programs["standin"], "calico"),
+		links("", "/usr/local/bin/calico", "bin/calico-node", "usr/bin/check-status", "usr/bin/kube-controllers", "opt/cni/bin/install", "opt/cni/bin/calico-ipam"),
+	)
+	calicoName := func(name string) []string { return []string{"quay.io/calico/" + name + ":" + calicoVersion} }
+	redis := p.withLibraries(base, entry{name: "usr/local/bin/redis-server", from: p.find("bin/redis-server")})
+	dex := []entry{{name: "usr/local/bin/dex", text: "#!/bin/sh\necho 'This is a stand-in for Dex. It signs nobody in.'\nexec sleep 2147483647\n"}}
+
+	list := []image{
+		{names: []string{TestImage}, layers: [][]entry{base}, command: []string{"sh"}},
+		{
+			// containerd asks for its own default until the agent has configured it.
+			names:      slices.Compact(slices.Sorted(slices.Values(append(named("pause"), "registry.k8s.io/pause:3.10.2")))),
+			layers:     [][]entry{{{name: "pause", from: filepath.Join(s.programs["standin"], "pause")}}},
+			entrypoint: []string{"/pause"}, user: "65535:65535",
+		},
+		{names: named("kube-proxy"), layers: [][]entry{base, iptables, programs(s.kubernetes, "kube-proxy")}},
+		{names: named("etcd"), layers: [][]entry{base, programs(s.programs["etcd"], "etcd", "etcdutl")}},
+		{names: named("coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
+		{names: calicoName("cni"), layers: [][]entry{base, calico}},
+		{names: calicoName("node"), layers: [][]entry{base, calico, iptables}, command: []string{"calico-node"}},
+		{names: calicoName("kube-controllers"), layers: [][]entry{base, calico}, entrypoint: []string{"kube-controllers"}, user: "999"},
+		{names: named("redis"), layers: [][]entry{base, redis}, entrypoint: []string{"redis-server"}},
+		{names: named("dex"), layers: [][]entry{base, dex}, user: "1001"},
+		{
+			names:      named("argocd"),
+			layers:     [][]entry{base, argoCDLayer(p, base), programs(s.programs["argocd"], "argocd", "kustomize")},
+			entrypoint: []string{"/usr/bin/tini", "--"}, user: "999",
+			// There is no gpg to check signatures with. Looking for TXT records stalls gRPC behind a slow DNS.
+			env: []string{"USER=argocd", "HOME=/home/argocd", "ARGOCD_GPG_ENABLED=false", "GRPC_ENABLE_TXT_SERVICE_CONFIG=false"},
+		},
+	}
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		list = append(list, image{names: named(name), layers: [][]entry{base, programs(s.kubernetes, name)}})
+	}
+	return list, p.err
+}
+
+// baseLayer holds BusyBox, and the C library that conda-forge's Kubernetes loads.
+func baseLayer(p *picker) []entry {
+	const loader = "ld-linux-x86-64.so.2"
+	applets := strings.Fields(`awk cat chmod cp cut date echo env false find grep head hostname httpd id ip kill ln ls
+		mkdir mv nc nslookup ping printf ps rm sed seq sh sleep tail tee test timeout touch tr true wc wget`)
+	return slices.Concat(
+		p.withLibraries(nil,
+			entry{name: "bin/busybox", from: p.find("bin/busybox")},
+			p.library(loader), p.library("libpthread.so.0"), p.library("libresolv.so.2"), p.library("libdl.so.2"), p.library("librt.so.1"),
+		),
+		links("bin", "busybox", applets...),
+		links("lib64", "/"+path.Join(libraryDir, loader), loader),
+		[]entry{
+			{name: "etc/passwd", mode: 0o644, text: "root:x:0:0::/root:/bin/sh\nargocd:x:999:999::/home/argocd:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
+			{name: "etc/group", mode: 0o644, text: "root:x:0:\nargocd:x:999:\nnogroup:x:65534:\n"},
+			{name: "root/"},
+			{name: "run/"},
+			{name: "tmp/", mode: 0o1777},
+			{name: "var/run", link: "/run"},
+		},
+	)
+}
+
+func iptablesLayer(p *picker, base []entry) []entry {
+	entries := []entry{
+		{name: "usr/sbin/xtables-nft-multi", from: p.find("sbin/xtables-nft-multi")},
+		{name: "usr/sbin/conntrack", from: p.find("sbin/conntrack")},
+	}
+	const extensions = libraryDir + "/xtables"
+	dir := p.find(extensions)
+	files, err := os.ReadDir(dir)
+	if p.err == nil {
+		p.err = err
+	}
+	for _, f := range files {
+		entries = append(entries, entry{name: path.Join("usr", extensions, f.Name()), from: filepath.Join(dir, f.Name())})
+	}
+	return slices.Concat(
+		p.withLibraries(base, entries...),
+		links("usr/sbin", "xtables-nft-multi", "iptables", "iptables-restore", "iptables-save", "ip6tables", "ip6tables-restore", "ip6tables-save"),
+		[]entry{{name: "etc/protocols", mode: 0o644, from: p.find("etc/protocols")}},
+	)
+}
+
+// argoCDLayer is what Argo CD expects to find around its own program.
+func argoCDLayer(p *picker, base []entry) []entry {
+	return slices.Concat(
+		p.withLibraries(base,
+			entry{name: "usr/bin/tini", from: p.find("bin/tini")},
+			entry{name: "usr/bin/git", from: p.find("bin/git")},
+			entry{name: "usr/lib/git-core/git-remote-http", from: p.find("lib/git-core/git-remote-http")},
+		),
+		links("usr/lib/git-core", "/usr/bin/git", "git"),
+		links("usr/lib/git-core", "git-remote-http", "git-remote-https"),
+		links("usr/local/bin", "argocd", "argocd-application-controller", "argocd-applicationset-controller", "argocd-cmp-server",
+			"argocd-commit-server", "argocd-dex", "argocd-k8s-auth", "argocd-notifications", "argocd-repo-server", "argocd-server"),
+		[]entry{
+			{name: "usr/local/bin/git-verify-wrapper.sh", text: "#!/bin/sh\nexit 0\n"},
+			{name: "usr/share/git-core/templates/"},
+			{name: "home/argocd/", owner: 999},
+			{name: "app/config/ssh/"},
+			{name: "app/config/tls/"},
+			{name: "app/config/gpg/source/"},
+			{name: "app/config/gpg/keys/", owner: 999, mode: 0o700},
+		},
+	)
+}
