@@ -1,42 +1,64 @@
 package spec
 
 import (
-	"errors"
 	"fmt"
-
-	"go.yaml.in/yaml/v3"
+	"io"
+	"os"
+	"reflect"
 )
 
-// Parse reads a spec. The name is used in messages.
+// The limits of a spec. Nodes read it as root from a store that others can
+// write, so no input may cost much time or memory.
+const (
+	// MaxSize is the most bytes of text, also after gunzip.
+	MaxSize = 1 << 20
+	// maxDepth is the deepest nesting of maps and lists.
+	maxDepth = 64
+	// maxValues and maxExpanded bound what aliases can multiply a text into.
+	maxValues   = 200_000
+	maxExpanded = 8 << 20
+)
+
+// Parse reads a spec and applies its defaults. The name stands for the text in
+// messages. The error is an [*Invalid], which lists every problem.
 func Parse(name string, data []byte) (*Cluster, error) {
+	r := &reader{}
 	c := &Cluster{}
-	if err := yaml.Unmarshal(data, c); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+	if root := r.document(data); root != nil {
+		r.decode(root, reflect.ValueOf(c).Elem())
+		r.checkCluster(root, c)
+	}
+	if len(r.problems) > 0 {
+		return nil, r.invalid(name)
 	}
 	return c, nil
 }
 
-// Profile returns the named profile merged over the defaults.
-func (c *Cluster) Profile(name string) (Profile, error) {
-	p, ok := c.Profiles[name]
-	if !ok {
-		return Profile{}, fmt.Errorf("no profile %q", name)
+// ReadFile returns a file's text for [Parse], or standard input's for "-". It
+// stops just past [MaxSize], which is enough for Parse to refuse it.
+func ReadFile(name string) ([]byte, error) {
+	file := os.Stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return nil, fmt.Errorf("reading the spec: %w", err)
+		}
+		defer func() { _ = file.Close() }()
 	}
-	return Profile{Name: name, Role: p.Role, Node: p.Node}, nil
+	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("reading the spec: %w", err)
+	}
+	return data, nil
 }
 
-// Select finds an instance's profile: by its tag, else by match, else fallback.
-func (c *Cluster) Select(tags map[string]string, fallback string) (Profile, error) {
-	if name := tags["nodeboot:profile"]; name != "" {
-		return c.Profile(name)
-	}
-	return c.Profile(fallback)
-}
-
-// Immutable reports the changes that a running cluster can't take.
-func Immutable(old, next *Cluster) error {
-	if old.Kubernetes.PodCIDR != next.Kubernetes.PodCIDR {
-		return errors.New("kubernetes.podCIDR can't change")
-	}
-	return nil
+// reader is the state of one Parse.
+type reader struct {
+	problems []Problem
+	// values and expanded are what has been spent of maxValues and maxExpanded.
+	values, expanded int
+	// overLimit stops the reading: whatever else were said would be noise.
+	overLimit bool
+	// inlineProjects are the AppProjects among the inline manifests.
+	inlineProjects []string
 }

@@ -1,0 +1,141 @@
+package spec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// document turns bytes into the tree of the one YAML document in them. It
+// returns nil if there is no such tree, having reported why.
+func (r *reader) document(data []byte) *value {
+	top := &value{line: 1, column: 1}
+	if len(data) > MaxSize {
+		r.report(top, "the spec is over the limit of 1 MiB; move large manifests to a URL")
+		return nil
+	}
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		r.report(top, "can't decode the text: %v; save it as UTF-8", err)
+		return nil
+	}
+	documents, problem := parseYAML(text)
+	switch {
+	case problem != nil:
+		r.problems = append(r.problems, *problem)
+		return nil
+	case len(documents) == 0:
+		r.report(top, "the spec is empty; it needs at least a name")
+		return nil
+	case len(documents) > 1:
+		second := &value{line: documents[1].Line, column: documents[1].Column}
+		r.report(second, "a second YAML document; a spec is one, and other objects go under manifests")
+	}
+	r.expand(documents[0], top, 0)
+	if r.overLimit {
+		return nil
+	}
+	return top
+}
+
+// parseYAML returns the root of each document that isn't empty.
+func parseYAML(text []byte) ([]*yaml.Node, *Problem) {
+	if problem := checkCharacters(text); problem != nil {
+		return nil, problem
+	}
+	documents, err := decodeAll(text)
+	if err != nil {
+		return nil, syntaxProblem(text, err)
+	}
+	return documents, nil
+}
+
+func decodeAll(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		case len(document.Content) == 1 && document.Content[0].ShortTag() != nullTag:
+			documents = append(documents, document.Content[0])
+		}
+	}
+}
+
+// checkCharacters finds what the YAML library would refuse without a line, and
+// what it would spend too much memory on before any limit could be applied.
+func checkCharacters(text []byte) *Problem {
+	line, column, commas := 1, 1, 0
+	for len(text) > 0 {
+		c, size := utf8.DecodeRune(text)
+		text = text[size:]
+		message := ""
+		switch {
+		case c == '\n':
+			line, column = line+1, 0
+		case c == utf8.RuneError && size == 1:
+			message = "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark"
+		case unicode.IsControl(c) && c != '\t' && c != '\r':
+			message = fmt.Sprintf("the control character %U is not allowed; save the file as plain UTF-8 text", c)
+		case c == ',':
+			if commas++; commas > maxValues {
+				message = fmt.Sprintf("over the limit of %d values", maxValues)
+			}
+		}
+		if message != "" {
+			return &Problem{Line: line, Column: column, Message: message}
+		}
+		column++
+	}
+	return nil
+}
+
+var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// syntaxProblem places a syntax error. The library names the line where the
+// enclosing block began, or none. The line to mend is the last of the shortest
+// run of lines that gives the same error, which is cheap to find in a text of
+// usual size.
+func syntaxProblem(text []byte, err error) *Problem {
+	const searchable = 64 << 10
+	p := &Problem{Line: 1, Column: 1, Message: err.Error()}
+	if m := yamlErrorPrefix.FindStringSubmatch(p.Message); m != nil {
+		line, _ := strconv.Atoi(m[1]) // absent on the first line
+		p.Line, p.Message = max(line, 1), p.Message[len(m[0]):]
+	}
+	if strings.Contains(p.Message, "exceeded max depth") {
+		p.Message = fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)
+		return p
+	}
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	if len(text) <= searchable {
+		p.Line = 1 + sort.Search(len(lines)-1, func(i int) bool {
+			_, again := decodeAll(bytes.Join(lines[:i+1], nil))
+			return again != nil && again.Error() == err.Error()
+		})
+	}
+	p.Line = min(p.Line, len(lines))
+	line := lines[p.Line-1]
+	indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]
+	if tab := bytes.IndexByte(indent, '\t'); tab >= 0 {
+		p.Column, p.Message = tab+1, "a tab indents this line; YAML needs spaces"
+	} else {
+		p.Column, p.Message = len(indent)+1, "not valid YAML: "+p.Message
+	}
+	return p
+}

@@ -1,0 +1,41 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// Immutable returns a failure that lists the changes from old to next which a
+// running cluster can't take, or nil if there are none.
+func Immutable(old, next *Cluster) error {
+	var changes []string
+	compare := func(field, before, after string) {
+		if before != after {
+			changes = append(changes, fmt.Sprintf("%s from %s to %s", field, quote(before), quote(after)))
+		}
+	}
+	compare("name", old.Name, next.Name)
+	compare("kubernetes.podCIDR", old.Kubernetes.PodCIDR, next.Kubernetes.PodCIDR)
+	compare("kubernetes.serviceCIDR", old.Kubernetes.ServiceCIDR, next.Kubernetes.ServiceCIDR)
+	compare("kubernetes.endpoint", old.Kubernetes.Endpoint, next.Kubernetes.Endpoint)
+	compare("kubernetes.clusterConfiguration.networking.dnsDomain", old.Kubernetes.dnsDomain(), next.Kubernetes.dnsDomain())
+	for _, name := range old.ProfileNames() {
+		if kept, ok := next.Profiles[name]; ok {
+			compare("profiles."+name+".role", string(old.Profiles[name].Role), string(kept.Role))
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return fault.Fail("a running cluster can't change %s", strings.Join(changes, ", or ")).
+		Hint("put the old value back, or start another cluster with agent publish --new-cluster")
+}
+
+func (k Kubernetes) dnsDomain() string {
+	networking, _ := k.ClusterConfiguration["networking"].(map[string]any)
+	domain, _ := networking["dnsDomain"].(string)
+	return cmp.Or(domain, "cluster.local")
+}
