@@ -49,8 +49,22 @@ type Node struct {
 func (n *Node) Steps() []engine.Step {
 	return []engine.Step{
 		// The operating system.
+		primaryInterface(n),
+		hostname(n),
+		swap(n),
+		clock(),
+		kubeletProxy(n),
+		files(n),
+		packages(n),
+		modules(n),
+		sysctls(n),
+		timezone(n),
 
 		// The runtime.
+		binaries(n),
+		containerRuntime(n),
+		images(n),
+		commandsBefore(n),
 
 		// The kubelet, and the cluster.
 

@@ -50,9 +50,15 @@ func ReadInventory(root string) Inventory {
 
 // Inspect is ReadInventory for a caller that has a view.
 func Inspect(ctx context.Context, v host.View) Inventory {
-	kubernetes, _ := Kubeadm("").Installed(ctx, v)
-	containerd, _ := Containerd().Installed(ctx, v)
-	return Inventory{Kubernetes: kubernetes, Containerd: containerd, Calico: newest(v, calicoName), ArgoCD: newest(v, argoCDName)}
+	held := HeldManifests(v)
+	held.Kubernetes, _ = Kubeadm("").Installed(ctx, v)
+	held.Containerd, _ = Containerd().Installed(ctx, v)
+	return held
+}
+
+// HeldManifests is the part of the inventory for which no program is ever run.
+func HeldManifests(v host.View) Inventory {
+	return Inventory{Calico: newest(v, calicoName), ArgoCD: newest(v, argoCDName)}
 }
 
 func newest(v host.View, name string) (found string) {
@@ -147,13 +153,14 @@ func readAnswers(v host.View) answers {
 	return kept
 }
 
-// Record asks the installed programs now what Installed and KubeadmImages will want to know.
-func Record(ctx context.Context, m *host.Machine) error {
+// Record asks the installed programs what Installed and KubeadmImages will want to know, and
+// returns the file that saves them asking again.
+func Record(ctx context.Context, v host.View) (host.File, error) {
 	record := answers{Format: answersFormat, Answers: map[string]answer{}}
 	note := func(file string, args []string) (output string, err error) {
 		var info os.FileInfo
-		if info, err = m.Stat(file); err == nil {
-			output, err = ask(ctx, m, file, args)
+		if info, err = v.Stat(file); err == nil {
+			output, err = ask(ctx, v, file, args)
 		}
 		if err == nil {
 			record.Answers[host.Command{Name: file, Args: args}.String()] = answer{info.Size(), info.ModTime().Unix(), output}
@@ -161,7 +168,7 @@ func Record(ctx context.Context, m *host.Machine) error {
 		return output, err
 	}
 	for _, p := range []Program{Containerd(), Kubeadm(""), Kubelet(""), Kubectl("")} {
-		file := p.Find(m)
+		file := p.Find(v)
 		if file == "" {
 			continue
 		}
@@ -170,12 +177,9 @@ func Record(ctx context.Context, m *host.Machine) error {
 			_, err = note(file, listImages("v"+versionPattern.FindString(output)))
 		}
 		if err != nil {
-			return err
+			return host.File{}, err
 		}
 	}
 	data, err := json.MarshalIndent(record, "", "  ")
-	if err != nil {
-		return err
-	}
-	return m.Write(host.File{Path: answersFile, Data: append(data, '\n')})
+	return host.File{Path: answersFile, Data: append(data, '\n')}, err
 }

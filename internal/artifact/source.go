@@ -61,13 +61,10 @@ func (s Source) URL(ctx context.Context, address, sha256 string) ([]byte, error)
 	return readAll(verify(body, shown(address), sha256, "the spec"), nil)
 }
 
-// Keep stores a manifest in the image, where Manifest looks first.
-func Keep(m *host.Machine, id ID, data []byte) error {
+// Baked returns the files that keep a manifest in the image, where Manifest looks first.
+func Baked(id ID, data []byte) []host.File {
 	name := path.Join(manifestDir, id.String())
-	return m.Write(
-		host.File{Path: name + ".sha256", Data: fmt.Appendf(nil, "%s  %s\n", sum(data), id.File)},
-		host.File{Path: name, Data: data},
-	)
+	return []host.File{{Path: name + ".sha256", Data: fmt.Appendf(nil, "%s  %s\n", sum(data), id.File)}, {Path: name, Data: data}}
 }
 
 // open returns a file's content. The reader fails, in place of ending, if the content is wrong.
