@@ -32,15 +32,8 @@ FILE is a spec. It gives the versions, the mirrors and the node defaults.
 Without it, the agent's own pins are used.`,
 		Example: "  sudo agent bake cluster.yaml",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(c *cobra.Command, args []string) (err error) {
-			name, text := "the default spec", []byte("name: image")
-			if len(args) == 1 {
-				name = args[0]
-				if text, err = os.ReadFile(name); err != nil {
-					return err
-				}
-			}
-			cluster, err := spec.Parse(name, text)
+		RunE: func(c *cobra.Command, args []string) error {
+			cluster, err := bakeSpec(args)
 			if err != nil {
 				return err
 			}
@@ -80,4 +73,15 @@ func bake(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) error 
 	held := artifact.Inspect(c.Context(), machine)
 	_, err = fmt.Fprintf(c.OutOrStdout(), "Baked Kubernetes %s and containerd %s. Save the image without rebooting.\n", held.Kubernetes, held.Containerd)
 	return err
+}
+
+func bakeSpec(args []string) (*spec.Cluster, error) {
+	if len(args) == 0 {
+		return spec.Parse("the default spec", []byte("name: image"))
+	}
+	text, err := spec.ReadFile(args[0])
+	if err != nil {
+		return nil, err
+	}
+	return spec.Parse(args[0], text)
 }

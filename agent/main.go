@@ -35,6 +35,9 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 	group(root, "Anywhere:",
 		versionCommand(),
 	)
+	group(root, "On a machine that is to become an image:",
+		bakeCommand(),
+	)
 	return root
 }
 
