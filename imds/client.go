@@ -37,7 +37,8 @@ func New(endpoint string) *Client {
 		Endpoint:       endpoint,
 		EnableFallback: aws.FalseTernary,
 		// One retry renews an expired token. Longer waits are the caller's business.
-		Retryer: retryer(),
+		Retryer:                  retryer(),
+		DisableDefaultMaxBackoff: true,
 		HTTPClient: &http.Client{
 			Timeout: 5 * time.Second,
 			// No Proxy field: IMDS refuses a token to a forwarded request.

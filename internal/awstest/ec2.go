@@ -58,7 +58,7 @@ func (a *AWS) serveEC2(action string, r *http.Request) ([]byte, *Error) {
 	default:
 		return nil, &Error{Code: "InvalidAction"}
 	}
-	return fmt.Appendf(nil, "<Response>%s</Response>", body), nil
+	return fmt.Appendf(nil, "<%[1]sResponse>%[2]s</%[1]sResponse>", action, body), nil
 }
 
 func (a *AWS) matching(r *http.Request) []string {
