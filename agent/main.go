@@ -33,6 +33,8 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 	}
 	group(root, "On a node:")
 	group(root, "Anywhere:",
+		publishCommand(),
+		fleetCommand(),
 		versionCommand(),
 	)
 	group(root, "On a machine that is to become an image:",

@@ -94,11 +94,18 @@ func (c *Client) ByID(ctx context.Context, ids ...string) ([]Instance, error) {
 // tag says so: an instance may have its cluster's name from agent.yaml alone. A node writes its
 // own status tag, so check ClusterTag before granting anything on the strength of this list.
 func (c *Client) Cluster(ctx context.Context, name string) ([]Instance, error) {
-	tagged, err := c.Find(ctx, "tag:"+ClusterTag, name)
+	return c.clusters(ctx, literal(name))
+}
+
+// AllClusters is Cluster for every cluster in the region.
+func (c *Client) AllClusters(ctx context.Context) ([]Instance, error) { return c.clusters(ctx, "*") }
+
+func (c *Client) clusters(ctx context.Context, pattern string) ([]Instance, error) {
+	tagged, err := c.list(ctx, "tag:"+ClusterTag, []string{pattern})
 	if err != nil {
 		return nil, err
 	}
-	reporting, err := c.list(ctx, "tag:"+StatusTag, []string{statusFormat + " " + literal(name) + " *"})
+	reporting, err := c.list(ctx, "tag:"+StatusTag, []string{statusFormat + " " + pattern + " *"})
 	if err != nil {
 		return nil, err
 	}

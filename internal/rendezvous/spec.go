@@ -25,6 +25,9 @@ type Spec struct {
 // ErrNoSpec is wrapped by ReadSpec's error while the spec or the ID is missing.
 var ErrNoSpec = errors.New("no cluster is published there yet")
 
+// ErrPartial is wrapped by ReadSpec's error while the parts and their index disagree.
+var ErrPartial = errors.New("the spec is only partly stored")
+
 var idPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$`)
 
 // ReadSpec returns the published spec. Pass the last result as known, or the zero Spec: if the spec
@@ -92,7 +95,7 @@ func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
 	for _, name := range names {
 		part, ok := parts[name]
 		if !ok {
-			return nil, fault.Wait("SSM has no %s yet", name).Hint(hint)
+			return nil, fault.Wait("%w: SSM has no %s yet", ErrPartial, name).Hint(hint)
 		}
 		packed.WriteString(part.Value)
 	}
@@ -101,7 +104,7 @@ func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
 		return nil, damaged(err)
 	}
 	if err != nil || digest(text) != index.SHA256 {
-		return nil, fault.Wait("the parts under %s/spec-parts do not match their index yet", s.prefix).Hint(hint)
+		return nil, fault.Wait("%w: the parts under %s/spec-parts do not match their index", ErrPartial, s.prefix).Hint(hint)
 	}
 	return text, nil
 }
