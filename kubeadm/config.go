@@ -98,7 +98,10 @@ func (n Node) initConfiguration() ([]byte, error) {
 }
 
 func (n Node) registration() v1beta4.NodeRegistrationOptions {
-	return v1beta4.NodeRegistrationOptions{Name: n.Name, CRISocket: n.CRISocket, IgnorePreflightErrors: n.ignoring()}
+	// The directory may be a volume with its lost+found, or hold a restored cluster. The caller
+	// looks for etcd's data itself.
+	ignored := n.ignoring("DirAvailable--var-lib-etcd")
+	return v1beta4.NodeRegistrationOptions{Name: n.Name, CRISocket: n.CRISocket, IgnorePreflightErrors: ignored}
 }
 
 func (n Node) ignoring(checks ...string) []string {

@@ -15,8 +15,6 @@ type Kubelet struct {
 	ResolvConf string
 	// CPUs and MemoryMiB size the reservations.
 	CPUs, MemoryMiB int
-	// ServerTLSBootstrap has the cluster sign the kubelet's serving certificate.
-	ServerTLSBootstrap bool
 	// Extra is merged last.
 	Extra Fields
 }
@@ -34,7 +32,7 @@ func KubeletConfig(k Kubelet) ([]byte, error) {
 		ContainerRuntimeEndpoint: k.CRISocket,
 		CgroupDriver:             "systemd",
 		ResolverConfig:           &k.ResolvConf,
-		ServerTLSBootstrap:       k.ServerTLSBootstrap,
+		ServerTLSBootstrap:       true,
 		KubeReserved: map[string]string{
 			"cpu":               fmt.Sprintf("%dm", reservedMilliCPU(k.CPUs)),
 			"memory":            fmt.Sprintf("%dMi", reservedMiB(k.MemoryMiB)),

@@ -32,6 +32,23 @@ func (p Phases) Prepare(ctx context.Context) error {
 	}, ","))
 }
 
+// SeedPhases lists the phases of `kubeadm init` that put kubeadm's objects into a running cluster.
+// They are safe to repeat, and to run at the same time.
+func SeedPhases(c Cluster) ([]string, error) {
+	config, err := c.typed()
+	if err != nil {
+		return nil, err
+	}
+	phases := []string{"upload-config all"}
+	if !config.Proxy.Disabled {
+		phases = append(phases, "addon kube-proxy")
+	}
+	if !config.DNS.Disabled {
+		phases = append(phases, "addon coredns")
+	}
+	return phases, nil
+}
+
 // Init runs one phase of `kubeadm init`, such as "etcd local", with any further flags after it.
 func (p Phases) Init(ctx context.Context, phase string, flags ...string) error {
 	return p.kubeadm(ctx, append(strings.Fields("init phase "+phase), flags...)...)

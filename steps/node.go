@@ -67,8 +67,14 @@ func (n *Node) Steps() []engine.Step {
 		commandsBefore(n),
 
 		// The kubelet, and the cluster.
+		kubeletService(n),
+		inService(n),
+		joinCluster(n),
+		registered(n),
+		ready(n),
 
 		// From then on.
+		commandsAfter(n),
 	}
 }
 

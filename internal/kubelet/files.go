@@ -1,0 +1,143 @@
+package kubelet
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/pki"
+)
+
+// The kubelet's directory, kubeadm's files in it, and the links to its current certificates.
+const (
+	Dir            = "/var/lib/kubelet"
+	Config         = Dir + "/config.yaml"
+	FlagsFile      = Dir + "/kubeadm-flags.env"
+	InstanceConfig = Dir + "/instance-config.yaml"
+	ClientCert     = Dir + "/pki/kubelet-client-current.pem"
+	ServingCert    = Dir + "/pki/kubelet-server-current.pem"
+)
+
+// The user and the group that a kubelet's certificate names.
+const (
+	UserPrefix = "system:node:"
+	Group      = "system:nodes"
+)
+
+// Credentials is what a kubelet's kubeconfig amounts to.
+type Credentials struct {
+	NodeName string
+	Server   string
+	NotAfter time.Time
+}
+
+// ReadCredentials reads the kubelet's kubeconfig, and fails if any file of it is damaged.
+func ReadCredentials(v host.View) (Credentials, error) {
+	access, err := kube.ReadAccess(v, kube.KubeletConf)
+	if err != nil {
+		return Credentials{}, err
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM(access.CA) {
+		return Credentials{}, fmt.Errorf("%s has no certificate authority", kube.KubeletConf)
+	}
+	pair, err := tls.X509KeyPair(access.Certificate, access.Key)
+	if err != nil {
+		return Credentials{}, fmt.Errorf("the kubelet's client certificate: %w", err)
+	}
+	name := strings.TrimPrefix(pair.Leaf.Subject.CommonName, UserPrefix)
+	return Credentials{NodeName: name, Server: access.Server, NotAfter: pair.Leaf.NotAfter}, nil
+}
+
+// CheckCredentials reports why the kubelet could not prove itself to the cluster now.
+func CheckCredentials(v host.View) error {
+	credentials, err := ReadCredentials(v)
+	if err == nil && time.Now().After(credentials.NotAfter) {
+		return fmt.Errorf("the kubelet's client certificate expired on %s", credentials.NotAfter.Format(time.DateOnly))
+	}
+	return err
+}
+
+// Install durably gives the kubelet a client certificate, laid out as its own rotation expects.
+// The kubeconfig comes last, since it is what lets the unit start.
+func Install(m *host.Machine, server string, pair pki.Pair) error {
+	name := "kubelet-client-" + time.Now().UTC().Format("2006-01-02-15-04-05") + ".pem"
+	if err := m.Write(host.File{Path: path.Join(path.Dir(ClientCert), name), Data: slices.Concat(pair.Cert, pair.Key), Mode: 0o600}); err != nil {
+		return err
+	}
+	if err := m.Symlink(name, ClientCert); err != nil {
+		return err
+	}
+	return Point(m, server)
+}
+
+// Point writes the kubelet's kubeconfig for a server such as https://10.0.0.5:6443.
+func Point(m *host.Machine, server string) error {
+	ca, err := m.ReadFile(pki.CACert)
+	if err != nil {
+		return err
+	}
+	file, err := Kubeconfig(kube.KubeletConf, server, ca, clientcmdapi.AuthInfo{ClientCertificate: ClientCert, ClientKey: ClientCert})
+	if err != nil {
+		return err
+	}
+	return m.Write(file)
+}
+
+// Kubeconfig returns a private kubeconfig file of one cluster and one user.
+func Kubeconfig(name, server string, ca []byte, user clientcmdapi.AuthInfo) (host.File, error) {
+	data, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"default": {Server: server, CertificateAuthorityData: ca}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default": &user},
+		Contexts:       map[string]*clientcmdapi.Context{"default": {Cluster: "default", AuthInfo: "default"}},
+		CurrentContext: "default",
+	})
+	return host.File{Path: name, Data: data, Mode: 0o600}, err
+}
+
+// ServingCertDamaged reports whether power loss cut the serving certificate short. The kubelet
+// doesn't sync it, exits on a bad one, and asks for a new one if there is none.
+func ServingCertDamaged(v host.View) bool {
+	data, err := v.ReadFile(ServingCert)
+	if err != nil {
+		return false
+	}
+	_, err = tls.X509KeyPair(data, data)
+	return err != nil
+}
+
+// CheckConfig reports whether kubeadm's configuration of the kubelet is there and whole.
+func CheckConfig(v host.View) error {
+	data, err := v.ReadFile(Config)
+	if err != nil {
+		return err
+	}
+	var config struct {
+		StaticPodPath string `json:"staticPodPath"`
+	}
+	// The keys are sorted, so a file that has this one has all that matter.
+	if err := yaml.Unmarshal(data, &config); err != nil || config.StaticPodPath == "" {
+		return errors.New(Config + " is incomplete")
+	}
+	return nil
+}
+
+// KubeadmFiles returns what kubeadm's kubelet-start phase would write, given the cluster's shared
+// configuration. The kubelet reads only the first, but `kubeadm upgrade` wants all three.
+func KubeadmFiles(shared, nodeName, criSocket string) []host.File {
+	return []host.File{
+		{Path: Config, Data: []byte(shared)},
+		{Path: FlagsFile, Data: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s\"\n", nodeName)},
+		{Path: InstanceConfig, Data: fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", criSocket)},
+	}
+}

@@ -1,0 +1,41 @@
+package kubelet
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// Size returns how many CPUs and how much memory the machine has.
+func Size(v host.View) (cpus, memoryMiB int, err error) {
+	// The agent's own affinity may be narrower than the machine.
+	cpuinfo, err := v.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		return 0, 0, err
+	}
+	for line := range bytes.Lines(cpuinfo) {
+		if bytes.HasPrefix(line, []byte("processor")) {
+			cpus++
+		}
+	}
+	meminfo, err := v.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, 0, err
+	}
+	var kiB int
+	if _, err := fmt.Sscanf(string(meminfo), "MemTotal: %d kB", &kiB); err != nil {
+		return 0, 0, fmt.Errorf("/proc/meminfo: %w", err)
+	}
+	return cpus, kiB / 1024, nil
+}
+
+// ResolvConf returns the file that pods' DNS settings come from. systemd-resolved's stub is on
+// the loopback, where CoreDNS would find only itself.
+func ResolvConf(v host.View) string {
+	const stock, resolved = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
+	if text, _ := v.ReadFile(stock); bytes.Contains(text, []byte("nameserver 127.0.0.53")) {
+		return resolved
+	}
+	return stock
+}
