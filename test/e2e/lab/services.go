@@ -3,6 +3,7 @@ package lab
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -53,7 +54,7 @@ func (l *Lab) Push(t testing.TB, repository string, files map[string]string, fla
 			t.Fatal(err)
 		}
 	}
-	return decode[string](t, l.Run(t, append([]string{"push", repository, dir, "--json"}, flags...)...))
+	return strings.TrimSpace(l.Run(t, append([]string{"push", repository, dir}, flags...)...))
 }
 
 // Fault injects a fault until lift is called or the test ends:

@@ -1,0 +1,42 @@
+package artifacts
+
+import (
+	"io/fs"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/faults"
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
+)
+
+// Mirror serves a directory. Faults damage files, and never their checksums.
+func Mirror(dir string, instances *vpc.Table, set *faults.Set) http.Handler {
+	files := os.DirFS(dir)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name := strings.TrimPrefix(r.URL.Path, "/")
+		from, _ := instances.At(r.RemoteAddr)
+		hit := func(kind faults.Kind) bool {
+			return !strings.HasSuffix(name, ".sha256") && set.Hits(kind, from.Name, within(name))
+		}
+		corrupt, cut := hit(faults.Corrupt), hit(faults.Cut)
+		if !corrupt && !cut {
+			http.ServeFileFS(w, r, files, name)
+			return
+		}
+		content, err := fs.ReadFile(files, name)
+		if err != nil || len(content) == 0 {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+		middle := len(content) / 2
+		if corrupt {
+			content[middle] ^= 1
+		} else {
+			content = content[:middle]
+		}
+		_, _ = w.Write(content)
+	})
+}

@@ -1,0 +1,83 @@
+// Package artifacts serves what nodes download: container images, and the
+// mirror of release files. Either can be made to misbehave.
+package artifacts
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/faults"
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
+)
+
+var pullPath = regexp.MustCompile(`^/v2/(.+)/(?:manifests|blobs)/(?:sha256:([0-9a-f]{64})|([\w.-]+))$`)
+
+type descriptor struct {
+	MediaType   string
+	Digest      string
+	Annotations map[string]string
+}
+
+// Registry serves an OCI image layout for pulling, as a mirror of every registry.
+type Registry struct {
+	layout    string
+	manifests []descriptor
+	instances *vpc.Table
+	faults    *faults.Set
+}
+
+// NewRegistry reads the layout's index, in which each image has its full name.
+func NewRegistry(layout string, instances *vpc.Table, faults *faults.Set) (*Registry, error) {
+	text, err := os.ReadFile(filepath.Join(layout, "index.json"))
+	if err != nil {
+		return nil, err
+	}
+	var index struct{ Manifests []descriptor }
+	if err := json.Unmarshal(text, &index); err != nil {
+		return nil, fmt.Errorf("%s: %w", layout, err)
+	}
+	return &Registry{layout, index.Manifests, instances, faults}, nil
+}
+
+func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/v2/" {
+		return
+	}
+	parts := pullPath.FindStringSubmatch(r.URL.Path)
+	if parts == nil {
+		http.NotFound(w, r)
+		return
+	}
+	repository, digest, tag := parts[1], parts[2], parts[3]
+	// containerd tells a mirror which registry it had in mind.
+	name := strings.TrimPrefix(r.URL.Query().Get("ns")+"/"+repository+":"+tag, "/")
+	from, _ := g.instances.At(r.RemoteAddr)
+	if g.faults.Hits(faults.Withhold, from.Name, within(name)) {
+		http.NotFound(w, r)
+		return
+	}
+	mediaType := "application/octet-stream"
+	for _, m := range g.manifests {
+		full := m.Annotations["org.opencontainers.image.ref.name"]
+		if m.Digest == "sha256:"+digest || full == name || strings.HasSuffix(full, "/"+name) {
+			digest, mediaType = strings.TrimPrefix(m.Digest, "sha256:"), m.MediaType
+			break
+		}
+	}
+	if digest == "" {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", mediaType)
+	w.Header().Set("Docker-Content-Digest", "sha256:"+digest)
+	http.ServeFile(w, r, filepath.Join(g.layout, "blobs", "sha256", digest))
+}
+
+func within(text string) func(part string) bool {
+	return func(part string) bool { return strings.Contains(text, part) }
+}

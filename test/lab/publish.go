@@ -1,0 +1,110 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/settings"
+	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
+)
+
+const balancerHelp = "make the lab's balancer the endpoint"
+
+func publishCommand(w *workspace) *cobra.Command {
+	var balanced, newCluster bool
+	cmd := &cobra.Command{
+		Use:   "publish SPEC",
+		Short: "Add the lab's settings to a spec, and run agent publish",
+		Args:  cobra.ExactArgs(1),
+		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
+			spec, err := w.readSpec(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return s.publish(ctx, spec, balanced, fmt.Sprintf("--new-cluster=%t", newCluster))
+		}),
+	}
+	cmd.Flags().BoolVar(&balanced, "balancer", false, balancerHelp)
+	cmd.Flags().BoolVar(&newCluster, "new-cluster", false, "give the cluster a new ID")
+	return cmd
+}
+
+func specCommand(w *workspace) *cobra.Command {
+	var balanced bool
+	cmd := &cobra.Command{
+		Use:   "spec SPEC",
+		Short: "Print a spec with the lab's settings added",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			spec, err := w.readSpec(cmd.Context(), args[0])
+			if err == nil {
+				spec, err = addSettings(spec, balanced)
+			}
+			fmt.Printf("%s", spec)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&balanced, "balancer", false, balancerHelp)
+	return cmd
+}
+
+// readSpec has the agent check the file as the user wrote it, so that errors have its own line numbers.
+func (w *workspace) readSpec(ctx context.Context, file string) ([]byte, error) {
+	if out, err := exec.CommandContext(ctx, w.agent(), "validate", "--", file).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("agent validate: %w\n%s", err, bytes.TrimSpace(out))
+	}
+	return os.ReadFile(file)
+}
+
+func addSettings(spec []byte, balanced bool) ([]byte, error) {
+	return settings.Add(spec, settings.Options{Balanced: balanced, Kubernetes: os.Getenv("LAB_KUBERNETES")})
+}
+
+func (s *session) publish(ctx context.Context, spec []byte, balanced bool, flags ...string) error {
+	spec, err := addSettings(spec, balanced || s.state.Balanced)
+	if err != nil {
+		return err
+	}
+	file := s.dir.Path("spec.yaml")
+	if err := os.WriteFile(file, spec, 0o644); err != nil {
+		return err
+	}
+	if s.state.Spec, err = settings.Summarize(spec); err != nil {
+		return err
+	}
+	if out, err := capture(s.OnLaptop(ctx, append([]string{s.agent(), "publish", file}, flags...)...)); err != nil {
+		return fmt.Errorf("agent publish: %w\n%s", err, out)
+	}
+	if err := s.loadPolicies(); err != nil {
+		return err
+	}
+	return supervisor.Do(s.Client, "Published", s.state.Spec)
+}
+
+// loadPolicies holds nodes to the policies that the Terraform module renders.
+// They are kept for a cluster named lab-cluster.
+func (s *session) loadPolicies() error {
+	for _, role := range []string{vpc.ControlPlane, vpc.Worker} {
+		document, err := os.ReadFile(filepath.Join(s.checkout, "test/lab/policies", role+".json"))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		document = bytes.ReplaceAll(document, []byte("lab-cluster"), []byte(s.state.Spec.Name))
+		if err := supervisor.Do(s.Client, "Policy", supervisor.Policy{Role: role, Document: document}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
