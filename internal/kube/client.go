@@ -47,7 +47,12 @@ type Client struct {
 // Nothing is read until the first request, and the files are looked at again for each one. So make
 // a client once and keep it: it waits for a file that isn't there yet, and follows renewals.
 func New(v host.View, path, server string) *Client {
-	return newClient(&transport{view: v, path: path, server: server})
+	return newClient(&transport{source: path, server: server, read: func() (Access, error) { return ReadAccess(v, path) }})
+}
+
+// Client returns a client that needs no file, for credentials that should not be written down.
+func (a Access) Client() *Client {
+	return newClient(&transport{source: "the credentials for " + a.Server, read: func() (Access, error) { return a, nil }})
 }
 
 func newClient(rt http.RoundTripper) *Client {

@@ -76,8 +76,9 @@ func ReadAccess(v host.View, name string) (Access, error) {
 
 // transport sends each request with what the kubeconfig says at that moment.
 type transport struct {
-	view         host.View
-	path, server string
+	read   func() (Access, error)
+	source string // of what is read, for errors
+	server string
 
 	mu      sync.Mutex
 	access  Access
@@ -105,7 +106,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) load() (Access, *http.Transport, error) {
-	access, err := ReadAccess(t.view, t.path)
+	access, err := t.read()
 	if err != nil {
 		return Access{}, nil, err
 	}
@@ -116,7 +117,7 @@ func (t *transport) load() (Access, *http.Transport, error) {
 	}
 	next, err := access.transport()
 	if err != nil {
-		return Access{}, nil, fmt.Errorf("%s: %w", t.path, err)
+		return Access{}, nil, fmt.Errorf("%s: %w", t.source, err)
 	}
 	if t.current != nil {
 		t.current.CloseIdleConnections()
