@@ -1,11 +1,21 @@
 package steps
 
-import "github.com/nodeboot/nodeboot/internal/engine"
+import (
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/roster"
+)
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func (n *Node) Steward() []engine.Step {
+	instances, nodes := roster.New(n.EC2, n.Spec), n.Kube.MirrorNodes()
 	return []engine.Step{
 		// Who belongs to the cluster.
+		joinData(n),
+		controlPlaneJoinData(n),
+		nodeIdentity(n, instances),
+		nodeLabels(n, instances, nodes),
+		goneNodes(n, nodes),
+		members(n),
 
 		// What runs on it.
 
