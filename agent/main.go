@@ -31,7 +31,9 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	group(root, "On a node:")
+	group(root, "On a node:",
+		kubeconfigCommand(),
+	)
 	group(root, "Anywhere:",
 		publishCommand(),
 		fleetCommand(),

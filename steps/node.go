@@ -75,6 +75,9 @@ func (n *Node) Steps() []engine.Step {
 
 		// From then on.
 		commandsAfter(n),
+		userKubeconfigs(n),
+		certificates(n),
+		leave(n),
 	}
 }
 

@@ -1,0 +1,173 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/pki"
+)
+
+const (
+	homeDir  = ".kube"
+	homeFile = ".kube/config"
+	homeUser = "nodeboot-admin"
+	// largest keeps a user's file from taking the daemon's memory.
+	largest = 4 << 20
+)
+
+// Homes keeps admin.conf's credentials in some local users' ~/.kube/config.
+type Homes struct {
+	Users []string
+	// Cluster names the cluster and the context in a new file.
+	Cluster string
+	// Server is this node's own API server, which answers even if the load balancer can't loop back.
+	Server string
+}
+
+type account struct {
+	home     string
+	uid, gid int
+}
+
+type pending struct {
+	account
+	data []byte
+}
+
+// Check lists the files to write. A user who doesn't exist, or whose file is their own, is a warning.
+func (h Homes) Check(v host.View) (host.Plan, error) {
+	files, warnings, err := h.survey(v)
+	plan := host.Plan{Warning: strings.Join(warnings, "; ")}
+	for _, f := range files {
+		plan.Changes = append(plan.Changes, host.Change{Summary: "write " + path.Join(f.home, homeFile)})
+	}
+	return plan, err
+}
+
+// Apply writes them.
+func (h Homes) Apply(m *host.Machine) error {
+	files, _, err := h.survey(m)
+	for _, f := range files {
+		if failure := f.write(m); failure != nil {
+			err = errors.Join(err, fmt.Errorf("write %s: %w", path.Join(f.home, homeFile), failure))
+		}
+	}
+	return err
+}
+
+func (h Homes) survey(v host.View) (files []pending, warnings []string, err error) {
+	if len(h.Users) == 0 {
+		return nil, nil, nil
+	}
+	admin, err := kube.ReadAccess(v, kube.AdminConf)
+	if err != nil {
+		return nil, nil, err
+	}
+	accounts, err := readAccounts(v)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range h.Users {
+		who, ok := accounts[name]
+		if !ok {
+			warnings = append(warnings, fmt.Sprintf("there is no user %q yet", name))
+		} else if data, err := h.render(v, who, admin); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s is left alone: %v", path.Join(who.home, homeFile), err))
+		} else if data != nil {
+			files = append(files, pending{who, data})
+		}
+	}
+	return files, warnings, nil
+}
+
+// render returns the user's file as it should be, or nil if it is so. In a file that exists, only
+// the agent's own credentials change, so the user's namespace and other contexts stay.
+func (h Homes) render(v host.View, who account, admin kube.Access) ([]byte, error) {
+	// The user controls all below their home, and a Root follows no link out of it.
+	home, err := os.OpenRoot(v.Path(who.home))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = home.Close() }()
+	file, err := home.OpenFile(homeFile, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would block
+	if errors.Is(err, fs.ErrNotExist) {
+		cluster := &api.Cluster{Server: h.Server, CertificateAuthorityData: admin.CA}
+		return clientcmd.Write(single(h.Cluster, homeUser, cluster, pki.Pair{Cert: admin.Certificate, Key: admin.Key}))
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+		return nil, errors.New("it is not a plain file of a likely size")
+	}
+	data, err := io.ReadAll(io.LimitReader(file, largest))
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.Load(data)
+	if err != nil || config.AuthInfos[homeUser+"@"+h.Cluster] == nil {
+		return nil, errors.New("the agent didn't write it")
+	}
+	user := config.AuthInfos[homeUser+"@"+h.Cluster]
+	if bytes.Equal(user.ClientCertificateData, admin.Certificate) && bytes.Equal(user.ClientKeyData, admin.Key) {
+		return nil, nil
+	}
+	user.ClientCertificateData, user.ClientKeyData = admin.Certificate, admin.Key
+	return clientcmd.Write(*config)
+}
+
+func (p pending) write(m *host.Machine) error {
+	home, err := os.OpenRoot(m.Path(p.home))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = home.Close() }()
+	if err := home.Mkdir(homeDir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := home.Lchown(homeDir, p.uid, p.gid); err != nil {
+		return err
+	}
+	temporary := homeFile + "." + rand.Text()
+	file, err := home.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = home.Remove(temporary) }()
+	_, err = file.Write(p.data)
+	if err = errors.Join(err, file.Chown(p.uid, p.gid), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return home.Rename(temporary, homeFile)
+}
+
+func readAccounts(v host.View) (map[string]account, error) {
+	data, err := v.ReadFile("/etc/passwd")
+	accounts := map[string]account{}
+	for line := range strings.Lines(string(data)) {
+		fields := strings.Split(line, ":")
+		if len(fields) != 7 {
+			continue
+		}
+		uid, uidErr := strconv.Atoi(fields[2])
+		gid, gidErr := strconv.Atoi(fields[3])
+		if uidErr == nil && gidErr == nil {
+			accounts[fields[0]] = account{fields[5], uid, gid}
+		}
+	}
+	return accounts, err
+}
