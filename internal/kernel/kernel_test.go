@@ -1,0 +1,155 @@
+package kernel
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+)
+
+// builtIn returns a machine whose kernel has overlay and br_netfilter built in.
+func builtIn(t *testing.T) *hosttest.Host {
+	h := hosttest.New(t)
+	h.Put("/proc/filesystems", "nodev\toverlay\n")
+	for _, key := range []string{"net/bridge/bridge-nf-call-iptables", "net/bridge/bridge-nf-call-ip6tables", "net/ipv4/ip_forward"} {
+		h.Put("/proc/sys/"+key, "0\n")
+	}
+	return h
+}
+
+func TestLoadsOnlyModulesThatTheKernelLacks(t *testing.T) {
+	h, mods := builtIn(t), Modules{"nvme-tcp", "vxlan", "overlay"}
+	var loads []string
+	h.Handle("modprobe", func(c host.Command) (string, error) {
+		switch c.String() {
+		case "modprobe --dry-run --verbose vxlan":
+			return "", nil // built in
+		case "modprobe --dry-run --verbose nvme-tcp":
+			return "insmod nvme-tcp.ko\n", nil
+		}
+		loads = append(loads, c.Args...)
+		return "", h.MkdirAll("/sys/module/nvme_tcp", 0o755)
+	})
+	err := mods.Apply(t.Context(), h.Machine)
+	changes, checkErr := mods.Check(t.Context(), h)
+	if err != nil || checkErr != nil || len(changes) > 0 || !slices.Equal(loads, []string{"nvme-tcp"}) {
+		t.Errorf("loaded %q, with %v to do: %v, %v", loads, changes, err, checkErr)
+	}
+	if got := h.Get("/etc/modules-load.d/nodeboot.conf"); got != header+"overlay\nbr_netfilter\nnvme-tcp\nvxlan\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestUnknownModuleIsNotKeptForTheNextBoot(t *testing.T) {
+	h := builtIn(t)
+	h.Handle("modprobe", func(host.Command) (string, error) { return "", errors.New("module not found") })
+	err := Modules{"nope"}.Apply(t.Context(), h.Machine)
+	if !fault.Failed(err) || !strings.Contains(err.Error(), "load module nope") || h.Exists("/etc/modules-load.d") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSysctlsAreSetNowAndKept(t *testing.T) {
+	h := builtIn(t)
+	h.Put("/proc/sys/net/ipv4/conf/vxlan.calico/rp_filter", "1\n")
+	s := Sysctls{"net/ipv4/conf/vxlan.calico/rp_filter": "2", "net/bridge/bridge-nf-call-ip6tables": "0"}
+	err := s.Apply(h.Machine)
+	if changes, checkErr := s.Check(h); err != nil || checkErr != nil || len(changes) > 0 || h.Get("/proc/sys/net/ipv4/ip_forward") != "1\n" {
+		t.Errorf("still to do %v: %v, %v", changes, err, checkErr)
+	}
+	want := header + `net.bridge.bridge-nf-call-ip6tables = 0
+net.bridge.bridge-nf-call-iptables = 1
+net.ipv4.conf.vxlan/calico.rp_filter = 2
+net.ipv4.ip_forward = 1
+`
+	if got := h.Get("/etc/sysctl.d/99-zz-nodeboot.conf"); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestMisspeltSysctlChangesNothing(t *testing.T) {
+	h := builtIn(t)
+	err := Sysctls{"vm.swapiness": "0"}.Apply(h.Machine)
+	if !fault.Failed(err) || !strings.Contains(err.Error(), "vm.swapiness") || h.Exists("/etc") || h.Get("/proc/sys/net/ipv4/ip_forward") != "0\n" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestKernelsOwnSpellingOfAValueIsNoDrift(t *testing.T) {
+	for _, c := range []struct {
+		want, have string
+		same       bool
+	}{
+		{"1024 65535", "1024\t65535\n", true}, {"0x10", "16\n", true}, {"3", "3\t4\t1\t7\n", true}, {"", "\n", true},
+		{"1", "10\n", false}, {"1 2", "1\n", false}, {"reno", "reno cubic\n", false}, {"", "1\n", false},
+	} {
+		if sameValue(c.want, c.have) != c.same {
+			t.Errorf("%q and %q: want %t", c.want, c.have, c.same)
+		}
+	}
+}
+
+func TestUsersTextAddsOneLineOrIsRefused(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`x[a-z]{0,3}[\n\r\x00\x1b =./]{0,2}[a-z]{1,3}`)
+		key := "vm." + text.Draw(t, "key")
+		if file, err := (Sysctls{key: text.Draw(t, "value")}).File(); err == nil {
+			if strings.Count(string(file.Data), "\n") != 5 || strings.ContainsAny(string(file.Data), "\r\x00\x1b") || strings.Contains(procPath(key), "..") {
+				t.Fatalf("got %q", file.Data)
+			}
+		}
+		if file, err := (Modules{text.Draw(t, "module")}).File(); err == nil {
+			if lines := strings.TrimPrefix(string(file.Data), header); len(strings.Fields(lines)) != 3 {
+				t.Fatalf("got %q", lines)
+			}
+		}
+	})
+}
+
+func TestSwapIsOffNowAndAfterAReboot(t *testing.T) {
+	const titles, kept = "Filename Type Size Used Priority\n", "LABEL=swap / ext4 defaults 0 1\n#/old none swap sw 0 0\n"
+	h := hosttest.New(t)
+	h.Put("/proc/swaps", titles+"/dev/zram0 partition 1024 0 100\n")
+	h.Put("/etc/fstab", kept+"/swap.img\tnone\tswap\tsw\t0 0")
+	h.Put("/run/systemd/generator/dev-zram0.swap", "[Swap]\n")
+	h.Put("/etc/systemd/system/mine.swap", "[Swap]\n")
+	h.Handle("swapoff", func(host.Command) (string, error) { return "", h.WriteKernel("/proc/swaps", titles) })
+	if changes, err := CheckSwap(h); len(changes) != 4 {
+		t.Fatalf("found %v, %v", changes, err)
+	}
+
+	err := DisableSwap(t.Context(), h.Machine)
+	if changes, checkErr := CheckSwap(h); err != nil || checkErr != nil || len(changes) > 0 {
+		t.Errorf("still to do %v: %v, %v", changes, err, checkErr)
+	}
+	if got := h.Get("/etc/fstab"); got != kept+"# turned off by nodeboot: /swap.img\tnone\tswap\tsw\t0 0" {
+		t.Errorf("fstab is %q", got)
+	}
+	for _, unit := range []string{"dev-zram0.swap", "mine.swap"} {
+		if target, _ := h.Readlink(unitDir + "/" + unit); target != os.DevNull {
+			t.Errorf("%s is not masked", unit)
+		}
+	}
+	if h.Get(unitDir+"/mine.swap.nodeboot-off") != "[Swap]\n" {
+		t.Error("the user's unit was lost")
+	}
+}
+
+func TestRunningTimeServiceIsPreferredToStartingAnother(t *testing.T) {
+	h := hosttest.New(t)
+	h.SetUnit("chrony.service", host.UnitState{Load: "masked"})
+	if unit, started, err := TimeService(t.Context(), h); unit != "chronyd.service" || started || err != nil {
+		t.Errorf("got %s, %t, %v", unit, started, err)
+	}
+	h.SetUnit("systemd-timesyncd.service", host.UnitState{Load: "loaded", Active: "active"})
+	if unit, started, err := TimeService(t.Context(), h); unit != "systemd-timesyncd.service" || !started || err != nil {
+		t.Errorf("got %s, %t, %v", unit, started, err)
+	}
+}
