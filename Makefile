@@ -9,12 +9,13 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeboot
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+ARCHES ?= amd64 arm64
 TAGS := e2e,full,vm
 # One lab runs at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build demo unit race lint lab e2e test test-full clean
+.PHONY: help build dist demo unit race lint lab e2e test test-full clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -22,6 +23,9 @@ help: ## List the tasks
 build: ## Build bin/agent and bin/lab
 	go build -ldflags '$(LDFLAGS)' -o bin/agent ./agent
 	go -C test/lab build -o $(CURDIR)/bin/lab .
+
+dist: ## Build the deb and the rpm for both architectures, with checksums, in dist/
+	packaging/dist.sh '$(VERSION)' dist $(ARCHES)
 
 demo: lab ## Watch three lab nodes become a cluster that Argo CD fills from Git (root)
 	bin/lab demo

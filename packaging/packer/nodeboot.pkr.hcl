@@ -1,0 +1,121 @@
+# An AMI with the agent, containerd, Kubernetes, the images and the SSM agent.
+#
+#   make dist
+#   packer init packaging/packer
+#   packer build -var region=eu-west-1 -var spec=cluster.yaml packaging/packer
+
+packer {
+  required_plugins {
+    amazon = {
+      source  = "github.com/hashicorp/amazon"
+      version = "~> 1.3"
+    }
+  }
+}
+
+variable "region" {
+  type        = string
+  description = "The Region to build in."
+}
+
+variable "spec" {
+  type        = string
+  description = "The spec whose versions, mirrors and node defaults are baked. By default, the agent's own pins."
+  default     = ""
+}
+
+variable "os" {
+  type        = string
+  description = "The system to start from."
+  default     = "ubuntu-24.04"
+
+  validation {
+    condition     = contains(["ubuntu-22.04", "ubuntu-24.04", "debian-12", "debian-13", "al2023"], var.os)
+    error_message = "The os must be ubuntu-22.04, ubuntu-24.04, debian-12, debian-13 or al2023."
+  }
+}
+
+variable "arch" {
+  type        = string
+  description = "The architecture."
+  default     = "amd64"
+
+  validation {
+    condition     = contains(["amd64", "arm64"], var.arch)
+    error_message = "The arch must be amd64 or arm64."
+  }
+}
+
+variable "subnet_id" {
+  type        = string
+  description = "A subnet that reaches the internet, and that this computer reaches. By default, one of the default VPC."
+  default     = ""
+}
+
+locals {
+  ec2_arch = var.arch == "amd64" ? "x86_64" : "arm64"
+  systems = {
+    "ubuntu-22.04" = { owner = "099720109477", user = "ubuntu", disk = "/dev/sda1", format = "deb", name = "ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-*-server-*" }
+    "ubuntu-24.04" = { owner = "099720109477", user = "ubuntu", disk = "/dev/sda1", format = "deb", name = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-*-server-*" }
+    "debian-12"    = { owner = "136693071363", user = "admin", disk = "/dev/xvda", format = "deb", name = "debian-12-${var.arch}-*" }
+    "debian-13"    = { owner = "136693071363", user = "admin", disk = "/dev/xvda", format = "deb", name = "debian-13-${var.arch}-*" }
+    "al2023"       = { owner = "amazon", user = "ec2-user", disk = "/dev/xvda", format = "rpm", name = "al2023-ami-2023.*-kernel-6.1-*" }
+  }
+  system = local.systems[var.os]
+}
+
+source "amazon-ebs" "node" {
+  region        = var.region
+  subnet_id     = var.subnet_id
+  instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
+  ami_name      = "nodeboot-${var.os}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
+  imds_support  = "v2.0"
+
+  source_ami_filter {
+    owners      = [local.system.owner]
+    most_recent = true
+    filters = {
+      name         = local.system.name
+      architecture = local.ec2_arch
+    }
+  }
+
+  # An instance's disk can be larger than its image's, never smaller.
+  launch_block_device_mappings {
+    device_name           = local.system.disk
+    volume_size           = 10
+    volume_type           = "gp3"
+    delete_on_termination = true
+  }
+
+  metadata_options {
+    http_endpoint = "enabled"
+    http_tokens   = "required"
+  }
+
+  # Only the build uses SSH, and its key stays out of the image.
+  ssh_username                              = local.system.user
+  temporary_key_pair_type                   = "ed25519"
+  temporary_security_group_source_public_ip = true
+  ssh_clear_authorized_keys                 = true
+}
+
+build {
+  sources = ["source.amazon-ebs.node"]
+
+  provisioner "file" {
+    source      = "${path.root}/../../dist/nodeboot_${var.arch}.${local.system.format}"
+    destination = "/tmp/nodeboot.${local.system.format}"
+  }
+
+  provisioner "file" {
+    source      = var.spec == "" ? "${path.root}/default-spec.yaml" : var.spec
+    destination = "/tmp/nodeboot-spec.yaml"
+  }
+
+  provisioner "shell" {
+    script           = "${path.root}/provision.sh"
+    execute_command  = "sudo env {{ .Vars }} sh {{ .Path }}"
+    environment_vars = ["REGION=${var.region}", "ARCH=${var.arch}"]
+  }
+}
