@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+func validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "validate FILE",
+		Short:   "Check a spec, offline",
+		Long:    "Check a spec, and list every problem with its line. FILE may be - for standard input.",
+		Example: "  agent validate cluster.yaml",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			text, err := spec.ReadFile(args[0])
+			if err != nil {
+				return err
+			}
+			cluster, err := spec.Parse(args[0], text)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(c.OutOrStdout(), "valid: cluster %s, with the profiles %s\n", cluster.Name, strings.Join(cluster.ProfileNames(), ", "))
+			return err
+		},
+	}
+}

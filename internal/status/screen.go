@@ -1,0 +1,163 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+)
+
+// Screen returns the report in 80 columns. Trouble comes last, so that it is
+// what stays in view if there is more than a screenful.
+func (r Report) Screen(colour bool) string {
+	p := &page{colour: colour}
+	r.heading(p)
+	grid(p, "", r.Steps)
+	grid(p, "As steward of the cluster:", r.Steward)
+	steps := slices.Concat(r.Steps, r.Steward)
+	notes(p, steps)
+	for _, state := range []engine.State{engine.Done, engine.Drifted, engine.Running, engine.Waiting, engine.Failed} {
+		for _, s := range steps {
+			if s.State == state {
+				r.story(p, s)
+			}
+		}
+	}
+	r.notices(p)
+	return p.String()
+}
+
+func (r Report) heading(p *page) {
+	verdict := strings.ReplaceAll(string(r.State), "-", " ")
+	if drifted := slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return s.State == engine.Drifted }); drifted && r.State == Ready {
+		verdict += ", with drift"
+	}
+	look := map[State]style{Ready: green, Failed: red, Working: cyan}[r.State]
+	p.paint(bold, clip(cmp.Or(r.NodeName, r.InstanceID, "this machine"), columns-len(verdict)-2)+": ")
+	p.paint(cmp.Or(look, yellow), verdict)
+	p.newline()
+
+	adopted := ""
+	if r.Adopted {
+		adopted = "adopted"
+	}
+	p.paragraph(plain, "", facts(
+		labelled("cluster", r.Cluster), labelled("ID", r.ClusterID), labelled("profile", r.Profile), labelled("role", r.Role), adopted))
+	p.paragraph(plain, "", facts(r.InstanceID, r.Zone, r.Address, labelled("agent", r.AgentVersion)))
+}
+
+func labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return label + " " + text
+}
+
+func facts(known ...string) string {
+	return strings.Join(slices.DeleteFunc(known, func(fact string) bool { return fact == "" }), ", ")
+}
+
+func styleOf(state engine.State) style {
+	return map[engine.State]style{
+		engine.Pending: faint, engine.Running: cyan, engine.Waiting: yellow,
+		engine.Failed: red, engine.Drifted: yellow, engine.Done: green,
+	}[state]
+}
+
+// grid lists steps down three columns, a done one with the time that it took.
+func grid(p *page, title string, steps []engine.Status) {
+	if len(steps) == 0 {
+		return
+	}
+	if title == "" {
+		p.newline()
+	}
+	p.paragraph(faint, "", title)
+	rows := (len(steps) + 2) / 3
+	for row := range rows {
+		for i := row; i < len(steps); i += rows {
+			s, gap := steps[i], "    "
+			if i == row {
+				gap = "  "
+			}
+			outcome := string(s.State)
+			if s.State == engine.Done {
+				outcome = span(s.Finished.Sub(s.Started))
+			}
+			p.paint(plain, gap+pad(s.Name, 15))
+			p.paint(styleOf(s.State), fmt.Sprintf("%8.7s", outcome))
+		}
+		p.newline()
+	}
+}
+
+// notes gives the facts that settled steps have to tell, several to a line.
+func notes(p *page, steps []engine.Status) {
+	var told []string
+	for _, s := range steps {
+		if s.Note == "" || s.State != engine.Done {
+			continue
+		}
+		note, last := s.Name+": "+s.Note, len(told)-1
+		if last >= 0 && cells(told[last]+" | "+note) <= columns {
+			told[last] += " | " + note
+		} else {
+			told = append(told, note)
+		}
+	}
+	if len(told) > 0 {
+		p.newline()
+		p.paragraph(plain, "", strings.Join(told, "\n"))
+	}
+}
+
+// story tells what is awaited or wrong with a step, since when, and what to do.
+func (r Report) story(p *page, s engine.Status) {
+	if s.State == engine.Done {
+		if s.Warning != "" {
+			p.paragraph(yellow, "warning: ", s.Name+": "+s.Warning)
+		}
+		return
+	}
+	p.newline()
+	p.paragraph(styleOf(s.State), "", fmt.Sprintf("%s: %s since %s (%s ago)", s.Name, s.State, r.clock(s.Since), span(r.Time.Sub(s.Since))))
+	p.paragraph(plain, "  ", s.Doing)
+	p.paragraph(plain, "  ", s.Note)
+	p.paragraph(plain, "  ", s.Warning)
+	const mostChanges = 5
+	for _, change := range s.Changes[:min(len(s.Changes), mostChanges)] {
+		p.paragraph(plain, "  would: ", change)
+	}
+	if s.State == engine.Drifted {
+		p.paragraph(plain, "  held:  ", s.Held)
+		p.paragraph(plain, "  next:  ", "sudo agent plan")
+	}
+	if s.Error == nil {
+		return
+	}
+	p.paragraph(plain, "  ", s.Error.Message)
+	if first := s.FirstError; first != nil && first.Message != s.Error.Message {
+		p.paragraph(plain, "  first: ", first.Message+" ("+r.clock(first.Time)+")")
+	}
+	p.paragraph(bold, "  fix:   ", s.Error.Hint)
+	p.paragraph(plain, "  next:  ", "sudo agent logs "+s.Name)
+}
+
+// clock gives a time of day in the report's zone, with the date if that isn't today.
+func (r Report) clock(t time.Time) string {
+	if t = t.In(r.Time.Location()); t.Format(time.DateOnly) != r.Time.Format(time.DateOnly) {
+		return t.Format(time.DateTime)
+	}
+	return t.Format(time.TimeOnly)
+}
+
+func (r Report) notices(p *page) {
+	for _, n := range r.Notices {
+		p.newline()
+		p.paragraph(yellow, "", n.Message)
+		p.paragraph(bold, "  fix:   ", n.Hint)
+	}
+}
