@@ -33,8 +33,13 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 	}
 	group(root, "On a node:",
 		kubeconfigCommand(),
+		statusCommand(),
+		logsCommand(),
+		bundleCommand(),
 	)
 	group(root, "Anywhere:",
+		validateCommand(),
+		schemaCommand(),
 		publishCommand(),
 		fleetCommand(),
 		versionCommand(),

@@ -35,10 +35,10 @@ var rules = sync.OnceValue(func() []rule {
 		{regexp.MustCompile(`\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`), Mask},
 		{regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`), "${1}" + Mask + "@"},
 		{regexp.MustCompile(`(?i)(https?://)[^\s/:@]{20,}@`), "${1}" + Mask + "@"},
-		{regexp.MustCompile(`(?i)(authorization"?[:=] ?"?(?:bearer|basic) )[^\s"]+`), "${1}" + Mask},
+		{regexp.MustCompile(`(?i)(authorization"? ?[:=] ?\[?["']?(?:bearer|basic) )[^\s"']+`), "${1}" + Mask},
 		{regexp.MustCompile(`(?i)(Using certificate key:\s+)[0-9a-f]{64}`), "${1}" + Mask},
 		{regexp.MustCompile(`(?i)(--` + secretName + ` )[^\s-]\S*`), "${1}" + Mask},
-		{regexp.MustCompile(`(?i)((?:` + secretName + `|X-Amz-Signature)(?:=| = ))(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s&"']+)`), "${1}" + Mask},
+		{regexp.MustCompile(`(?i)((?:` + secretName + `|(?:^|\s)auth|X-Amz-Signature)(?:=| = ))(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s&"']+)`), "${1}" + Mask},
 		{regexp.MustCompile(`(?i)("` + secretName + `": ?")(?:[^"\\\n]|\\.)+`), "${1}" + Mask},
 		// YAML, also in a diff. In mid-line, "token: expired" is more likely an error than a field.
 		{regexp.MustCompile(`(?im)^([-+ \t]*` + secretName + `: +)\S.*$`), "${1}" + Mask},

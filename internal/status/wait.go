@@ -28,8 +28,8 @@ func (r *Report) toward(goal Goal) State {
 	}
 	step, watched := find(r.Steps, string(GitOps))
 	switch {
-	case !watched:
-		r.notice("this node doesn't watch a root Application", "ask a control plane, with argocd.rootApp in the spec")
+	case !watched || r.Role == "worker":
+		r.notice("only control planes watch the root Application", "run agent status --wait=gitops on one of them")
 		return Failed
 	case step.State == engine.Done:
 		return r.State
