@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/checkpoint"
-	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/redact"
@@ -46,7 +45,7 @@ func (l Logs) arguments() []string {
 		args = append(args, "--follow")
 	}
 	if l.Step != "" {
-		return append(args, daemon.StepField+"="+l.Step)
+		return append(args, "NODEBOOT_STEP="+l.Step)
 	}
 	// By unit, a panic's trace and systemd's own remarks are there too.
 	return append(args, "--unit=nodeboot.service")
