@@ -78,6 +78,7 @@ func (n *Node) Steps() []engine.Step {
 		userKubeconfigs(n),
 		certificates(n),
 		leave(n),
+		gitOps(n),
 	}
 }
 

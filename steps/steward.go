@@ -18,6 +18,11 @@ func (n *Node) Steward() []engine.Step {
 		members(n),
 
 		// What runs on it.
+		coreDNS(n),
+		calico(n),
+		argoCD(n),
+		seeds(n),
+		rootApp(n),
 
 		// What keeps it safe.
 	}

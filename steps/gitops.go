@@ -1,0 +1,32 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// gitOps shows, on every control plane, how the root Application fares. It only looks, and the
+// node is ready whatever it sees.
+func gitOps(n *Node) engine.Step {
+	var step engine.Step
+	switch {
+	case !n.ControlPlane():
+		step = idleStep("gitops", "shown on control planes")
+	case n.Spec.ArgoCD.RootApp == nil:
+		step = idleStep("gitops", "no root Application in the spec")
+	default:
+		cluster := n.handover()
+		step = engine.Step{
+			Name: "gitops", Needs: []string{n.Joined()}, Wake: cluster.WatchRoot(), Patience: 5 * time.Second,
+			Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
+				note, err := cluster.RootStatus(ctx)
+				return engine.Finding{Note: note}, err
+			},
+		}
+	}
+	step.Advisory = true
+	return step
+}
