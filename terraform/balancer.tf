@@ -1,0 +1,138 @@
+# The spec is stored as it was written, so it can't hold a name that AWS makes up
+# during the apply. It names the endpoint itself, and a private zone points that
+# name at the balancer. The name, which is in every certificate, then also
+# outlives the balancer.
+
+locals {
+  balanced = module.spec.endpoint != null
+}
+
+resource "aws_lb" "api" {
+  count = local.balanced ? 1 : 0
+
+  name_prefix                      = "api-"
+  load_balancer_type               = "network"
+  internal                         = true
+  subnets                          = var.subnet_ids
+  security_groups                  = [aws_security_group.balancer[0].id]
+  enable_cross_zone_load_balancing = true
+  tags                             = merge(local.tags, { Name = "${local.name}-api" })
+
+  lifecycle {
+    precondition {
+      condition     = !can(cidrhost("${module.spec.endpoint.host}/32", 0))
+      error_message = "kubernetes.endpoint must be a DNS name, such as api.${local.name}.internal: the balancer has an address in each zone."
+    }
+  }
+}
+
+resource "aws_lb_target_group" "api" {
+  count = local.balanced ? 1 : 0
+
+  name_prefix          = "api-"
+  vpc_id               = var.vpc_id
+  protocol             = "TCP"
+  port                 = 6443
+  deregistration_delay = 30
+  tags                 = merge(local.tags, { Name = "${local.name}-api" })
+
+  # With it on, a control plane that the balancer sends back to itself times out.
+  preserve_client_ip = false
+
+  health_check {
+    protocol            = "HTTPS"
+    path                = "/readyz"
+    interval            = 5
+    timeout             = 4
+    healthy_threshold   = 2
+    unhealthy_threshold = 2
+  }
+}
+
+resource "aws_lb_listener" "api" {
+  count = local.balanced ? 1 : 0
+
+  load_balancer_arn = aws_lb.api[0].arn
+  protocol          = "TCP"
+  port              = module.spec.endpoint.port
+
+  default_action {
+    type             = "forward"
+    target_group_arn = aws_lb_target_group.api[0].arn
+  }
+}
+
+resource "aws_lb_target_group_attachment" "api" {
+  for_each = { for name, instance in local.instances : name => instance if local.balanced && local.roles[instance.pool] == "control-plane" }
+
+  target_group_arn = aws_lb_target_group.api[0].arn
+  target_id        = aws_instance.node[each.key].id
+}
+
+resource "aws_route53_zone" "api" {
+  count = local.balanced && var.private_zone ? 1 : 0
+
+  name    = module.spec.endpoint.host
+  comment = "The API server of the nodeboot cluster ${local.name}"
+  tags    = local.tags
+
+  vpc {
+    vpc_id = var.vpc_id
+  }
+}
+
+resource "aws_route53_record" "api" {
+  count = length(aws_route53_zone.api)
+
+  zone_id = aws_route53_zone.api[0].zone_id
+  name    = module.spec.endpoint.host
+  type    = "A"
+
+  alias {
+    name                   = aws_lb.api[0].dns_name
+    zone_id                = aws_lb.api[0].zone_id
+    evaluate_target_health = false
+  }
+}
+
+resource "aws_security_group" "balancer" {
+  count = local.balanced ? 1 : 0
+
+  name_prefix = "${local.name}-api-"
+  description = "The API balancer of a nodeboot cluster"
+  vpc_id      = var.vpc_id
+  tags        = merge(local.tags, { Name = "${local.name}-api" })
+}
+
+resource "aws_vpc_security_group_ingress_rule" "nodes_to_balancer" {
+  count = local.balanced ? 1 : 0
+
+  description                  = "api"
+  security_group_id            = aws_security_group.balancer[0].id
+  referenced_security_group_id = local.node
+  ip_protocol                  = "tcp"
+  from_port                    = module.spec.endpoint.port
+  to_port                      = module.spec.endpoint.port
+}
+
+resource "aws_vpc_security_group_egress_rule" "balancer_to_api" {
+  count = local.balanced ? 1 : 0
+
+  description                  = "api"
+  security_group_id            = aws_security_group.balancer[0].id
+  referenced_security_group_id = local.control_plane
+  ip_protocol                  = "tcp"
+  from_port                    = 6443
+  to_port                      = 6443
+}
+
+resource "aws_vpc_security_group_ingress_rule" "balancer_to_api" {
+  count = local.balanced ? 1 : 0
+
+  description                  = "api balancer"
+  security_group_id            = local.control_plane
+  referenced_security_group_id = aws_security_group.balancer[0].id
+  ip_protocol                  = "tcp"
+  from_port                    = 6443
+  to_port                      = 6443
+}

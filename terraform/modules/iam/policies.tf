@@ -1,0 +1,175 @@
+locals {
+  partition = data.aws_partition.current.partition
+  region    = data.aws_region.current.region
+  here      = "${local.region}:${data.aws_caller_identity.current.account_id}"
+
+  parameters = "arn:${local.partition}:ssm:${local.here}:parameter"
+  own        = "${local.parameters}${var.prefix}"
+
+  # A secret is named by path or by ARN, perhaps with a version or label, which IAM doesn't see.
+  secrets = distinct([
+    for name in var.secret_parameters :
+    startswith(name, "arn:") ? join(":", slice(split(":", name), 0, 6)) : "${local.parameters}/${trimprefix(split(":", name)[0], "/")}"
+  ])
+
+  every_node = [
+    {
+      Sid      = "ReadSpecAndJoinData"
+      Effect   = "Allow"
+      Action   = ["ssm:GetParameters"]
+      Resource = [for name in ["spec", "spec-parts/*", "id", "join/*", "state/*/cluster"] : "${local.own}/${name}"]
+    },
+    {
+      # These actions can't be limited to a resource.
+      Sid      = "Describe"
+      Effect   = "Allow"
+      Action   = ["ec2:DescribeInstances", "ec2:DescribeTags", "autoscaling:DescribeAutoScalingInstances", "autoscaling:DescribeLifecycleHooks"]
+      Resource = ["*"]
+    },
+    {
+      # Other tags decide a node's role and name, so no node may write them.
+      Sid      = "ReportOwnStatus"
+      Effect   = "Allow"
+      Action   = ["ec2:CreateTags"]
+      Resource = ["arn:${local.partition}:ec2:${local.here}:instance/*"]
+      Condition = {
+        "ForAllValues:StringEquals" = { "aws:TagKeys" = ["nodeboot:status"] }
+        StringLike                  = { "aws:userid" = "*:$${ec2:InstanceID}" }
+      }
+    },
+    {
+      Sid       = "CompleteLifecycleHook"
+      Effect    = "Allow"
+      Action    = ["autoscaling:CompleteLifecycleAction"]
+      Resource  = ["arn:${local.partition}:autoscaling:${local.here}:autoScalingGroup:*:autoScalingGroupName/*"]
+      Condition = { StringEquals = { "autoscaling:ResourceTag/nodeboot:cluster" = var.cluster } }
+    },
+    {
+      # AmazonSSMManagedInstanceCore would also let the node read every parameter in the account.
+      Sid    = "SessionManagerAndRunCommand"
+      Effect = "Allow"
+      Action = [
+        "ssm:UpdateInstanceInformation",
+        "ssmmessages:CreateControlChannel", "ssmmessages:CreateDataChannel", "ssmmessages:OpenControlChannel", "ssmmessages:OpenDataChannel",
+        "ec2messages:AcknowledgeMessage", "ec2messages:DeleteMessage", "ec2messages:FailMessage",
+        "ec2messages:GetEndpoint", "ec2messages:GetMessages", "ec2messages:SendReply",
+      ]
+      Resource = ["*"]
+    },
+    {
+      Sid      = "LogInToECR"
+      Effect   = "Allow"
+      Action   = ["ecr:GetAuthorizationToken"]
+      Resource = ["*"]
+    },
+    {
+      Sid      = "PullFromECR"
+      Effect   = "Allow"
+      Action   = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+      Resource = var.ecr_repositories != null ? var.ecr_repositories : ["arn:${local.partition}:ecr:${local.here}:repository/*"]
+    },
+  ]
+
+  # The denials hold even if somebody attaches a broader policy.
+  worker = [
+    {
+      Sid      = "NeverReadControlPlaneSecrets"
+      Effect   = "Deny"
+      Action   = ["ssm:GetParameter", "ssm:GetParameters", "ssm:GetParameterHistory"]
+      Resource = concat(["${local.own}/private/*"], local.secrets)
+    },
+    {
+      # Listing a path returns the parameters below it, even those that are denied by name.
+      Sid      = "NeverListParameters"
+      Effect   = "Deny"
+      Action   = ["ssm:GetParametersByPath"]
+      Resource = ["*"]
+    },
+  ]
+
+  control_plane = [
+    {
+      Sid      = "KeepClusterState"
+      Effect   = "Allow"
+      Action   = ["ssm:GetParameters", "ssm:PutParameter"]
+      Resource = [for name in ["state/*", "join/*", "private/*"] : "${local.own}/${name}"]
+    },
+    {
+      Sid      = "ListClusterState"
+      Effect   = "Allow"
+      Action   = ["ssm:GetParametersByPath"]
+      Resource = ["${local.own}/state", "${local.own}/state/*"]
+    },
+    {
+      # The election is safe only while these are written once.
+      Sid       = "NeverOverwriteClaims"
+      Effect    = "Deny"
+      Action    = ["ssm:PutParameter"]
+      Resource  = [for name in ["init/*", "cluster", "restore/*"] : "${local.own}/state/*/${name}"]
+      Condition = { StringEquals = { "ssm:Overwrite" = "true" } }
+    },
+  ]
+
+  seeds = [
+    {
+      Sid      = "ReadSeedSecrets"
+      Effect   = "Allow"
+      Action   = ["ssm:GetParameters"]
+      Resource = local.secrets
+    },
+    {
+      # For secrets under a key of your own. The context limits it to these parameters.
+      Sid      = "DecryptSeedSecrets"
+      Effect   = "Allow"
+      Action   = ["kms:Decrypt"]
+      Resource = ["*"]
+      Condition = {
+        StringEquals = { "kms:EncryptionContext:PARAMETER_ARN" = local.secrets }
+        StringLike   = { "kms:ViaService" = "ssm.${local.region}.*" }
+      }
+    },
+  ]
+
+  backups = flatten([
+    for backup in var.backup[*] : [
+      {
+        Sid      = "KeepBackups"
+        Effect   = "Allow"
+        Action   = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
+        Resource = ["arn:${local.partition}:s3:::${backup.bucket}/${backup.prefix}/*"]
+      },
+      {
+        Sid      = "ListBackups"
+        Effect   = "Allow"
+        Action   = ["s3:ListBucket"]
+        Resource = ["arn:${local.partition}:s3:::${backup.bucket}"]
+      },
+      {
+        # For backup.kmsKey. The context is the bucket if it has a bucket key, else the object.
+        Sid      = "EncryptBackups"
+        Effect   = "Allow"
+        Action   = ["kms:Decrypt", "kms:GenerateDataKey"]
+        Resource = ["*"]
+        Condition = {
+          StringLike = {
+            "kms:ViaService"                   = "s3.*"
+            "kms:EncryptionContext:aws:s3:arn" = [for tail in ["", "/${backup.prefix}/*"] : "arn:${local.partition}:s3:::${backup.bucket}${tail}"]
+          }
+        }
+      },
+    ]
+  ])
+
+  statements = {
+    control-plane = concat(local.every_node, local.control_plane, local.seeds, local.backups)
+    worker        = concat(local.every_node, local.worker)
+  }
+
+  policies = {
+    for role, statements in local.statements : role => jsonencode({
+      Version = "2012-10-17"
+      # IAM refuses a statement with no resource.
+      Statement = [for s in statements : s if length(s.Resource) > 0 && (s.Sid != "DecryptSeedSecrets" || length(local.secrets) > 0)]
+    })
+  }
+}

@@ -1,0 +1,62 @@
+# Stores a spec and its cluster's ID in SSM, and tells the other modules what
+# the spec means for AWS.
+
+locals {
+  document = yamldecode(trimprefix(var.spec, "\ufeff"))
+  name     = tostring(local.document.name)
+  prefix   = trimsuffix(coalesce(var.prefix, "/nodeboot/${local.name}"), "/")
+
+  # SSM takes 4096 bytes and refuses "{{". length() counts characters, so only
+  # ASCII is stored plain. A spec in JSON is packed too, or it might pass for an index.
+  limit  = 4096
+  plain  = length(var.spec) <= local.limit && can(regex("^[\\n -~]*$", var.spec)) && !strcontains(var.spec, "{{") && !startswith(var.spec, "{")
+  packed = base64gzip(var.spec)
+  parts  = length(local.packed) <= local.limit ? [] : [for start in range(0, length(local.packed), local.limit) : substr(local.packed, start, local.limit)]
+  index  = jsonencode({ format = 1, parts = length(local.parts), sha256 = sha256(var.spec) })
+
+  # Sections may be absent or empty, and try() covers both.
+  roles = try({ for name, profile in local.document.profiles : name => try(tostring(profile.role), name) }, {})
+  secret_references = concat(
+    flatten(try([for secret in local.document.secrets : try(values(secret.data), [])], [])),
+    flatten(try([for repository in local.document.argocd.repositories : [try(repository.password, []), try(repository.sshPrivateKey, [])]], [])),
+  )
+  endpoint = try(regex("^(?P<host>[^:]+)(?::(?P<port>[0-9]+))?$", local.document.kubernetes.endpoint), null)
+}
+
+resource "aws_ssm_parameter" "part" {
+  count = length(local.parts)
+
+  name           = "${local.prefix}/spec-parts/${count.index}"
+  type           = "String"
+  tier           = "Standard"
+  insecure_value = local.parts[count.index]
+  tags           = var.tags
+}
+
+resource "aws_ssm_parameter" "spec" {
+  name           = "${local.prefix}/spec"
+  description    = "The spec of the nodeboot cluster ${local.name}"
+  type           = "String"
+  tier           = "Standard"
+  insecure_value = local.plain ? var.spec : length(local.parts) == 0 ? local.packed : local.index
+  tags           = var.tags
+
+  depends_on = [aws_ssm_parameter.part]
+}
+
+# Nodes keep their state under the ID, so what a destroyed cluster left in SSM is never used.
+resource "aws_ssm_parameter" "id" {
+  name           = "${local.prefix}/id"
+  description    = "The ID of the nodeboot cluster ${local.name}. Nodes launched after it changes look for another cluster."
+  type           = "String"
+  tier           = "Standard"
+  insecure_value = substr(replace(uuid(), "-", ""), 0, 16)
+  tags           = var.tags
+
+  depends_on = [aws_ssm_parameter.spec]
+
+  lifecycle {
+    # Only the first value counts. This also leaves `agent publish --new-cluster` alone.
+    ignore_changes = [insecure_value]
+  }
+}

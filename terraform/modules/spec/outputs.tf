@@ -1,0 +1,37 @@
+output "name" {
+  description = "The cluster's name, for the tag nodeboot:cluster."
+  value       = local.name
+}
+
+output "prefix" {
+  description = "Where in SSM the cluster lives."
+  value       = local.prefix
+}
+
+output "id" {
+  description = "The cluster's ID."
+  value       = aws_ssm_parameter.id.insecure_value
+}
+
+output "roles" {
+  description = "Each profile's role: control-plane or worker."
+  value       = length(local.roles) > 0 ? local.roles : { control-plane = "control-plane", worker = "worker" }
+}
+
+output "secret_parameters" {
+  description = "The SSM parameters that the spec takes secrets from."
+  value       = sort(distinct(compact([for reference in local.secret_references : try(reference.ssm, "")])))
+}
+
+output "endpoint" {
+  description = "The host and port of kubernetes.endpoint, or null."
+  value       = local.endpoint == null ? null : { host = local.endpoint.host, port = tonumber(coalesce(local.endpoint.port, "6443")) }
+}
+
+output "backup" {
+  description = "The bucket and key prefix of backups, or null."
+  value = try(local.document.backup.bucket, null) == null ? null : {
+    bucket = tostring(local.document.backup.bucket)
+    prefix = try(coalesce(trim(local.document.backup.prefix, "/")), local.name)
+  }
+}

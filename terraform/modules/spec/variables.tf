@@ -1,0 +1,32 @@
+variable "spec" {
+  description = "The spec's text, such as file(\"cluster.yaml\"). It must be known at plan time."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", yamldecode(trimprefix(var.spec, "\ufeff")).name))
+    error_message = "The spec must be one YAML document with a name of lower-case letters, digits, dots and dashes. `agent validate FILE` shows each problem with its line."
+  }
+
+  validation {
+    condition     = length(base64encode(var.spec)) <= 4 * ceil(1048576 / 3)
+    error_message = "The spec is larger than the limit of 1 MiB."
+  }
+}
+
+variable "prefix" {
+  description = "Where in SSM the cluster lives. By default, /nodeboot/NAME."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.prefix == null || (can(regex("^(/[a-zA-Z0-9_.-]+){1,11}/?$", var.prefix)) && !can(regex("(?i)^/(aws|ssm)", var.prefix)))
+    error_message = "The prefix must be a path such as /nodeboot/demo, of up to 11 levels, that does not begin with aws or ssm."
+  }
+}
+
+variable "tags" {
+  description = "Tags for the parameters."
+  type        = map(string)
+  default     = {}
+}

@@ -1,0 +1,44 @@
+output "name" {
+  description = "The cluster's name."
+  value       = local.name
+}
+
+output "id" {
+  description = "The cluster's ID, which lasts until destroy."
+  value       = module.spec.id
+}
+
+output "prefix" {
+  description = "Where in SSM the cluster lives."
+  value       = module.spec.prefix
+}
+
+output "instances" {
+  description = "The IDs of the single instances, by POOL-NUMBER."
+  value       = { for name, instance in aws_instance.node : name => instance.id }
+}
+
+output "autoscaling_groups" {
+  description = "The Auto Scaling groups' names, by pool."
+  value       = { for name, group in aws_autoscaling_group.group : name => group.name }
+}
+
+output "balancer" {
+  description = "The dns_name and zone_id of the API server's balancer, or null."
+  value       = one([for balancer in aws_lb.api : { dns_name = balancer.dns_name, zone_id = balancer.zone_id }])
+}
+
+output "security_groups" {
+  description = "The security groups' IDs, under node (which every node has) and control-plane."
+  value       = { node = local.node, control-plane = local.control_plane }
+}
+
+output "roles" {
+  description = "The IAM roles' names, under control-plane and worker."
+  value       = module.iam.roles
+}
+
+output "policies" {
+  description = "The roles' policies as JSON, under control-plane and worker."
+  value       = module.iam.policies
+}

@@ -1,0 +1,54 @@
+# No rule opens SSH. Rules are resources of their own, so you can add yours to these groups.
+
+resource "aws_security_group" "node" {
+  name_prefix = "${local.name}-node-"
+  description = "Every node of a nodeboot cluster"
+  vpc_id      = var.vpc_id
+  tags        = merge(local.tags, { Name = "${local.name}-node" })
+}
+
+resource "aws_security_group" "control_plane" {
+  name_prefix = "${local.name}-control-plane-"
+  description = "The control planes of a nodeboot cluster"
+  vpc_id      = var.vpc_id
+  tags        = merge(local.tags, { Name = "${local.name}-control-plane" })
+}
+
+locals {
+  node          = aws_security_group.node.id
+  control_plane = aws_security_group.control_plane.id
+}
+
+resource "aws_vpc_security_group_ingress_rule" "cluster" {
+  for_each = {
+    kubelet = { to = local.node, from = local.node, protocol = "tcp", ports = [10250, 10250] }
+    vxlan   = { to = local.node, from = local.node, protocol = "udp", ports = [4789, 4789] }
+    api     = { to = local.control_plane, from = local.node, protocol = "tcp", ports = [6443, 6443] }
+    etcd    = { to = local.control_plane, from = local.control_plane, protocol = "tcp", ports = [2379, 2380] }
+  }
+
+  description                  = each.key
+  security_group_id            = each.value.to
+  referenced_security_group_id = each.value.from
+  ip_protocol                  = each.value.protocol
+  from_port                    = each.value.ports[0]
+  to_port                      = each.value.ports[1]
+}
+
+resource "aws_vpc_security_group_ingress_rule" "api_clients" {
+  for_each = toset(var.api_cidrs)
+
+  description       = "api clients"
+  security_group_id = local.balanced ? aws_security_group.balancer[0].id : local.control_plane
+  cidr_ipv4         = each.key
+  ip_protocol       = "tcp"
+  from_port         = local.balanced ? module.spec.endpoint.port : 6443
+  to_port           = local.balanced ? module.spec.endpoint.port : 6443
+}
+
+resource "aws_vpc_security_group_egress_rule" "anywhere" {
+  description       = "AWS, registries and Git"
+  security_group_id = local.node
+  cidr_ipv4         = "0.0.0.0/0"
+  ip_protocol       = "-1"
+}

@@ -1,0 +1,165 @@
+//go:build e2e && full
+
+package shipping
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+var updatePolicies = flag.Bool("update-policies", false, "rewrite the lab's copies of the module's policies")
+
+func storedSpec(t *testing.T, moto aws.Config, prefix string) rendezvous.Spec {
+	t.Helper()
+	stored, err := rendezvous.New(rendezvous.SSM(&awsapi.Session{Config: moto}), prefix).ReadSpec(t.Context(), rendezvous.Spec{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stored
+}
+
+// incompressibleSpec returns a spec that gzip can't fit in one parameter.
+func incompressibleSpec(lines int) string {
+	var text strings.Builder
+	text.WriteString("name: large\n")
+	for n := range lines {
+		fmt.Fprintf(&text, "# %x\n", sha256.Sum256(fmt.Append(nil, n)))
+	}
+	return text.String()
+}
+
+func TestTerraformStoresSpecsByteForByte(t *testing.T) {
+	shared := filepath.Join(lab.Checkout(t), "..", "shared")
+	files := map[string]string{
+		"shop":      filepath.Join(shared, "examples", "shop.yaml"),
+		"plain":     lab.WriteFile(t, "name: plain\n"),
+		"parts":     lab.WriteFile(t, incompressibleSpec(1000)),
+		"braces":    lab.WriteFile(t, "name: braces\n# {{ .Values.x }} ${HOME} %{if}\n"),
+		"json":      lab.WriteFile(t, `{"name": "json"}`),
+		"multibyte": lab.WriteFile(t, "name: multibyte\n# "+strings.Repeat("서울", 1000)+"\n"),
+	}
+	accepted, err := filepath.Glob(filepath.Join(shared, "cases", "accept", "*.yaml"))
+	if err != nil || len(accepted) == 0 {
+		t.Fatalf("no cases in %s: %v", shared, err)
+	}
+	for _, file := range accepted {
+		files[filepath.Base(file)] = file
+	}
+
+	moto := startMoto(t)
+	w := newWorkspace(t, "terraform", "specs", moto)
+	w.set(t, map[string]any{"files": files})
+	w.apply(t)
+	w.requireEmptyPlan(t)
+	readBack := func(t *testing.T, name string) rendezvous.Spec {
+		t.Helper()
+		want, err := os.ReadFile(files[name])
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := storedSpec(t, moto, "/specs/"+name)
+		if !bytes.Equal(got.Text, want) {
+			t.Errorf("%s: read back %d bytes that differ from the file's %d", name, len(got.Text), len(want))
+		}
+		return got
+	}
+	for name := range files {
+		t.Run(name, func(t *testing.T) { readBack(t, name) })
+	}
+
+	t.Run("every value is one that the real SSM takes", func(t *testing.T) {
+		all, err := rendezvous.SSM(&awsapi.Session{Config: moto}).List(t.Context(), "/specs")
+		if _, split := all["/specs/parts/spec-parts/10"]; err != nil || !split {
+			t.Fatalf("the large spec is not in over ten parts: %v", err)
+		}
+		for name, p := range all {
+			if len(p.Value) > 4096 || strings.Contains(p.Value, "{{") {
+				t.Errorf("%s has %d bytes, or {{", name, len(p.Value))
+			}
+		}
+	})
+
+	t.Run("secrets are found in the spec", func(t *testing.T) {
+		want := []string{"/shop/dev/bootstrap/access-key-id", "/shop/dev/bootstrap/git-token", "/shop/dev/bootstrap/secret-access-key"}
+		if got := terraformOutput[map[string][]string](t, w, "secrets")["shop"]; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+
+	// A new ID is what keeps a new cluster from using the join data of a destroyed one.
+	t.Run("the ID outlasts an edit, but not destroy", func(t *testing.T) {
+		first := readBack(t, "parts").ID
+		files = map[string]string{"parts": lab.WriteFile(t, incompressibleSpec(200))}
+		w.set(t, map[string]any{"files": files})
+		w.apply(t)
+		if id := readBack(t, "parts").ID; id != first {
+			t.Errorf("an edit changed the ID from %s to %s", first, id)
+		}
+		w.run(t, "destroy", "-auto-approve")
+		w.apply(t)
+		if id := readBack(t, "parts").ID; id == first {
+			t.Errorf("the ID is still %s", id)
+		}
+	})
+}
+
+func TestTerraformExampleSpecsAreValid(t *testing.T) {
+	files, err := filepath.Glob(filepath.Join(lab.Checkout(t), "terraform", "examples", "*", "cluster.yaml"))
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no examples: %v", err)
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := spec.Parse(file, text); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// The lab holds every call of its nodes to these files, with its own names in place of the golden ones.
+func TestTerraformRendersThePoliciesThatTheLabEnforces(t *testing.T) {
+	const golden = `
+name: golden-cluster
+backup: {bucket: golden-bucket, prefix: golden-prefix}
+secrets:
+  - {name: seed, namespace: default, data: {key: {ssm: /golden-secret}}}
+`
+	a := newAccount(t)
+	w := newWorkspace(t, "tofu", ".", a.Config)
+	w.set(t, a.variables(map[string]any{"spec": golden, "pools": map[string]any{}}))
+	w.apply(t)
+	policies := terraformOutput[map[string]string](t, w, "policies")
+	for _, role := range []string{"control-plane", "worker"} {
+		var got bytes.Buffer
+		if err := json.Indent(&got, []byte(policies[role]+"\n"), "", "  "); err != nil {
+			t.Fatal(err)
+		}
+		file := filepath.Join(lab.Checkout(t), "test", "lab", "internal", "policy", role+".json")
+		if *updatePolicies {
+			if err := os.WriteFile(file, got.Bytes(), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, err := os.ReadFile(file); err != nil || !bytes.Equal(got.Bytes(), want) {
+			t.Errorf("%s is not what the module renders (%v); run this test with -update-policies", file, err)
+		}
+	}
+}

@@ -1,0 +1,209 @@
+//go:build e2e && full
+
+package shipping
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+// An account is a moto with what the module expects to exist: a network and images.
+type account struct {
+	aws.Config
+	ec2     *ec2.Client
+	vpc     string
+	subnets []string
+	images  []string
+}
+
+func newAccount(t *testing.T) account {
+	t.Helper()
+	a := account{Config: startMoto(t)}
+	a.ec2 = ec2.NewFromConfig(a.Config)
+	subnets, err := a.ec2.DescribeSubnets(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, subnet := range subnets.Subnets {
+		a.vpc, a.subnets = *subnet.VpcId, append(a.subnets, *subnet.SubnetId)
+	}
+	images, err := a.ec2.DescribeImages(t.Context(), &ec2.DescribeImagesInput{Owners: []string{"amazon"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, image := range images.Images {
+		if image.RootDeviceType == types.DeviceTypeEbs {
+			a.images = append(a.images, *image.ImageId)
+		}
+	}
+	return a
+}
+
+// variables returns those that every configuration needs, and more.
+func (a account) variables(more map[string]any) map[string]any {
+	variables := map[string]any{"ami_id": a.images[0], "vpc_id": a.vpc, "subnet_ids": a.subnets}
+	maps.Copy(variables, more)
+	return variables
+}
+
+func (a account) instances(t *testing.T) []types.Instance {
+	t.Helper()
+	out, err := a.ec2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{
+		Filters: []types.Filter{{Name: new("instance-state-name"), Values: []string{"running"}}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var instances []types.Instance
+	for _, reservation := range out.Reservations {
+		instances = append(instances, reservation.Instances...)
+	}
+	return instances
+}
+
+// planned returns the addresses that a plan would change, with their actions.
+func (w *workspace) planned(t *testing.T) []string {
+	t.Helper()
+	w.run(t, "plan", "-out=plan")
+	var plan struct {
+		Resources []struct {
+			Address string
+			Change  struct{ Actions []string }
+		} `json:"resource_changes"`
+	}
+	if err := json.Unmarshal([]byte(w.run(t, "show", "-json", "plan")), &plan); err != nil {
+		t.Fatal(err)
+	}
+	var changes []string
+	for _, r := range plan.Resources {
+		if actions := strings.Join(r.Change.Actions, "+"); actions != "no-op" {
+			changes = append(changes, actions+" "+strings.TrimPrefix(r.Address, "module.cluster."))
+		}
+	}
+	slices.Sort(changes)
+	return changes
+}
+
+func TestTerraformAndOpenTofuValidate(t *testing.T) {
+	moto := startMoto(t)
+	for _, tool := range []string{"terraform", "tofu"} {
+		for _, dir := range []string{".", "examples/minimal", "examples/highly-available", "examples/highly-available/backups", "examples/own-instances"} {
+			t.Run(tool+"/"+dir, func(t *testing.T) {
+				w := newWorkspace(t, tool, dir, moto)
+				if out := w.run(t, "validate"); strings.Contains(out, "Warning") {
+					t.Error(out)
+				}
+				w.run(t, "fmt", "-check", "-recursive")
+			})
+		}
+	}
+}
+
+func TestTerraformExamplesApplyAndStayPut(t *testing.T) {
+	for _, example := range []struct {
+		name, tool  string
+		instances   int
+		afterNewAMI []string
+	}{
+		{"minimal", "terraform", 3, nil},
+		{"own-instances", "tofu", 2, nil},
+		{"highly-available", "terraform", 5, []string{
+			`update aws_autoscaling_group.group["batch"]`, `update aws_autoscaling_group.group["general"]`,
+			`update aws_launch_template.group["batch"]`, `update aws_launch_template.group["general"]`,
+		}},
+	} {
+		t.Run(example.name, func(t *testing.T) {
+			a := newAccount(t)
+			w := newWorkspace(t, example.tool, "examples/"+example.name, a.Config)
+			w.set(t, a.variables(nil))
+			w.apply(t)
+
+			instances := a.instances(t)
+			if len(instances) != example.instances {
+				t.Errorf("%d instances run, want %d", len(instances), example.instances)
+			}
+			for _, instance := range instances {
+				status := []types.Tag{{Key: new("nodeboot:status"), Value: new("1 demo worker ready -")}}
+				if _, err := a.ec2.CreateTags(t.Context(), &ec2.CreateTagsInput{Resources: []string{*instance.InstanceId}, Tags: status}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			t.Run("the second plan is empty, though nodes wrote their status", w.requireEmptyPlan)
+
+			t.Run("nothing opens SSH", func(t *testing.T) {
+				rules, err := a.ec2.DescribeSecurityGroupRules(t.Context(), nil)
+				if err != nil || len(rules.SecurityGroupRules) == 0 {
+					t.Fatalf("no rules: %v", err)
+				}
+				for _, rule := range rules.SecurityGroupRules {
+					if !*rule.IsEgress && aws.ToInt32(rule.FromPort) <= 22 && (rule.CidrIpv4 != nil || aws.ToInt32(rule.ToPort) >= 22) {
+						t.Errorf("%s lets port 22 in", *rule.GroupId)
+					}
+				}
+			})
+
+			t.Run("a new AMI touches no instance", func(t *testing.T) {
+				w.set(t, a.variables(map[string]any{"ami_id": a.images[1]}))
+				if got := w.planned(t); !slices.Equal(got, example.afterNewAMI) {
+					t.Errorf("the plan is %q, want %q", got, example.afterNewAMI)
+				}
+			})
+		})
+	}
+}
+
+func TestTerraformKeepsTheBackupBucket(t *testing.T) {
+	w := newWorkspace(t, "terraform", "examples/highly-available/backups", startMoto(t))
+	w.apply(t)
+	w.requireEmptyPlan(t)
+	if _, err := w.try("destroy", "-auto-approve"); err == nil || !strings.Contains(err.Error(), "prevent_destroy") {
+		t.Errorf("destroy: got %v, want a refusal", err)
+	}
+}
+
+func TestTerraformRefusesBadInput(t *testing.T) {
+	type object = map[string]any
+	const balanced = "name: demo\nkubernetes: {endpoint: api.demo.internal}\n"
+	a := newAccount(t)
+	w := newWorkspace(t, "terraform", ".", a.Config)
+	for _, c := range []struct {
+		name      string
+		variables object
+		want      string
+	}{
+		{"a spec with no name", object{"spec": "adopt: true"}, "one YAML document with a name"},
+		{"a spec over the limit", object{"spec": "name: demo\n#" + strings.Repeat("x", 1<<20)}, "limit of 1 MiB"},
+		{"a reserved prefix", object{"prefix": "/aws-prod/demo"}, "does not begin with aws or ssm"},
+		{"an unknown profile", object{"pools": object{"wroker": object{}}}, "no profile wroker. It has control-plane, worker"},
+		{"two control planes and no endpoint", object{"pools": object{"control-plane": object{"count": 2}}}, "need kubernetes.endpoint"},
+		{"an address as the endpoint", object{"spec": "name: demo\nkubernetes: {endpoint: 10.0.0.9}"}, "must be a DNS name"},
+		{
+			"a lone control plane in a group",
+			object{"spec": balanced, "pools": object{"control-plane": object{"autoscaling": object{"min": 1, "max": 1}}}},
+			"autoscaling.min of 3 or more",
+		},
+		{
+			"Spot control planes",
+			object{"spec": balanced, "pools": object{"control-plane": object{"autoscaling": object{"min": 3, "max": 3}, "spot": true}}},
+			"can't be Spot instances",
+		},
+		{"a quote in the package's URL", object{"package": object{"url": "https://example.com/it's.deb", "sha256": strings.Repeat("0", 64)}}, "no quote or space"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			variables := a.variables(object{"spec": "name: demo", "pools": object{"worker": object{}}})
+			maps.Copy(variables, c.variables)
+			w.set(t, variables)
+			// The tools wrap their messages.
+			if _, err := w.try("plan"); err == nil || !strings.Contains(strings.Join(strings.Fields(err.Error()), " "), c.want) {
+				t.Errorf("got %.2000v, want an error with %q", err, c.want)
+			}
+		})
+	}
+}

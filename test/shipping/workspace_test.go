@@ -1,0 +1,180 @@
+//go:build e2e && full
+
+package shipping
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+// terraformTools returns a conda environment with both tools, the provider and moto.
+func terraformTools(t *testing.T) string {
+	t.Helper()
+	packages := []string{"terraform=1.15.5", "opentofu=1.11.5", "terraform-provider-aws=6.46.0", "moto=5.1", "flask", "flask-cors"}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := filepath.Join(cache, "nodeboot", "tools", "terraform")
+	marker, want := dir+".done", strings.Join(packages, " ")
+	if got, err := os.ReadFile(marker); err == nil && string(got) == want {
+		return dir
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		t.Fatal(err)
+	}
+	args := append([]string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, packages...)
+	if out, err := exec.Command("micromamba", args...).CombinedOutput(); err != nil {
+		t.Fatalf("micromamba: %v\n%s", err, out)
+	}
+	if err := os.WriteFile(marker, []byte(want), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// startMoto starts an empty AWS on loopback, and returns a configuration that leads to it.
+func startMoto(t *testing.T) aws.Config {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	if err := listener.Close(); err != nil {
+		t.Fatal(err)
+	}
+	moto := exec.Command(filepath.Join(terraformTools(t), "bin", "moto_server"), "--host", "127.0.0.1", "--port", port)
+	moto.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := moto.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = moto.Process.Kill()
+		_ = moto.Wait()
+	})
+	url := "http://127.0.0.1:" + port
+	lab.Within(t, 3*time.Minute, "moto answers", func() error {
+		response, err := http.Get(url + "/moto-api/")
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	})
+	return aws.Config{Region: lab.Region, BaseEndpoint: &url, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
+}
+
+// A workspace is one directory of a copy of terraform/, ready for one of the tools.
+type workspace struct {
+	program string
+	dir     string
+	env     []string
+}
+
+// newWorkspace prepares terraform/dir, or else testdata/dir. The tool is terraform or tofu.
+func newWorkspace(t *testing.T, tool, dir string, moto aws.Config) *workspace {
+	t.Helper()
+	tools, home := terraformTools(t), t.TempDir()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	copied := filepath.Join(home, "terraform")
+	must(os.CopyFS(copied, os.DirFS(filepath.Join(lab.Checkout(t), "terraform"))))
+	if _, err := os.Stat(filepath.Join(copied, dir)); err != nil {
+		must(os.CopyFS(filepath.Join(copied, dir), os.DirFS(filepath.Join("testdata", dir))))
+	}
+
+	// Each tool looks for hashicorp/aws under its own registry's name.
+	mirror := filepath.Join(home, "providers")
+	for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
+		const provider = "hashicorp/aws/6.46.0/linux_amd64/terraform-provider-aws_v6.46.0"
+		link := filepath.Join(mirror, registry, provider)
+		must(os.MkdirAll(filepath.Dir(link), 0o755))
+		must(os.Symlink(filepath.Join(tools, "plugins/registry.terraform.io", provider), link))
+	}
+	settings := filepath.Join(home, "settings.tfrc")
+	must(os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), 0o644))
+
+	url := *moto.BaseEndpoint
+	w := &workspace{
+		program: filepath.Join(tools, "bin", tool),
+		dir:     filepath.Join(copied, dir),
+		env: []string{
+			"HOME=" + home, "PATH=" + os.Getenv("PATH"), "TF_CLI_CONFIG_FILE=" + settings, "TF_INPUT=0", "TF_CLI_ARGS=-no-color", "CHECKPOINT_DISABLE=1",
+			"AWS_ENDPOINT_URL=" + url, "AWS_REGION=" + moto.Region, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
+			// Some of S3's calls put the account in front of the host. Nothing may leave the machine.
+			"HTTP_PROXY=" + url, "HTTPS_PROXY=" + url,
+		},
+	}
+	w.run(t, "init")
+	return w
+}
+
+// set replaces the variables for later commands.
+func (w *workspace) set(t *testing.T, variables map[string]any) {
+	t.Helper()
+	text, err := json.Marshal(variables)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(w.dir, "terraform.tfvars.json"), text, 0o644); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (w *workspace) try(args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.Command(w.program, args...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.dir, w.env, &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return "", fmt.Errorf("%s %s: %w\n%s%s", filepath.Base(w.program), strings.Join(args, " "), err, &stdout, &stderr)
+	}
+	return stdout.String(), nil
+}
+
+func (w *workspace) run(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := w.try(args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+func (w *workspace) apply(t *testing.T) {
+	t.Helper()
+	w.run(t, "apply", "-auto-approve")
+}
+
+func (w *workspace) requireEmptyPlan(t *testing.T) {
+	t.Helper()
+	w.run(t, "plan", "-detailed-exitcode")
+}
+
+func terraformOutput[T any](t *testing.T, w *workspace, name string) T {
+	t.Helper()
+	var value T
+	if err := json.Unmarshal([]byte(w.run(t, "output", "-json", name)), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
