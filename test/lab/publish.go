@@ -3,15 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/test/lab/internal/policy"
 	"github.com/nodeboot/nodeboot/test/lab/internal/settings"
 	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
@@ -81,27 +79,22 @@ func (s *session) publish(ctx context.Context, spec []byte, balanced bool, flags
 	if s.state.Spec, err = settings.Summarize(spec); err != nil {
 		return err
 	}
+	if err := s.loadPolicies(spec); err != nil {
+		return err
+	}
 	if out, err := capture(s.OnLaptop(ctx, append([]string{s.agent(), "publish", file}, flags...)...)); err != nil {
 		return fmt.Errorf("agent publish: %w\n%s", err, out)
-	}
-	if err := s.loadPolicies(); err != nil {
-		return err
 	}
 	return supervisor.Do(s.Client, "Published", s.state.Spec)
 }
 
-// loadPolicies holds nodes to the policies that the Terraform module renders.
-// They are kept for a cluster named lab-cluster.
-func (s *session) loadPolicies() error {
+// loadPolicies holds nodes to the policies that the Terraform module renders for the spec.
+func (s *session) loadPolicies(spec []byte) error {
 	for _, role := range []string{vpc.ControlPlane, vpc.Worker} {
-		document, err := os.ReadFile(filepath.Join(s.checkout, "test/lab/policies", role+".json"))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
+		document, err := policy.For(role, spec)
 		if err != nil {
 			return err
 		}
-		document = bytes.ReplaceAll(document, []byte("lab-cluster"), []byte(s.state.Spec.Name))
 		if err := supervisor.Do(s.Client, "Policy", supervisor.Policy{Role: role, Document: document}); err != nil {
 			return err
 		}
