@@ -34,6 +34,13 @@ func fieldsOf(t reflect.Type, tag string) []field {
 	return fields
 }
 
+func (r *reader) fieldsOf(t reflect.Type, tag string) []field {
+	if r.structs[t] == nil {
+		r.structs[t] = fieldsOf(t, tag)
+	}
+	return r.structs[t]
+}
+
 func namesOf(fields []field) []string {
 	names := make([]string, len(fields))
 	for i, f := range fields {
@@ -88,7 +95,7 @@ func (r *reader) decode(v *value, out reflect.Value) {
 }
 
 func (r *reader) decodeStruct(v *value, out reflect.Value) {
-	fields := fieldsOf(out.Type(), "yaml")
+	fields := r.fieldsOf(out.Type(), "yaml")
 	if !v.empty() && v.kind != mapping {
 		r.reject(v, "want a map with fields such as %s, not %s", oneOf(namesOf(fields[:min(len(fields), 3)])), v.describe())
 		return

@@ -80,7 +80,7 @@ func decodeAll(text []byte) ([]*yaml.Node, error) {
 // checkCharacters finds what the YAML library would refuse without a line, and
 // what it would spend too much memory on before any limit could be applied.
 func checkCharacters(text []byte) *Problem {
-	line, column, commas := 1, 1, 0
+	line, column, marks := 1, 1, 0
 	for len(text) > 0 {
 		c, size := utf8.DecodeRune(text)
 		text = text[size:]
@@ -92,8 +92,8 @@ func checkCharacters(text []byte) *Problem {
 			message = "the text is not UTF-8; save it as UTF-8, or as UTF-16 with a byte-order mark"
 		case unicode.IsControl(c) && c != '\t' && c != '\r':
 			message = fmt.Sprintf("the control character %U is not allowed; save the file as plain UTF-8 text", c)
-		case c == ',':
-			if commas++; commas > maxValues {
+		case startsValue(c, text):
+			if marks++; marks > maxValues {
 				message = fmt.Sprintf("over the limit of %d values", maxValues)
 			}
 		}
@@ -103,6 +103,17 @@ func checkCharacters(text []byte) *Problem {
 		column++
 	}
 	return nil
+}
+
+// startsValue reports whether YAML could take c, followed by rest, as the start of a value.
+func startsValue(c rune, rest []byte) bool {
+	switch c {
+	case ',', '[', '{':
+		return true
+	case '-', '?', ':':
+		return len(rest) > 0 && rest[0] <= ' '
+	}
+	return false
 }
 
 var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
@@ -132,10 +143,19 @@ func syntaxProblem(text []byte, err error) *Problem {
 	p.Line = min(p.Line, len(lines))
 	line := lines[p.Line-1]
 	indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]
-	if tab := bytes.IndexByte(indent, '\t'); tab >= 0 {
+	p.Column, p.Message = len(indent)+1, "not valid YAML: "+p.Message
+	switch tab := bytes.IndexByte(indent, '\t'); {
+	case tab >= 0:
 		p.Column, p.Message = tab+1, "a tab indents this line; YAML needs spaces"
-	} else {
-		p.Column, p.Message = len(indent)+1, "not valid YAML: "+p.Message
+	case bytes.HasPrefix(line, []byte("```")):
+		p.Message = "this line is a Markdown fence, not YAML; remove it"
+	default:
+		// The line before may be the one: a key followed by no real space reads as text that goes on.
+		for i := max(p.Line-2, 0); i < p.Line; i++ {
+			if bytes.ContainsRune(lines[i], '\u00a0') {
+				p.Message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
+			}
+		}
 	}
 	return p
 }

@@ -22,7 +22,7 @@ const (
 // Parse reads a spec and applies its defaults. The name stands for the text in
 // messages. The error is an [*Invalid], which lists every problem.
 func Parse(name string, data []byte) (*Cluster, error) {
-	r := &reader{}
+	r := &reader{structs: map[reflect.Type][]field{}}
 	c := &Cluster{}
 	if root := r.document(data); root != nil {
 		r.decode(root, reflect.ValueOf(c).Elem())
@@ -55,6 +55,8 @@ func ReadFile(name string) ([]byte, error) {
 // reader is the state of one Parse.
 type reader struct {
 	problems []Problem
+	// structs remembers the fields of each type, which every profile asks for again.
+	structs map[reflect.Type][]field
 	// values and expanded are what has been spent of maxValues and maxExpanded.
 	values, expanded int
 	// overLimit stops the reading: whatever else were said would be noise.

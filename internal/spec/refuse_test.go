@@ -20,6 +20,8 @@ var refusals = [][2]string{
 	{"adopt: true\ndefaults: *nowhere", `3:1: not valid YAML: unknown anchor`},
 	{"# caf\xe9", `2:6: the text is not UTF-8`},
 	{"# \x1b[2J", `2:3: the control character U+001B`},
+	{"adopt:\u00a0true", `2:1: not valid YAML: could not find expected ':'; line 2 has a no-break space`},
+	{"```", `2:1: this line is a Markdown fence`},
 	{"---\nname: other", `3:1: a second YAML document`},
 	{"adopt: !Ref X", `2:1: adopt: the YAML tag "!Ref"`},
 	{"defaults: {timezone: {{ zone }}}", `2:12: defaults.timezone: a key here is a map or a list; if this is a {{ template }}`},
@@ -156,6 +158,7 @@ func TestLimitsAreRefusedCheaply(t *testing.T) {
 		"merges":               {merges, "200000 values"},
 		"aliases in a text":    {fmt.Sprintf("manifests: [{inline: %q}]", laughs), "200000 values"},
 		"aliases of long text": {"x-a: &a " + strings.Repeat("a", 100_000) + "\nx-b: [" + strings.Repeat("*a,", 1000) + "]", "8 MiB"},
+		"many keys":            {strings.Repeat("?\n", 500_000), "200000 values"},
 		"many values":          {"x-a: {" + strings.Repeat("a,", 500_000) + "}", "200000 values"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -100,7 +100,7 @@ func (r *reader) typedMap(v *value, t reflect.Type) any {
 		}
 		return out
 	}
-	fields := fieldsOf(t, "json")
+	fields := r.fieldsOf(t, "json")
 	r.unknownFields(v, fields)
 	for _, f := range fields {
 		if child, ok := v.byKey[f.name]; ok {
