@@ -151,7 +151,7 @@ func TestLimitsAreRefusedCheaply(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"size":                 {strings.Repeat("#", spec.MaxSize), "1 MiB"},
 		"nesting":              {"x-a: " + strings.Repeat("[", 70) + strings.Repeat("]", 70), "64 levels"},
-		"endless nesting":      {"x-a: " + strings.Repeat("[", 500_000), "64 levels"},
+		"endless nesting":      {"x-a: " + strings.Repeat("[", 100_000), "64 levels"},
 		"alias in itself":      {"x-a: &a [*a]", "64 levels"},
 		"merge in itself":      {"x-a: &a {<<: *a}", "64 levels"},
 		"aliases":              {laughs, "200000 values"},

@@ -55,8 +55,9 @@ func (a *Announcer) writeMetrics(r checkpoint.Record) error {
 
 // news is each failure, each wait that comes with a remedy, and the node becoming ready.
 func (a *Announcer) news(r checkpoint.Record) []string {
-	// EC2 keeps only the console's last 64 KB.
-	const mostPerTrouble = 5
+	// EC2 keeps only the console's last 64 KB. Failures get as many lines again
+	// as waits, so that a long wait can't silence one.
+	const mostWaits = 10
 	var lines []string
 	for _, s := range slices.Concat(r.Steps, r.Steward) {
 		if s.State.Settled() {
@@ -69,7 +70,11 @@ func (a *Announcer) news(r checkpoint.Record) []string {
 		if s.Error.Hint != "" {
 			line += " (" + s.Error.Hint + ")"
 		}
-		if told := a.told[s.Name]; len(told) < mostPerTrouble && !slices.Contains(told, line) {
+		most := mostWaits
+		if s.State == engine.Failed {
+			most *= 2
+		}
+		if told := a.told[s.Name]; len(told) < most && !slices.Contains(told, line) {
 			a.told[s.Name], lines = append(told, line), append(lines, line)
 		}
 	}

@@ -1,0 +1,90 @@
+//go:build e2e && full
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+// casesAgent runs an offline command of the agent, and returns its output and exit code.
+func casesAgent(t *testing.T, args ...string) (string, int) {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), filepath.Join(lab.Checkout(t), "bin", "agent"), args...).CombinedOutput()
+	return string(output), lab.ExitCode(err)
+}
+
+// TestSharedCases runs specs whose first line lists the words that the result must have.
+func TestSharedCases(t *testing.T) {
+	for verdict, wantCode := range map[string]int{"accept": 0, "refuse": 1} {
+		files, err := filepath.Glob(filepath.Join(lab.Checkout(t), "..", "shared", "cases", verdict, "*.yaml"))
+		if err != nil || len(files) == 0 {
+			t.Fatalf("no cases in ../shared/cases/%s: %v", verdict, err)
+		}
+		for _, file := range files {
+			t.Run(verdict+"/"+filepath.Base(file), func(t *testing.T) {
+				text, err := os.ReadFile(file)
+				if err != nil {
+					t.Fatal(err)
+				}
+				output, code := casesAgent(t, "validate", file)
+				if code == 0 {
+					output, code = casesAgent(t, "render", file, "--profile", "worker")
+				} else if !regexp.MustCompile(`\.yaml:\d+:\d+: `).MatchString(output) {
+					t.Error("the message has no line number")
+				}
+				if code != wantCode {
+					t.Fatalf("exit code %d:\n%s", code, output)
+				}
+				first, _, _ := strings.Cut(string(text), "\n")
+				_, words, _ := strings.Cut(first, ": ")
+				for word := range strings.FieldsSeq(words) {
+					if !strings.Contains(strings.ReplaceAll(output, file, ""), word) {
+						t.Errorf("no %q in:\n%s", word, output)
+					}
+				}
+			})
+		}
+	}
+}
+
+// TestEveryShopProfileRenders reads the spec by itself, so that it doesn't share the agent's mistakes.
+func TestEveryShopProfileRenders(t *testing.T) {
+	file := filepath.Join(lab.Checkout(t), "..", "shared", "examples", "shop.yaml")
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var shop struct {
+		Profiles map[string]struct {
+			Labels map[string]string
+			Taints []string
+		}
+	}
+	if err := yaml.Unmarshal(text, &shop); err != nil || len(shop.Profiles) != 23 {
+		t.Fatalf("%d profiles: %v", len(shop.Profiles), err)
+	}
+	for name, profile := range shop.Profiles {
+		output, code := casesAgent(t, "render", file, "--profile", name)
+		if code != 0 {
+			t.Fatalf("%s: exit code %d:\n%s", name, code, output)
+		}
+		wanted := profile.Taints
+		for key, value := range profile.Labels {
+			wanted = append(wanted, key+"="+value)
+		}
+		for _, entry := range wanted {
+			if !regexp.MustCompile(`(?m)[=,]` + regexp.QuoteMeta(entry) + `([,"\s]|$)`).MatchString(output) {
+				t.Errorf("%s lacks %s", name, entry)
+			}
+		}
+	}
+}
