@@ -21,6 +21,7 @@ const (
 	operateBadFlag  = "    kubelet: {extraArgs: {no-such-flag: 1}}\n"
 	operateSpec     = `name: ops
 reconcile: {interval: 3s}
+kubernetes: {endpoint: "` + lab.Endpoint + `"}
 profiles:
   control-plane:
   worker:
@@ -61,7 +62,7 @@ func TestOperate(t *testing.T) {
 		operateExpect(t, plane, "is Pending", "didn't match Pod's node affinity/selector", "fix: compare its nodeSelector")
 	})
 	t.Run("an endpoint that times out", func(t *testing.T) {
-		operateExpect(t, worker, plane.Address+":6443 does not answer", "security groups")
+		operateExpect(t, worker, lab.Endpoint+" does not answer", "security groups")
 	})
 	restore := fault("withhold", "kube-proxy")
 	t.Run("an image that won't pull", func(t *testing.T) {
@@ -171,11 +172,8 @@ func operateBundle(t *testing.T, l *lab.Lab, n *lab.Node) {
 	_, tokenSecret, _ := strings.Cut(join.Token, ".")
 	secrets := []string{
 		operateSeed, operatePassword, tokenSecret,
+		regexp.MustCompile(`[0-9a-f]{64}`).FindString(l.Parameter(t, "/nodeboot/ops/private/"+id+"/certificate-key")),
 		base64.StdEncoding.EncodeToString([]byte(operateSeed)), base64.StdEncoding.EncodeToString([]byte(operatePassword)),
-	}
-	// With one control plane there may be no certificate key.
-	if key, err := l.Try("get-parameter", "/nodeboot/ops/private/"+id+"/certificate-key"); err == nil {
-		secrets = append(secrets, regexp.MustCompile(`[0-9a-f]{64}`).FindString(key))
 	}
 	keys := strings.Fields(n.Shell(t, `
 		for key in $(find /etc/kubernetes/pki -name '*.key'); do sed -n 3p "$key"; done
