@@ -1,0 +1,64 @@
+package backup
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+const (
+	// The stage is inside etcd's directory, which may be a volume that a rename can't leave.
+	stage         = etcd.DataDir + "/restoring"
+	stagedCopy    = stage + "/snapshot.db"
+	stagedDataDir = stage + "/data"
+
+	// Clients have seen revisions later than the snapshot's. Starting far beyond them, with all
+	// before marked as compacted, makes every watch fail and every cache fill anew.
+	revisionBump = "1000000000"
+)
+
+func clearStage(m *host.Machine) error { return os.RemoveAll(m.Path(stage)) }
+
+// createStage returns the file that the snapshot goes in.
+func createStage(m *host.Machine) (*os.File, error) {
+	if err := errors.Join(clearStage(m), m.MkdirAll(etcd.DataDir, 0o700), m.MkdirAll(stage, 0o700)); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(m.Path(stagedCopy), os.O_CREATE|os.O_WRONLY, 0o600)
+}
+
+// unpack turns the staged snapshot into the data of a cluster whose only member is this node.
+// etcdutl comes from etcd's own image, so that it is of the version that will read the data.
+func (r *Restore) unpack(ctx context.Context, flags ...string) error {
+	r.Say("preparing etcd's data")
+	peer, nonce := etcd.PeerURL(r.Self.Address), rand.Text()
+	args := append([]string{
+		"--namespace", "k8s.io", "run", "--rm",
+		"--mount", "type=bind,src=" + stage + ",dst=" + stage + ",options=rbind:rw",
+		r.EtcdImage, "nodeboot-restore-" + nonce,
+		"etcdutl", "snapshot", "restore", stagedCopy, "--data-dir", stagedDataDir,
+		"--name", r.Self.Name, "--initial-cluster", r.Self.Name + "=" + peer, "--initial-advertise-peer-urls", peer,
+		// A new etcd cluster ID, so that no old member can ever talk to this one.
+		"--initial-cluster-token", nonce,
+		"--bump-revision", revisionBump, "--mark-compacted",
+	}, flags...)
+	if _, err := r.Machine.Run(ctx, "ctr", args...); err != nil {
+		return fmt.Errorf("etcdutl could not restore the snapshot: %w", err)
+	}
+	if !r.Machine.Exists(stagedDataDir + "/member/snap/db") {
+		return errors.New("etcdutl succeeded, but wrote no database")
+	}
+	return fs.WalkDir(os.DirFS(r.Machine.Path(stagedDataDir)), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return r.Machine.Sync(filepath.Join(stagedDataDir, name))
+	})
+}

@@ -1,0 +1,73 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// choose never falls back to another ID or an earlier backup: which data to lose is a person's choice.
+func (b *Bucket) choose(ctx context.Context, name, clusterID string) (Entry, error) {
+	entries, err := b.List(ctx, "")
+	if err != nil {
+		return Entry{}, err
+	}
+	if len(entries) == 0 {
+		return Entry{}, fault.Fail("%s holds no backup", b).Hint("check the spec's name, backup.bucket and backup.prefix")
+	}
+	name = cmp.Or(strings.TrimSuffix(strings.TrimPrefix(name, b.String()), extension), clusterID)
+	for _, e := range slices.Backward(entries) {
+		if name == e.ClusterID || name == e.Name() {
+			return e, nil
+		}
+	}
+	return Entry{}, fault.Fail("%s holds no backup of %s", b, name).
+		Hint("see agent backup --list; for the newest there: agent restore %s", entries[len(entries)-1].Name())
+}
+
+// fetch downloads and verifies a backup, and leaves its snapshot on the stage.
+func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, sharedPKI, error) {
+	file, err := scratchFile(m)
+	if err != nil {
+		return manifest{}, nil, err
+	}
+	defer func() { _ = file.Close() }()
+	size, err := b.download(ctx, e, file)
+	if err != nil {
+		return manifest{}, nil, err
+	}
+	staged, err := createStage(m)
+	if err != nil {
+		return manifest{}, nil, err
+	}
+	about, files, err := readArchive(file, size, staged)
+	// A full disk is not the backup's fault.
+	if failure, ok := errors.AsType[*fs.PathError](err); err != nil && (!ok || failure.Op != "write") {
+		err = fault.Fail("the backup %s is damaged, and nothing was changed: %w", e.Name(), err).
+			Hint("choose another from agent backup --list, and run: agent restore BACKUP")
+	}
+	return about, files, errors.Join(err, staged.Close())
+}
+
+// fits refuses a restore that would also be an upgrade, or a change that no cluster can take.
+func (m manifest) fits(here Cluster) error {
+	if m.PodCIDR != here.PodCIDR || m.ServiceCIDR != here.ServiceCIDR {
+		return fault.Fail("the backup has podCIDR %s and serviceCIDR %s, and the spec has %s and %s", m.PodCIDR, m.ServiceCIDR, here.PodCIDR, here.ServiceCIDR).
+			Hint("give the spec the backup's ranges")
+	}
+	then, errThen := version.ParseGeneric(m.Kubernetes)
+	now, errNow := version.ParseGeneric(here.Kubernetes)
+	if errThen != nil || errNow != nil || then.Major() != now.Major() || then.Minor() != now.Minor() {
+		return fault.Fail("the backup is of Kubernetes %s, and this node has %s", m.Kubernetes, here.Kubernetes).
+			Hint("restore on an image of the backup's minor version, and upgrade afterwards")
+	}
+	return nil
+}
