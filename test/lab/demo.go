@@ -1,16 +1,168 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/build"
 	"github.com/nodeboot/nodeboot/test/lab/internal/githost"
 	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
-	"github.com/spf13/cobra"
-	"path/filepath"
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
+
+const (
+	demoDir   = "test/lab/demo"
+	demoLimit = 10 * time.Minute
+)
+
+func demoCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Watch three nodes become a cluster that Argo CD fills from Git",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			plan, err := w.plan(ctx, filepath.Join(w.checkout, demoDir, "cluster.yaml"), []string{"control-plane=1", "worker=2"})
+			if err != nil {
+				return err
+			}
+			return w.up(ctx, func(s *session) error { return s.demo(ctx, plan) })
+		},
+	}
+}
 
 func (s *session) pushDemo() error {
 	_, err := supervisor.Call[string](s.Client, "Push", githost.Push{
-		Repository: "demo", Branch: "main", Dir: filepath.Join(s.checkout, "test/lab/demo/repository"),
+		Repository: "demo", Branch: "main", Dir: filepath.Join(s.checkout, demoDir, "repository"),
 	})
 	return err
 }
-func demoCommand(w *workspace) *cobra.Command { return &cobra.Command{Use: "demo"} }
+
+func (s *session) demo(ctx context.Context, p plan) error {
+	describe(s.state.Config.Parts)
+	if err := s.populate(ctx, p); err != nil {
+		return err
+	}
+	fmt.Println()
+	began := time.Now()
+	if err := s.follow(ctx, began); err != nil {
+		if ctx.Err() == nil {
+			err = errors.Join(err, s.dump(ctx))
+		}
+		return err
+	}
+	fmt.Printf("\nThe cluster was ready %.0f s after launch. It is still running:\n", time.Since(began).Seconds())
+	fmt.Println("try bin/lab exec worker-1 -- agent status, and end it with bin/lab down.")
+	for _, args := range [][]string{{"get", "nodes"}, {"get", "applications", "--namespace=argocd"}} {
+		out, err := capture(s.kubectl(ctx, args...))
+		fmt.Print("\n", out)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describe says what is real in this lab.
+func describe(p build.Parts) {
+	fmt.Printf("Real: Kubernetes %s, containerd %s and Argo CD %s. Stand-ins: EC2 and the rest of AWS.\n", p.Kubernetes, p.Containerd, p.ArgoCD)
+	if p.RealCalicoManifest {
+		fmt.Printf("Calico's manifest is the real %s. Its images are stand-ins, unless LAB_IMAGES has them.\n", p.Calico)
+	} else {
+		fmt.Println("Calico's manifest and images are the lab's own stand-ins.")
+	}
+	if len(p.Replaced) > 0 {
+		fmt.Println("From LAB_IMAGES:", strings.Join(p.Replaced, ", "))
+	}
+	fmt.Println()
+}
+
+// follow prints the nodes' steps as they change, until the cluster is ready.
+func (s *session) follow(ctx context.Context, began time.Time) error {
+	state, err := s.State()
+	if err != nil {
+		return err
+	}
+	shown := map[string]string{}
+	for tick := time.Tick(500 * time.Millisecond); time.Since(began) < demoLimit; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick:
+		}
+		synced := false
+		for _, node := range state.Instances {
+			for _, step := range s.steps(node) {
+				key, line := node.Name+"/"+step.Name, step.line()
+				if line != "" && shown[key] != line {
+					shown[key] = line
+					fmt.Printf("%5.1fs  %-15s  %-15s  %s\n", time.Since(began).Seconds(), node.Name, step.Name, line)
+				}
+				synced = synced || node.Role == vpc.ControlPlane && step.Name == "gitops" && step.State == "done"
+			}
+		}
+		if synced && s.ready(ctx, state.Instances) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the cluster is not ready after %s", demoLimit)
+}
+
+// ready takes the agents' word and the cluster's own.
+func (s *session) ready(ctx context.Context, nodes []vpc.Instance) bool {
+	for _, node := range nodes {
+		if _, err := capture(s.OnNode(ctx, node.Name, "agent", "status")); err != nil {
+			return false
+		}
+	}
+	for want, args := range map[string][]string{
+		strings.Repeat("True ", len(nodes)): {"get", "nodes", `--output=jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status} {end}`},
+		"Synced Healthy":                    {"get", "application", "root", "--namespace=argocd", "--output=jsonpath={.status.sync.status} {.status.health.status}"},
+	} {
+		if got, err := capture(s.kubectl(ctx, args...)); err != nil || got != want {
+			return false
+		}
+	}
+	return true
+}
+
+// step is what the demo shows of a step in the agent's checkpoint.
+type step struct {
+	Name, State, Message string
+}
+
+// line is empty for a step with no news.
+func (s step) line() string {
+	const width = 70
+	switch s.State {
+	case "done":
+		return s.State
+	case "waiting", "failed":
+		message, _, _ := strings.Cut(s.Message, "\n")
+		return fmt.Sprintf("%s: %.*s", s.State, width, message)
+	}
+	return ""
+}
+
+// steps reads the checkpoint from outside the node, which takes no time from
+// the cluster. There is none until the agent has started.
+func (s *session) steps(node vpc.Instance) []step {
+	path, err := s.NodePath(node.Name, "/run/nodeboot/checkpoint.json")
+	if err != nil {
+		return nil
+	}
+	var checkpoint struct{ Steps, Steward []step }
+	if text, err := os.ReadFile(path); err != nil || json.Unmarshal(text, &checkpoint) != nil {
+		return nil
+	}
+	return append(checkpoint.Steps, checkpoint.Steward...)
+}

@@ -1,6 +1,7 @@
 package artifacts
 
 import (
+	"cmp"
 	"io/fs"
 	"net/http"
 	"os"
@@ -15,7 +16,7 @@ import (
 func Mirror(dir string, instances *vpc.Table, set *faults.Set) http.Handler {
 	files := os.DirFS(dir)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		name := strings.TrimPrefix(r.URL.Path, "/")
+		name := cmp.Or(strings.Trim(r.URL.Path, "/"), ".")
 		from, _ := instances.At(r.RemoteAddr)
 		hit := func(kind faults.Kind) bool {
 			return !strings.HasSuffix(name, ".sha256") && set.Hits(kind, from.Name, within(name))

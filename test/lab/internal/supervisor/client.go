@@ -48,15 +48,27 @@ func (c *Client) State() (State, error) {
 	return Call[State](c, "State", None(false))
 }
 
+// process returns the /proc directory of a node's PID 1.
+func (c *Client) process(name string) (string, error) {
+	pid, err := Call[int](c, "PID", name)
+	return fmt.Sprintf("/proc/%d/root/proc/%d", c.pid, pid), err
+}
+
+// NodePath returns where this machine sees a running node's file.
+func (c *Client) NodePath(name, path string) (string, error) {
+	process, err := c.process(name)
+	return process + "/root" + path, err
+}
+
 // OnNode returns a command that runs as root on a node.
 func (c *Client) OnNode(ctx context.Context, name string, command ...string) (*exec.Cmd, error) {
-	pid, err := Call[int](c, "PID", name)
+	process, err := c.process(name)
 	if err != nil {
 		return nil, err
 	}
 	var args []string
 	for flag, kind := range map[string]string{"mount": "mnt", "pid": "pid", "net": "net", "uts": "uts", "ipc": "ipc", "cgroup": "cgroup"} {
-		args = append(args, fmt.Sprintf("--%s=/proc/%d/root/proc/%d/ns/%s", flag, c.pid, pid, kind))
+		args = append(args, fmt.Sprintf("--%s=%s/ns/%s", flag, process, kind))
 	}
 	cmd := exec.CommandContext(ctx, "nsenter", slices.Concat(args, []string{"--"}, command)...)
 	cmd.Env = append(machine.Environment(),

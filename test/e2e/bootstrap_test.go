@@ -1,0 +1,208 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+const bootstrapSpec = `
+apiVersion: nodeboot/v1
+kind: Cluster
+name: bootstrap
+profiles:
+  control-plane:
+    role: control-plane
+    labels: {tier: platform}
+  web:
+    role: worker
+    labels: {tier: web, node-role.kubernetes.io/web: ""}
+  batch:
+    role: worker
+    labels: {tier: batch}
+    taints: [tier=batch:NoSchedule]
+argocd:
+  rootApp: {repoURL: "` + lab.DemoRepository + `", path: apps, revision: main}
+`
+
+// TestBootstrap launches a control plane and two workers together, from the
+// baked image, with nothing to download from.
+func TestBootstrap(t *testing.T) {
+	l := lab.Start(t)
+	l.Fault(t, "outage", "mirror")
+	restoreRegistry := l.Fault(t, "outage", "registry")
+	l.Run(t, "up", "--keep", lab.WriteFile(t, bootstrapSpec), "control-plane=1", "web=1", "batch=1")
+	nodes := l.Nodes(t)
+	l.WaitReady(t)
+
+	t.Run("the root Application syncs and a child's object arrives from Git", func(t *testing.T) {
+		nodes[0].WaitGitOps(t)
+		l.WaitKubectl(t, "Synced Healthy", "get", "application", "root", "--namespace=argocd",
+			"--output=jsonpath={.status.sync.status} {.status.health.status}")
+		l.WaitKubectl(t, "Hello from Git", "get", "configmap", "greeting", "--namespace=hello", "--output=jsonpath={.data.text}")
+	})
+	restoreRegistry()
+
+	t.Run("each Node has its own provider ID and its profile's labels and taints", func(t *testing.T) {
+		for _, node := range nodes {
+			lab.Eventually(t, node.Name+"'s Node", func() error { return bootstrapCheckNode(l, node) })
+		}
+	})
+	t.Run("a pod reaches a pod on another node by Service name", func(t *testing.T) {
+		l.Apply(t, bootstrapPods)
+		bootstrapFetch(t, l)
+	})
+	t.Run("the real programs accept the rendered configuration", func(t *testing.T) {
+		for _, node := range nodes {
+			node.Exec(t, "kubeadm", "config", "validate", "--config", "/etc/nodeboot/kubeadm.yaml")
+			if config := node.Exec(t, "containerd", "config", "dump"); !strings.Contains(config, "SystemdCgroup = true") {
+				t.Errorf("%s: containerd does not use systemd's cgroups:\n%s", node.Name, config)
+			}
+		}
+	})
+	t.Run("a second run changes no file and restarts no unit", func(t *testing.T) {
+		l.WaitDone(t)
+		for _, node := range nodes {
+			node.Exec(t, "systemctl", "stop", "nodeboot")
+			before := node.Shell(t, bootstrapFingerprint)
+			node.Exec(t, "agent", "run", "--once")
+			bootstrapCompare(t, node, before, node.Shell(t, bootstrapFingerprint))
+			node.Exec(t, "systemctl", "start", "nodeboot")
+		}
+	})
+	t.Run("after a reboot each node is Ready again with no kubeadm run", func(t *testing.T) {
+		for _, node := range nodes {
+			node.Shell(t, bootstrapSpyOnKubeadm)
+			node.Reboot(t)
+		}
+		for _, node := range nodes {
+			// The old Ready condition outlives a quick reboot. The boot ID shows that the kubelet is back.
+			boot := strings.TrimSpace(node.Exec(t, "cat", "/proc/sys/kernel/random/boot_id"))
+			l.WaitKubectl(t, boot+" True", "get", "node", node.PrivateDNS,
+				`--output=jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}`)
+		}
+		l.WaitDone(t)
+		for _, node := range nodes {
+			if runs := node.Exec(t, "cat", "/var/log/kubeadm-runs"); runs != "" {
+				t.Errorf("%s ran kubeadm:\n%s", node.Name, runs)
+			}
+			if strings.Contains(node.Exec(t, "journalctl", "--no-pager", "_PID=1"), "ordering cycle") {
+				t.Errorf("%s booted with an ordering cycle", node.Name)
+			}
+		}
+	})
+}
+
+func bootstrapCheckNode(l *lab.Lab, node *lab.Node) error {
+	want := map[string]struct{ labels, taints []string }{
+		"control-plane": {[]string{"tier=platform", "node-role.kubernetes.io/control-plane="}, []string{"node-role.kubernetes.io/control-plane=:NoSchedule"}},
+		"web":           {[]string{"tier=web", "node-role.kubernetes.io/web="}, nil},
+		"batch":         {[]string{"tier=batch"}, []string{"tier=batch:NoSchedule"}},
+	}[node.Profile]
+	text, err := l.TryKubectl("get", "node", node.PrivateDNS, "--output=json")
+	if err != nil {
+		return err
+	}
+	var got struct {
+		Metadata struct{ Labels map[string]string }
+		Spec     struct {
+			ProviderID string
+			Taints     []struct{ Key, Value, Effect string }
+		}
+	}
+	if err := json.Unmarshal([]byte(text), &got); err != nil {
+		return err
+	}
+	if got.Spec.ProviderID != node.ProviderID() {
+		return fmt.Errorf("provider ID %q, want %q", got.Spec.ProviderID, node.ProviderID())
+	}
+	for _, label := range append(want.labels, "topology.kubernetes.io/zone="+node.Zone,
+		"topology.kubernetes.io/region="+lab.Region, "node.kubernetes.io/instance-type=t3.large") {
+		key, value, _ := strings.Cut(label, "=")
+		if actual, ok := got.Metadata.Labels[key]; !ok || actual != value {
+			return fmt.Errorf("no label %s among %v", label, got.Metadata.Labels)
+		}
+	}
+	var taints []string
+	for _, taint := range got.Spec.Taints {
+		taints = append(taints, taint.Key+"="+taint.Value+":"+taint.Effect)
+	}
+	if !slices.Equal(taints, want.taints) {
+		return fmt.Errorf("taints %v, want %v", taints, want.taints)
+	}
+	return nil
+}
+
+const bootstrapPods = `
+apiVersion: v1
+kind: Pod
+metadata: {name: server, labels: {app: server}}
+spec:
+  nodeSelector: {tier: web}
+  containers:
+    - name: server
+      image: busybox:lab
+      command: [httpd, -f, -p, "8080", -h, /etc]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: server}
+spec:
+  selector: {app: server}
+  ports: [{port: 80, targetPort: 8080}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: client}
+spec:
+  nodeSelector: {tier: batch}
+  tolerations: [{key: tier, value: batch}]
+  containers:
+    - name: client
+      image: busybox:lab
+      command: [sleep, "3600"]
+`
+
+func bootstrapFetch(t *testing.T, l *lab.Lab) {
+	lab.Eventually(t, "the client to read the server's hostname", func() error {
+		got, err := l.TryKubectl("exec", "client", "--", "timeout", "5", "wget", "-qO-", "http://server/hostname")
+		if err == nil && strings.TrimSpace(got) != "server" {
+			return fmt.Errorf("got %q", got)
+		}
+		return err
+	})
+}
+
+// bootstrapFingerprint prints a line that changes with each write to a file that
+// the agent could own, and one that changes with each start of a unit.
+const bootstrapFingerprint = `
+find /etc /usr/local /usr/share/nodeboot /opt /var/lib/kubelet/*.{yaml,env} /var/lib/kubelet/pki /var/lib/nodeboot \
+  ! -type d ! -name checkpoint.json ! -name '*.prom' -printf '%p %i %C@\n' 2>/dev/null || true
+for unit in containerd kubelet; do echo $unit $(systemctl show --value --property=InvocationID $unit); done`
+
+func bootstrapCompare(t *testing.T, node *lab.Node, before, after string) {
+	t.Helper()
+	if !strings.Contains(before, "/etc/kubernetes/kubelet.conf") {
+		t.Fatalf("%s: the fingerprint misses the kubelet's files:\n%s", node.Name, before)
+	}
+	for _, pair := range [][2]string{{before, after}, {after, before}} {
+		for line := range strings.Lines(pair[0]) {
+			if !strings.Contains(pair[1], line) {
+				t.Errorf("%s: changed by the second run: %s", node.Name, line)
+			}
+		}
+	}
+}
+
+// bootstrapSpyOnKubeadm notes each run of kubeadm. The script comes first on
+// PATH, so the installed program stays as the agent knows it.
+const bootstrapSpyOnKubeadm = `
+: >/var/log/kubeadm-runs
+printf '#!/bin/sh\necho "$*" >>/var/log/kubeadm-runs\nexec %s "$@"\n' "$(command -v kubeadm)" >/usr/local/sbin/kubeadm
+chmod +x /usr/local/sbin/kubeadm`
