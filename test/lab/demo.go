@@ -137,7 +137,8 @@ func (s *session) ready(ctx context.Context, nodes []vpc.Instance) bool {
 
 // step is what the demo shows of a step in the agent's checkpoint.
 type step struct {
-	Name, State, Message string
+	Name, State string
+	Error       struct{ Message string }
 }
 
 // line is empty for a step with no news.
@@ -147,7 +148,7 @@ func (s step) line() string {
 	case "done":
 		return s.State
 	case "waiting", "failed":
-		message, _, _ := strings.Cut(s.Message, "\n")
+		message, _, _ := strings.Cut(s.Error.Message, "\n")
 		return fmt.Sprintf("%s: %.*s", s.State, width, message)
 	}
 	return ""
