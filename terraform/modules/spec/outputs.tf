@@ -29,9 +29,9 @@ output "endpoint" {
 }
 
 output "backup" {
-  description = "The bucket and key prefix of backups, or null."
+  description = "The bucket of backups and the key prefix that is this cluster's own, or null."
   value = try(local.document.backup.bucket, null) == null ? null : {
     bucket = tostring(local.document.backup.bucket)
-    prefix = try(coalesce(trim(local.document.backup.prefix, "/")), local.name)
+    prefix = join("/", compact([try(trim(local.document.backup.prefix, "/"), ""), local.name]))
   }
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"embed"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func For(role string, text []byte) ([]byte, error) {
 	names := strings.NewReplacer(
 		"golden-cluster", s.Name,
 		"golden-bucket", cmp.Or(s.Backup.Bucket, "golden-bucket"),
-		"golden-prefix", cmp.Or(strings.Trim(s.Backup.Prefix, "/"), s.Name),
+		"golden-prefix/golden-cluster", path.Join(strings.Trim(s.Backup.Prefix, "/"), s.Name),
 		parameterARN+"golden-secret", cmp.Or(strings.Join(s.secretARNs(), `", "`), parameterARN+"golden-secret"),
 	)
 	return []byte(names.Replace(string(policy))), nil

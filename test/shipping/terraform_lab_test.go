@@ -1,0 +1,106 @@
+//go:build e2e && full
+
+package shipping
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+// readParameter asks the lab's SSM for the parameter $2 as the node's role $1, and
+// prints the HTTP status. The lab reads the key's ID and checks no signature.
+const readParameter = `
+set -eu
+imds=$AWS_EC2_METADATA_SERVICE_ENDPOINT/latest
+token=$(curl -fsS -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$imds/api/token")
+key=$(curl -fsS -H "X-aws-ec2-metadata-token: $token" "$imds/meta-data/iam/security-credentials/$1" | sed -n 's/.*"AccessKeyId": *"\([^"]*\)".*/\1/p')
+curl -sS -o /dev/null -w '%{http_code}' "$AWS_ENDPOINT_URL" -d "{\"Names\": [\"$2\"]}" \
+  -H 'Content-Type: application/x-amz-json-1.1' -H 'X-Amz-Target: AmazonSSM.GetParameters' \
+  -H "Authorization: AWS4-HMAC-SHA256 Credential=$key/20250101/eu-west-1/ssm/aws4_request, SignedHeaders=host, Signature=0"
+`
+
+// Nothing is published to the lab here. It gets the module's parameters and
+// policies, and one node for each of the module's instances.
+func TestLabNodesBootFromWhatTerraformMade(t *testing.T) {
+	const prefix = "/teams/blue/made"
+	l := lab.Start(t)
+	text := l.Run(t, "spec", lab.WriteFile(t, "name: made\nargocd: {enabled: false}\n"))
+
+	a := newAccount(t)
+	w := newWorkspace(t, "terraform", ".", a.Config)
+	w.set(t, a.variables(map[string]any{"spec": text, "prefix": prefix, "pools": map[string]struct{}{"control-plane": {}, "worker": {}}}))
+	w.apply(t)
+
+	parameters, err := rendezvous.SSM(&awsapi.Session{Config: a.Config}).List(t.Context(), prefix)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, p := range parameters {
+		l.PutParameter(t, name, p.Value)
+	}
+	for role, policy := range terraformOutput[map[string]string](t, w, "policies") {
+		l.Run(t, "policy", role, lab.WriteFile(t, policy))
+	}
+
+	nodes := map[string]*lab.Node{}
+	for _, instance := range a.instances(t) {
+		attribute, err := a.ec2.DescribeInstanceAttribute(t.Context(), &ec2.DescribeInstanceAttributeInput{
+			InstanceId: instance.InstanceId, Attribute: types.InstanceAttributeNameUserData,
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		userData, err := base64.StdEncoding.DecodeString(*attribute.UserData.Value)
+		if err != nil {
+			t.Fatal(err)
+		}
+		role := "worker"
+		if strings.Contains(*instance.IamInstanceProfile.Arn, "/made-control-plane-") {
+			role = "control-plane"
+		}
+		flags := []string{"--name", role, "--role", role, "--no-imds-tags", "--user-data", lab.WriteFile(t, string(userData))}
+		for _, tag := range instance.Tags {
+			flags = append(flags, "--tag", *tag.Key+"="+*tag.Value)
+		}
+		nodes[role] = l.Launch(t, "-", flags...)
+	}
+	if len(nodes) != 2 {
+		t.Fatalf("the module made instances of %d roles, want 2", len(nodes))
+	}
+	l.WaitReady(t)
+	l.WaitDone(t)
+
+	t.Run("the policies allow every call", func(t *testing.T) {
+		allowed := 0
+		for _, call := range l.Calls(t) {
+			// The image's agent may start before user-data has told it the prefix.
+			early := strings.Contains(call.Resources[0], ":parameter/nodeboot/made/")
+			switch {
+			case call.Policy == "allowed":
+				allowed++
+			case call.Caller != "laptop" && !early:
+				t.Errorf("%s: %s on %s was not allowed", call.Caller, call.Action, call.Resources)
+			}
+		}
+		if allowed == 0 {
+			t.Error("no call was checked")
+		}
+	})
+
+	t.Run("only a control plane may read the certificate key", func(t *testing.T) {
+		name := prefix + "/private/" + parameters[prefix+"/id"].Value + "/certificate-key"
+		for role, want := range map[string]string{"control-plane": "200", "worker": "400"} {
+			if got := nodes[role].Exec(t, "sh", "-c", readParameter, "sh", role, name); got != want {
+				t.Errorf("%s: HTTP status %s, want %s", role, got, want)
+			}
+		}
+	})
+}
