@@ -18,6 +18,9 @@ const (
 	ArgoController = "argocd-application-controller"
 	ArgoRepoServer = "argocd-repo-server"
 	ArgoRedis      = "argocd-redis"
+
+	argoParams = "argocd-cmd-params-cm"
+	argoConfig = "argocd-cm"
 )
 
 // applicationHealth makes sync waves wait for child Applications, for which Argo CD has no check.
@@ -68,9 +71,7 @@ func ArgoCD(ctx context.Context, c *spec.Cluster, source Source, id artifact.ID)
 			o.pod().tolerate(tolerations(c, c.ArgoCD.NodeSelector))
 			o.pod().useImages(c.Kubernetes.ImageRepository)
 			setAll(o.pod(), c.ArgoCD.NodeSelector, "nodeSelector")
-			if o.GetName() != ArgoRedis {
-				o.restartOn(c.ArgoCD.Params)
-			}
+			o.restartOn(settingsRead(o.pod(), c.ArgoCD))
 		}
 		objects = append(objects, o)
 	}
@@ -94,9 +95,9 @@ func placeInNamespace(m *manifest) {
 }
 
 func configureArgo(m *manifest, c *spec.Cluster) {
-	setAll(m.object("ConfigMap", "argocd-cmd-params-cm").Object, c.ArgoCD.Params, "data")
+	setAll(m.object("ConfigMap", argoParams).Object, c.ArgoCD.Params, "data")
 
-	config := m.object("ConfigMap", "argocd-cm").Object
+	config := m.object("ConfigMap", argoConfig).Object
 	section(config, "data")["resource.customizations.health.argoproj.io_Application"] = applicationHealth
 	setAll(config, c.ArgoCD.Config, "data")
 
@@ -105,6 +106,21 @@ func configureArgo(m *manifest, c *spec.Cluster) {
 		stock := strings.TrimSpace(text(data, "ssh_known_hosts"))
 		data["ssh_known_hosts"] = stock + "\n" + strings.Join(extra, "\n") + "\n"
 	}
+}
+
+// settingsRead returns those of the spec's settings that a pod takes into its environment.
+func settingsRead(p pod, a spec.ArgoCD) map[string]string {
+	settings := map[string]map[string]string{argoParams: a.Params, argoConfig: a.Config}
+	read := map[string]string{}
+	for _, container := range p.containers() {
+		for _, variable := range list(container, "env") {
+			configMap, key := text(variable, "valueFrom", "configMapKeyRef", "name"), text(variable, "valueFrom", "configMapKeyRef", "key")
+			if value, ok := settings[configMap][key]; ok {
+				read[text(variable, "name")] = value
+			}
+		}
+	}
+	return read
 }
 
 func knownHosts(c *spec.Cluster) []string {

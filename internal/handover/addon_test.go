@@ -99,9 +99,9 @@ func TestSpecChangeTouchesOnlyTheObjectsThatItChanges(t *testing.T) {
 	w.wantWrites(w.agent("argocd: {projects: [dev]}").ArgoCD())
 	w.wantWrites(w.agent("argocd: {config: {a: b}}").ArgoCD(), "configmaps/argocd-cm")
 	w.wantWrites(w.agent("argocd: {config: {a: b}, networkPolicies: false}").ArgoCD(), "delete argocd-redis-network-policy")
-	// Pods read their parameters only as they start.
-	w.wantWrites(w.agent("argocd: {config: {a: b}, networkPolicies: false, params: {c: d}}").ArgoCD(),
-		"configmaps/argocd-cmd-params-cm", "deployments/argocd-repo-server", "statefulsets/argocd-application-controller")
+	// A pod reads its parameters only as it starts.
+	w.wantWrites(w.agent("argocd: {config: {a: b}, networkPolicies: false, params: {reposerver.log.level: warn}}").ArgoCD(),
+		"configmaps/argocd-cmd-params-cm", "deployments/argocd-repo-server")
 }
 
 func TestMissingObjectComesBackInTheVersionThatWasInstalled(t *testing.T) {

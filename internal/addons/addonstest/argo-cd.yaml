@@ -62,6 +62,11 @@ spec:
         - name: argocd-repo-server
           image: quay.io/argoproj/argocd:test
           imagePullPolicy: Always
+          env:
+            - name: TIMEOUT
+              valueFrom: {configMapKeyRef: {name: argocd-cm, key: timeout.reconciliation}}
+            - name: LOG_LEVEL
+              valueFrom: {configMapKeyRef: {name: argocd-cmd-params-cm, key: reposerver.log.level}}
           readinessProbe:
             httpGet: {path: /healthz, port: 8084}
             initialDelaySeconds: 5
