@@ -134,8 +134,7 @@ func (c Cluster) RootStatus(ctx context.Context) (note string, err error) {
 		return note, fault.Wait("%s is %s", name, root.story()).
 			Hint("check argocd.rootApp, and the repository; after mending a credential in SSM, delete its Secret, and the agent seeds it again")
 	}
-	return note, fault.Wait("%s is %s%s", name, root.story(), c.slowChild(ctx, root)).
-		Hint("kubectl -n %s describe application %s", namespace, name)
+	return note, fault.Wait("%s is %s%s", name, root.story(), c.slowChild(ctx, root))
 }
 
 // argoPods selects the pods without which nothing syncs.
@@ -153,7 +152,7 @@ func (c Cluster) whyNoRoot(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("%s is not made yet: %w", name, err)
 	}
-	return fault.Wait("%s is not made yet", name).Hint("see the steps seeds and root-app in the steward's status")
+	return fault.Wait("%s is not made yet: see the steward's steps seeds and root-app", name)
 }
 
 // slowChild tells of the first child Application that holds the root back, since the root's own

@@ -236,10 +236,21 @@ spec:
   template:
     metadata:
       annotations:
-        nodeboot.io/settings: 41f52b824292d58a
+        nodeboot.io/settings: 48c682dca29c20e3
     spec:
       containers:
-      - image: quay.io/argoproj/argocd:test
+      - env:
+        - name: TIMEOUT
+          valueFrom:
+            configMapKeyRef:
+              key: timeout.reconciliation
+              name: argocd-cm
+        - name: LOG_LEVEL
+          valueFrom:
+            configMapKeyRef:
+              key: reposerver.log.level
+              name: argocd-cmd-params-cm
+        image: quay.io/argoproj/argocd:test
         imagePullPolicy: IfNotPresent
         name: argocd-repo-server
         readinessProbe:
@@ -268,9 +279,6 @@ metadata:
   namespace: argocd
 spec:
   template:
-    metadata:
-      annotations:
-        nodeboot.io/settings: 41f52b824292d58a
     spec:
       containers:
       - image: quay.io/argoproj/argocd:test
