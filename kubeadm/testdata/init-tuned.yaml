@@ -1,0 +1,43 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: 10.0.0.10
+  bindPort: 6443
+nodeRegistration:
+  criSocket: unix:///run/containerd/containerd.sock
+  ignorePreflightErrors:
+  - DirAvailable--var-lib-etcd
+  name: ip-10-0-0-10.ec2.internal
+timeouts:
+  kubernetesAPICall: 20s
+---
+apiServer:
+  certSANs:
+  - localhost
+  - 127.0.0.1
+  - k8s.example.com
+  extraArgs:
+  - name: kubelet-certificate-authority
+    value: /etc/kubernetes/pki/ca.crt
+  - name: audit-log-maxage
+    value: "7"
+apiVersion: kubeadm.k8s.io/v1beta4
+clusterName: shop
+controlPlaneEndpoint: api.example.com:6443
+imageRepository: registry.example.com/k8s
+kind: ClusterConfiguration
+kubernetesVersion: v1.34.3
+networking:
+  podSubnet: 192.168.0.0/16
+  serviceSubnet: 10.96.0.0/12
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+clusterCIDR: 192.168.0.0/16
+conntrack:
+  maxPerCore: 0
+kind: KubeProxyConfiguration
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+cgroupDriver: systemd
+kind: KubeletConfiguration
+serverTLSBootstrap: true
