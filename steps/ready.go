@@ -38,8 +38,7 @@ func ready(n *Node) engine.Step {
 					why = condition.Message
 				}
 			}
-			return finding, fault.Wait("the Node is not Ready: %s", why).
-				Hint("the pod network comes from a control plane; if this lasts, see agent status there")
+			return finding, fault.Wait("the Node is not Ready: %s", why)
 		},
 	}
 }

@@ -204,9 +204,8 @@ func TestReplacementRemovesTheDeadMemberAtItsOwnAddress(t *testing.T) {
 func TestEtcdDataThatTheAgentDidNotMakeIsNeverCleared(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.launch(true)
-		m.ssmDown = true
-		_ = m.stuck("SSM is down")
-		m.ssmDown = false
+		m.spoil = func(files pkitest.Files) error { delete(files, etcdManifest); return nil }
+		_ = m.stuck("kubeadm succeeded, but")
 		m.Put(etcdData+"/db", "somebody's cluster")
 		if err := m.stuck("did not make"); !fault.Failed(err) || m.Get(etcdData+"/db") != "somebody's cluster" {
 			w.t.Errorf("got %v", err)

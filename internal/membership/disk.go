@@ -143,14 +143,17 @@ func (n *Node) setAside(ctx context.Context, m *host.Machine) error {
 	return moveAside(m, time.Now().UTC().Format("20060102-150405.000"), traces(m))
 }
 
-// clearUnstarted makes way for kubeadm to run again. Only the latest such attempt is kept: its
-// files were never used, and a kubeadm that keeps failing must not fill the disk.
-func clearUnstarted(m *host.Machine) error {
+// clearUnstarted makes way for kubeadm, and claims what it will write. Only the latest attempt is
+// kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
+func (n *Node) clearUnstarted(m *host.Machine) error {
 	if m.Exists(etcdData) {
 		return fault.Fail("%s holds data that this attempt did not make", etcd.DataDir).
 			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
 	}
-	return moveAside(m, "unstarted", traces(m))
+	if err := moveAside(m, "unstarted", traces(m)); err != nil {
+		return err
+	}
+	return n.newMark(Preparing).write(m)
 }
 
 func moveAside(m *host.Machine, attempt string, names []string) error {

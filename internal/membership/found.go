@@ -37,7 +37,7 @@ func (n *Node) prepareControlPlane(ctx context.Context, m *host.Machine) (Mark, 
 	case n.Adopt:
 		return Mark{}, fault.Wait("an adopted control plane has yet to publish the cluster")
 	}
-	if err := clearUnstarted(m); err != nil {
+	if err := n.clearUnstarted(m); err != nil {
 		return Mark{}, err
 	}
 	mark := n.newMark(Founding)

@@ -36,7 +36,7 @@ func (n *Node) prepareJoiner(ctx context.Context, m *host.Machine) (Mark, error)
 	if err != nil {
 		return Mark{}, err
 	}
-	if err := clearUnstarted(m); err != nil {
+	if err := n.clearUnstarted(m); err != nil {
 		return Mark{}, err
 	}
 	engine.Progress(ctx, "kubeadm join: writing the PKI and the static pods")

@@ -183,11 +183,11 @@ func (m *machine) kubeadm(c host.Command) (_ string, err error) {
 	switch command {
 	case "init":
 		if m.Exists(pki.CACert) {
-			files = m.pki // kubeadm keeps a CA that is there
+			files = controlPlaneFiles(m.pki, m.endpoint)
+			maps.DeleteFunc(files, func(name string, _ []byte) bool { return m.Exists(name) }) // kubeadm keeps them
 		} else {
-			files = pkitest.New(m.t)
+			files = controlPlaneFiles(pkitest.New(m.t), m.endpoint)
 		}
-		files = controlPlaneFiles(files, m.endpoint)
 		files[etcdManifest], files[kubelet.Config] = []byte(staticPod), []byte(kubeletConfig)
 	case "join phase control-plane-prepare all":
 		files = controlPlaneFiles(m.pki, m.endpoint)

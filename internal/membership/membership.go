@@ -118,7 +118,8 @@ func (n *Node) advance(ctx context.Context, m *host.Machine, mark Mark) (Mark, e
 		if len(traces(m)) > 0 {
 			return n.recognise(ctx, m)
 		}
-		return n.newMark(Preparing), nil
+		// The mark waits until there is something to write, as it binds the node to a cluster ID.
+		fallthrough
 	case Preparing:
 		if n.ControlPlane {
 			return n.prepareControlPlane(ctx, m)

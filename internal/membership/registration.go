@@ -61,7 +61,7 @@ func (r *Registration) Node(ctx context.Context, v host.View) (*corev1.Node, err
 	node, err := r.Client.Core.Nodes().Get(ctx, credentials.NodeName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, fault.Wait("the kubelet has not registered: %w", err).Hint("if this lasts: journalctl -u kubelet")
+		return nil, fault.Wait("the kubelet has not registered: %w", err)
 	case err != nil && r.ControlPlane:
 		return nil, fault.Wait("this node's API server does not answer: %w", err).
 			Hint("see crictl ps -a; if most control planes are gone for good, etcd has no quorum: agent restore --from-local")

@@ -33,6 +33,9 @@ func (n *Node) joinWorker(ctx context.Context, m *host.Machine) (Mark, error) {
 	if err != nil {
 		return Mark{}, err
 	}
+	if err := n.newMark(Preparing).write(m); err != nil {
+		return Mark{}, err
+	}
 	if err := dropDamagedServingCert(m); err != nil {
 		return Mark{}, err
 	}

@@ -171,10 +171,10 @@ func (m *machine) Kube(v host.View, kubeconfig, server string) *kube.Client {
 // sign stands for the steward, which approves no name that has a Node, and for the signer.
 func (m *machine) sign(action clienttesting.Action) (bool, runtime.Object, error) {
 	request := &certificatesv1.CertificateSigningRequest{}
+	request.Name = action.(clienttesting.GetAction).GetName()
 	if !m.approving || m.registeredOnce {
 		return true, request, nil
 	}
-	request.Name = action.(clienttesting.GetAction).GetName()
 	request.Status.Certificate = certify(m.pki, must(m.ReadFile(requestKey)), m.node.Name)
 	return true, request, m.call("sign", func() {})
 }
