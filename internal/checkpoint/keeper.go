@@ -82,22 +82,32 @@ func (k *Keeper) Identify(id Identity) {
 
 // Resolve records the node's whole list of steps, keeping what is known of each.
 func (k *Keeper) Resolve(steps []engine.Step) {
-	k.update(func(r *Record) bool {
-		known := r.Steps
-		r.Steps, r.Resolved = make([]engine.Status, len(steps)), true
-		for i, step := range steps {
-			r.Steps[i] = engine.Status{Name: step.Name, Needs: step.Needs, Advisory: step.Advisory, State: engine.Pending}
-			if at := index(known, step.Name); at >= 0 {
-				r.Steps[i] = known[at]
-			}
-		}
-		return true
-	})
+	k.update(func(r *Record) bool { r.Steps, r.Resolved = enlist(steps, r.Steps), true; return true })
+}
+
+// Appoint does the same for the steward's list.
+func (k *Keeper) Appoint(steps []engine.Step) {
+	k.update(func(r *Record) bool { r.Steward = enlist(steps, r.Steward); return true })
 }
 
 // Resign forgets the steward's steps, which another node now runs.
-func (k *Keeper) Resign() {
-	k.update(func(r *Record) bool { r.Steward = nil; return true })
+func (k *Keeper) Resign() { k.Appoint(nil) }
+
+// Distrust forgets every step, for a run whose verdict must rest on what it sees itself.
+func (k *Keeper) Distrust() {
+	k.update(func(r *Record) bool { r.Steps, r.Resolved = nil, false; return true })
+}
+
+func enlist(steps []engine.Step, known []engine.Status) []engine.Status {
+	var statuses []engine.Status
+	for _, step := range steps {
+		status := engine.Status{Name: step.Name, Needs: step.Needs, Advisory: step.Advisory, State: engine.Pending}
+		if at := index(known, step.Name); at >= 0 {
+			status = known[at]
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
 }
 
 // Node returns the record of the node's steps.

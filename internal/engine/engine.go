@@ -89,6 +89,19 @@ func (e *Engine) workers(steps []Step) []*worker {
 	return workers
 }
 
+// Memory is a Record for a run that keeps none.
+type Memory struct{ statuses sync.Map }
+
+// Put implements Record.
+func (m *Memory) Put(s Status) { m.statuses.Store(s.Name, s) }
+
+// Get implements Record.
+func (m *Memory) Get(step string) Status {
+	value, _ := m.statuses.Load(step)
+	s, _ := value.(Status)
+	return s
+}
+
 // Outcome is what Plan learnt of one step.
 type Outcome struct {
 	Step    Step

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -16,20 +15,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 )
 
-type memory struct{ statuses sync.Map }
-
-func (m *memory) Put(s Status) { m.statuses.Store(s.Name, s) }
-func (m *memory) Get(step string) Status {
-	value, _ := m.statuses.Load(step)
-	s, _ := value.(Status)
-	return s
-}
-
 // bubble runs a test on a simulated clock.
 func bubble(t *testing.T, test func(t *testing.T, e *Engine)) {
 	h := hosttest.New(t)
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &Engine{Machine: h.Machine, Lock: h.ChangeLock(), Log: slog.New(slog.DiscardHandler), Interval: time.Minute, Record: &memory{}})
+		test(t, &Engine{Machine: h.Machine, Lock: h.ChangeLock(), Log: slog.New(slog.DiscardHandler), Interval: time.Minute, Record: &Memory{}})
 	})
 }
 

@@ -1,0 +1,60 @@
+package daemon
+
+import (
+	"slices"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// These files say that the node has been ready: ever, and since it booted. They are apart from
+// the checkpoint so that losing that never sets off a restart.
+const (
+	everReadyPath = host.StateDir + "/ready"
+	bootReadyPath = host.RunDir + "/ready"
+)
+
+// Why changes are held back, as status shows it.
+const (
+	HeldAdopted    = "this node was adopted, so the agent only reports its drift"
+	heldReportOnly = "reconcile.mode is report; to make the change: agent apply"
+	heldDisruptive = "it needs a restart, which waits for the next boot or: agent apply"
+)
+
+func noteReady(m *host.Machine) error {
+	return m.Write(host.File{Path: bootReadyPath}, host.File{Path: everReadyPath})
+}
+
+// nodePolicy lets a node make any change until it is ready, and from then on only those that
+// disturb nothing.
+func nodePolicy(v host.View, work Work) func(engine.Step, []host.Change) string {
+	return func(_ engine.Step, changes []host.Change) string {
+		switch {
+		case work.Identity.Adopted:
+			return HeldAdopted
+		case work.ReportOnly && v.Exists(everReadyPath) && repairs(changes):
+			return heldReportOnly
+		case v.Exists(bootReadyPath) && slices.ContainsFunc(changes, func(c host.Change) bool { return c.Disruptive }):
+			return heldDisruptive
+		}
+		return ""
+	}
+}
+
+func stewardPolicy(work Work) func(engine.Step, []host.Change) string {
+	return func(_ engine.Step, changes []host.Change) string {
+		if work.ReportOnly && repairs(changes) {
+			return heldReportOnly
+		}
+		return ""
+	}
+}
+
+func repairs(changes []host.Change) bool {
+	return slices.ContainsFunc(changes, func(c host.Change) bool { return !c.Initial })
+}
+
+// Forget undoes what the daemon has noted of the node's readiness, for one that leaves its cluster.
+func Forget(m *host.Machine) error {
+	return m.Write(host.File{Path: bootReadyPath, Absent: true}, host.File{Path: everReadyPath, Absent: true})
+}
