@@ -17,7 +17,7 @@ import (
 // Work is what one version of the spec asks of this node.
 type Work struct {
 	Identity checkpoint.Identity
-	Steps    []engine.Step
+	Steps    func() []engine.Step
 	// Interval is how often done steps are checked again.
 	Interval time.Duration
 	// ReportOnly turns repair off.
@@ -108,8 +108,9 @@ func (d *Daemon) eachWork(ctx context.Context, run func(Work) error) error {
 func (d *Daemon) runNode(ctx context.Context) error {
 	return d.eachWork(ctx, func(work Work) error {
 		d.Keeper.Identify(work.Identity)
-		d.Keeper.Resolve(append(d.Source.Steps(), work.Steps...))
-		return d.engine(work.Interval, d.Keeper.Node(), nodePolicy(d.Machine, work)).Run(ctx, work.Outdated, work.Steps)
+		steps := work.Steps()
+		d.Keeper.Resolve(append(d.Source.Steps(), steps...))
+		return d.engine(work.Interval, d.Keeper.Node(), nodePolicy(d.Machine, work)).Run(ctx, work.Outdated, steps)
 	})
 }
 

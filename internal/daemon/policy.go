@@ -16,7 +16,7 @@ const (
 
 // Why changes are held back, as status shows it.
 const (
-	HeldAdopted    = "this node was adopted, so the agent only reports its drift"
+	heldAdopted    = "this node was adopted, so the agent only reports its drift"
 	heldReportOnly = "reconcile.mode is report; to make the change: agent apply"
 	heldDisruptive = "it needs a restart, which waits for the next boot or: agent apply"
 )
@@ -31,7 +31,7 @@ func nodePolicy(v host.View, work Work) func(engine.Step, []host.Change) string 
 	return func(_ engine.Step, changes []host.Change) string {
 		switch {
 		case work.Identity.Adopted:
-			return HeldAdopted
+			return heldAdopted
 		case work.ReportOnly && v.Exists(everReadyPath) && repairs(changes):
 			return heldReportOnly
 		case v.Exists(bootReadyPath) && slices.ContainsFunc(changes, func(c host.Change) bool { return c.Disruptive }):

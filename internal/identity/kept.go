@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"reflect"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -49,6 +50,12 @@ func ReadKept(v host.View, instanceID string) (Kept, error) {
 		return Kept{}, nil
 	}
 	return k, nil
+}
+
+// Same reports whether k and other say the same.
+func (k Kept) Same(other Kept) bool {
+	k.FormatVersion = other.FormatVersion
+	return reflect.DeepEqual(k, other)
 }
 
 // File renders k. It is private, as a spec may hold a proxy's password.

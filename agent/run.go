@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/steps"
+)
+
+func runCommand() *cobra.Command {
+	var once bool
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Make this instance a node and keep it one; the unit runs this",
+		Long: `Run makes this instance a node of its cluster, and keeps it one.
+SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now.`,
+		Example: "  sudo agent run --once",
+		Args:    cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			m, err := localMachine()
+			if err != nil {
+				return err
+			}
+			release, err := m.DaemonLock().Acquire()
+			if err != nil {
+				return fault.Fail("can't start: %w", err).Hint("to have the running agent check everything now: systemctl reload nodeboot")
+			}
+			defer release()
+
+			log := daemon.NewLogger(c.ErrOrStderr())
+			keeper := checkpoint.NewKeeper(m, agentVersion())
+			source := steps.NewSource(m.View(), "", log, keeper.Record)
+			defer onHangup(source.Reread)()
+
+			d := &daemon.Daemon{Machine: m, Keeper: keeper, Source: source, Log: log, Once: once}
+			if err = d.Run(c.Context()); errors.Is(err, daemon.ErrInterrupted) {
+				return exitNotYet
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&once, "once", false, "exit when the node is ready, or a step has failed")
+	return command
+}
+
+func onHangup(do func()) (stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			do()
+		}
+	}()
+	return func() { signal.Stop(hangups); close(hangups) }
+}

@@ -1,0 +1,54 @@
+package steps
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+const apiServerPort = 6443
+
+func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
+	store := rendezvous.New(s.resolver.Parameters, answer.Kept.Prefix)
+	n := &Node{
+		Spec: answer.Spec, Profile: answer.Profile,
+		Instance: s.resolver.Instance, Name: answer.Kept.NodeName, Tags: answer.Tags, ClusterID: answer.Kept.ClusterID, Adopted: adopted,
+		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Cluster(answer.Kept.ClusterID),
+		Log: s.log, Record: s.record,
+	}
+	n.Kube = kube.New(s.view, kube.KubeletConf, "")
+	if n.ControlPlane() {
+		// The balancer may not be up yet, or may not loop back to its caller.
+		n.Kube = kube.New(s.view, kube.AdminConf, "https://"+netip.AddrPortFrom(n.Instance.PrivateIP, apiServerPort).String())
+	}
+	return n
+}
+
+// work is n as the daemon sees it.
+func (n *Node) work(outdated <-chan struct{}) daemon.Work {
+	w := daemon.Work{
+		Identity: checkpoint.Identity{
+			InstanceID: n.Instance.ID, Zone: n.Instance.Zone, Address: n.Instance.PrivateIP.String(),
+			Cluster: n.Spec.Name, ClusterID: n.ClusterID, Profile: n.Profile.Name, Role: string(n.Profile.Role),
+			NodeName: n.Name, Adopted: n.Adopted,
+		},
+		Steps:      n.Steps,
+		Interval:   n.Spec.Reconcile.Interval,
+		ReportOnly: n.Spec.Reconcile.Mode == spec.Report,
+		Outdated:   outdated,
+	}
+	if n.ControlPlane() {
+		w.Steward = &daemon.Steward{
+			After: n.Joined(),
+			Lead:  func(ctx context.Context, run func(context.Context)) { n.Kube.Lead(ctx, n.Instance.ID, run) },
+			Steps: n.Steward,
+		}
+	}
+	return w
+}
