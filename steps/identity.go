@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/membership"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
@@ -34,7 +35,11 @@ func (s *Source) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := OwnDisk(s.view, instance.ID); err != nil {
+	mark, err := membership.ReadMark(s.view)
+	if err != nil {
+		return err
+	}
+	if err := mark.BelongsTo(instance.ID); err != nil {
 		return err
 	}
 	session, err := awsapi.OnInstance(ctx, instance.Region, s.endpoint)

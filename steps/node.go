@@ -59,6 +59,7 @@ func (n *Node) Steps() []engine.Step {
 		modules(n),
 		sysctls(n),
 		timezone(n),
+		guard(n),
 
 		// The runtime.
 		binaries(n),

@@ -17,11 +17,11 @@ import (
 // Source makes the Node, by the two steps that come before all others. As no other step exists
 // until then, an agent that isn't on an instance of a known cluster changes nothing.
 type Source struct {
-	view   host.View
+	view     host.View
 	endpoint string
-	imds   *imds.Client
-	log    *slog.Logger
-	record func() checkpoint.Record
+	imds     *imds.Client
+	log      *slog.Logger
+	record   func() checkpoint.Record
 
 	// Set by the identity step, and read by those that need it.
 	aws      *awsapi.Session

@@ -12,6 +12,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/kubelet"
+	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 // clusterSpec: the node has a good spec, a profile and a name, and has kept them on disk.
@@ -102,4 +105,24 @@ func (s *Source) pace(ctx context.Context, stale func() bool, reread func(asked 
 			}
 		}
 	}
+}
+
+// resolve asks who this node is, bound by what its disk shows.
+func (s *Source) resolve(ctx context.Context) (answer identity.Answer, adopted bool, err error) {
+	mark, err := membership.ReadMark(s.view)
+	if err != nil {
+		return answer, false, err
+	}
+	standing := identity.Standing{ClusterID: mark.ClusterID}
+	if mark.Stage != "" {
+		standing.Role = spec.Worker
+		if mark.ControlPlane {
+			standing.Role = spec.ControlPlane
+		}
+	}
+	if credentials, err := kubelet.ReadCredentials(s.view); err == nil {
+		standing.NodeName = credentials.NodeName
+	}
+	answer, err = s.resolver.Resolve(ctx, s.view, standing)
+	return answer, membership.Adopted(s.view), err
 }

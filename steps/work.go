@@ -22,6 +22,7 @@ func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Cluster(answer.Kept.ClusterID),
 		Log: s.log, Record: s.record,
 	}
+	s.aws.SetProxy(n.Proxy().Func())
 	n.Kube = kube.New(s.view, kube.KubeletConf, "")
 	if n.ControlPlane() {
 		// The balancer may not be up yet, or may not loop back to its caller.

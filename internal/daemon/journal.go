@@ -28,7 +28,9 @@ type journalHandler struct {
 	attrs []slog.Attr
 }
 
-func (journalHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (journalHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo
+}
 
 func (h journalHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	h.attrs = slices.Concat(h.attrs, attrs)

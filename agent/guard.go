@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/membership"
+)
+
+func guardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "guard",
+		Short:   "Refuse a disk that is a copy of another node's; the kubelet's unit runs this",
+		Example: "  agent guard",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			mark, err := membership.ReadMark(host.Local())
+			if err != nil || mark.Stage == "" {
+				return err
+			}
+			// Silence proves nothing, and a node must boot without IMDS: so only an answer refuses.
+			var self imds.Instance
+			metadata := imds.New("")
+			if err := wait.PollUntilContextTimeout(c.Context(), 200*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+				self, err = metadata.Identity(ctx)
+				return err == nil, nil
+			}); err != nil {
+				return err
+			}
+			if err := mark.BelongsTo(self.ID); err != nil {
+				c.PrintErrln(err)
+				return exitCode(membership.GuardRefusal)
+			}
+			return nil
+		},
+	}
+}
