@@ -10,7 +10,9 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/diagnose"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/status"
 	"github.com/nodeboot/nodeboot/steps"
 )
 
@@ -39,7 +41,10 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			source := steps.NewSource(m.View(), "", log, keeper.Record)
 			defer onHangup(source.Reread)()
 
-			d := &daemon.Daemon{Machine: m, Keeper: keeper, Source: source, Log: log, Once: once}
+			d := &daemon.Daemon{
+				Machine: m, Keeper: keeper, Source: source, Log: log, Once: once,
+				Explain: diagnose.Explain, Observe: status.NewAnnouncer(m, log).Observe,
+			}
 			if err = d.Run(c.Context()); errors.Is(err, daemon.ErrInterrupted) {
 				return exitNotYet
 			}

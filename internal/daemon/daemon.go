@@ -119,7 +119,7 @@ func (d *Daemon) runSteward(ctx context.Context) (err error) {
 	// The role can still change while the node hasn't joined, so look at each version.
 	for steward == nil {
 		work, stopped := d.Source.Work(ctx)
-		if stopped != nil {
+		if stopped != nil || ctx.Err() != nil {
 			return nil
 		}
 		if work.Steward != nil && d.await(ctx, work.Outdated, func(r checkpoint.Record) bool { return settled(r.Steps, work.Steward.After) }) {
