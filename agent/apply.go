@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/diagnose"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -53,7 +54,7 @@ func apply(ctx context.Context, c *cobra.Command) error {
 	if len(steps) == 0 {
 		return verdict(p)
 	}
-	e := &engine.Engine{Machine: m, Lock: lock, Log: daemon.NewLogger(c.ErrOrStderr()), Record: &engine.Memory{}}
+	e := &engine.Engine{Machine: m, Lock: lock, Log: daemon.NewLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
 	err = e.Converge(ctx, steps)
 	// The daemon may hold an older spec, and must not undo this once the lock is free. There may be no daemon.
 	_, _ = m.Run(context.WithoutCancel(ctx), "systemctl", "reload", "nodeboot.service")

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/redact"
 )
 
 // exitCode ends the program with nothing more to say.
@@ -44,23 +43,13 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	root.PrintErrln(printable(err.Error()))
+	root.PrintErrln(redact.Controls(err.Error()))
 	if _, ok := errors.AsType[misuse](err); ok || !started {
 		root.PrintErrf("  see: %s --help\n", command.CommandPath())
 		return int(exitUsage)
 	}
 	if remedy := fault.Remedy(err); remedy != "" {
-		root.PrintErrln("  " + printable(remedy))
+		root.PrintErrln("  " + redact.Controls(remedy))
 	}
 	return int(exitFailed)
-}
-
-// printable keeps text from driving the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

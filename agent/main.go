@@ -43,6 +43,7 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 	)
 	group(root, "Anywhere:",
 		validateCommand(),
+		renderCommand(),
 		schemaCommand(),
 		publishCommand(),
 		fleetCommand(),

@@ -9,6 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/redact"
 	"github.com/nodeboot/nodeboot/steps"
 )
 
@@ -32,7 +33,7 @@ func openNode(ctx context.Context) (*steps.Node, *host.Machine, error) {
 	}
 	n, stale, err := steps.NewSource(m.View(), "", slog.New(slog.DiscardHandler), record).Node(ctx)
 	if stale != nil {
-		fmt.Fprintln(os.Stderr, printable("warning: using the last good spec: "+stale.Error()))
+		fmt.Fprintln(os.Stderr, redact.Controls("warning: using the last good spec: "+stale.Error()))
 	}
 	return n, m, err
 }

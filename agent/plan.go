@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/plan"
+	"github.com/nodeboot/nodeboot/internal/redact"
 )
 
 func planCommand() *cobra.Command {
@@ -28,7 +29,9 @@ It exits 0 if there is no difference, and 3 if there is.`,
 	}
 }
 
-func printPlan(c *cobra.Command, p plan.Plan) { fmt.Fprint(c.OutOrStdout(), printable(p.String())) }
+func printPlan(c *cobra.Command, p plan.Plan) {
+	fmt.Fprint(c.OutOrStdout(), redact.Controls(redact.Secrets(p.String())))
+}
 
 func verdict(p plan.Plan) error {
 	switch {

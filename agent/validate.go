@@ -17,11 +17,7 @@ func validateCommand() *cobra.Command {
 		Example: "  agent validate cluster.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			text, err := spec.ReadFile(args[0])
-			if err != nil {
-				return err
-			}
-			cluster, err := spec.Parse(args[0], text)
+			cluster, _, err := readSpec(args[0])
 			if err != nil {
 				return err
 			}
@@ -29,4 +25,14 @@ func validateCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+// readSpec reads and checks the spec that a command line names.
+func readSpec(name string) (*spec.Cluster, []byte, error) {
+	text, err := spec.ReadFile(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	cluster, err := spec.Parse(name, text)
+	return cluster, text, err
 }

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/redact"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/steps"
+)
+
+func renderCommand() *cobra.Command {
+	var (
+		profileName, mirror string
+		addons              bool
+	)
+	command := &cobra.Command{
+		Use:   "render FILE",
+		Short: "Print the files, or add-on objects, that a sample instance would get",
+		Long: `Render prints the files that a sample instance of a profile would get, offline.
+With --addons it prints the objects of Calico, Argo CD and the seeds instead, with
+secrets masked; their manifests come from --mirror, the spec's mirror, or upstream.`,
+		Example: "  agent render cluster.yaml --profile worker\n  agent render cluster.yaml --addons --mirror ./mirror",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			cluster, _, err := readSpec(args[0])
+			if err != nil {
+				return err
+			}
+			if profileName == "" && !addons {
+				return usageError("name a profile with --profile: %s", strings.Join(cluster.ProfileNames(), ", "))
+			}
+			if mirror != "" {
+				if cluster.Artifacts.Mirror, err = absolute(mirror); err != nil {
+					return err
+				}
+			}
+			var profile spec.Profile
+			if profileName != "" {
+				if profile, err = cluster.Profile(profileName); err != nil {
+					return err
+				}
+			}
+			n, err := steps.Sample(host.Local().View(), cluster, profile)
+			if err != nil {
+				return err
+			}
+			var text []byte
+			if addons {
+				text, err = n.Addons(c.Context())
+			} else {
+				text, err = listFiles(n)
+			}
+			if err == nil {
+				_, err = fmt.Fprint(c.OutOrStdout(), redact.Controls(string(text)))
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&profileName, "profile", "", "the profile to render")
+	command.Flags().BoolVar(&addons, "addons", false, "print the add-on objects instead of the files")
+	command.Flags().StringVar(&mirror, "mirror", "", "a URL or directory that replaces the spec's artifacts.mirror")
+	return command
+}
+
+func absolute(mirror string) (string, error) {
+	if strings.Contains(mirror, "://") {
+		return mirror, nil
+	}
+	return filepath.Abs(mirror)
+}
+
+func listFiles(n *steps.Node) (text []byte, err error) {
+	files, err := n.Files()
+	for _, f := range files {
+		text = fmt.Appendf(text, "==> %s <==\n%s\n\n", f.Path, strings.TrimSuffix(string(f.Data), "\n"))
+	}
+	return text, err
+}
