@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/awsapi"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/redact"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -32,11 +33,7 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 					return usageError("%w", err)
 				}
 			}
-			text, err := spec.ReadFile(args[0])
-			if err != nil {
-				return err
-			}
-			next, err := spec.Parse(args[0], text)
+			next, text, err := readSpec(args[0])
 			if err != nil {
 				return err
 			}
@@ -55,7 +52,7 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 				return err
 			}
 			_, err = fmt.Fprintf(c.OutOrStdout(), "Published %s to %s in %s. Its cluster ID is %s.\n",
-				next.Name, store.Prefix(), session.Config.Region, printable(id))
+				next.Name, store.Prefix(), session.Config.Region, redact.Controls(id))
 			return err
 		},
 	}
