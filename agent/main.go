@@ -40,6 +40,7 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		statusCommand(),
 		logsCommand(),
 		bundleCommand(),
+		resetCommand(),
 	)
 	group(root, "Anywhere:",
 		validateCommand(),

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/redact"
+)
+
+func resetCommand() *cobra.Command {
+	var yes, force bool
+	command := &cobra.Command{
+		Use:   "reset",
+		Short: "Take this node out of its cluster",
+		Long: `Reset stops the daemon, the kubelet and every pod, without draining. A control
+plane leaves etcd first. kubeadm's files and etcd's data are renamed, not deleted.
+It refuses the last control plane, one whose leaving would cost etcd its quorum,
+and a node that the agent did not build, unless forced.
+
+The node joins again when the daemon next starts, as it does at boot.`,
+		Example: "  sudo agent reset\n  sudo agent reset --yes && sudo systemctl start nodeboot",
+		Args:    cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			m, err := localMachine()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(c.Context(), 10*time.Second)
+			defer cancel()
+			self, err := imds.New("").Identity(ctx)
+			if err != nil {
+				return err
+			}
+			if !yes && !confirmed(c, fmt.Sprintf("Stop every pod on %s, and take it out of its cluster?", self.ID)) {
+				return fault.Fail("nothing was changed").Hint("answer yes, or pass --yes")
+			}
+			node := &membership.Node{Instance: self.ID, Network: &membership.Direct{}, StopPods: membership.RemovePods}
+			node.Address = self.PrivateIP
+			return reset(c, m, node, force)
+		},
+	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
+	command.Flags().BoolVar(&force, "force", false, "go on even if that ends the cluster")
+	return command
+}
+
+func confirmed(c *cobra.Command, question string) bool {
+	c.PrintErr(question + " [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(c.InOrStdin()).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-c.Context().Done():
+		return false
+	}
+}
+
+func reset(c *cobra.Command, m *host.Machine, node *membership.Node, force bool) error {
+	const unit = "nodeboot.service"
+	ctx, cancel := context.WithTimeout(c.Context(), 5*time.Minute)
+	defer cancel()
+	state, err := m.Unit(ctx, unit)
+	if err == nil && state.Started() {
+		err = m.Units.Stop(ctx, unit) // or it would join again at once
+	}
+	if err != nil {
+		return err
+	}
+	release, err := awaitLock(ctx, m.ChangeLock())
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	leftover, err := node.Reset(ctx, m, force)
+	if fault.Failed(err) && state.Started() {
+		return errors.Join(err, m.Units.Start(ctx, unit)) // a refusal leaves all as it was
+	}
+	if err == nil {
+		err = errors.Join(daemon.Forget(m), m.Remove(identity.KeptPath))
+	}
+	if err != nil {
+		return err
+	}
+	out := c.OutOrStdout()
+	fmt.Fprintln(out, "This machine is no longer a node. Its files, keys included, are kept in:")
+	for _, dir := range membership.AsideDirs() {
+		if m.Exists(dir) {
+			fmt.Fprintln(out, "  "+dir)
+		}
+	}
+	if leftover != "" {
+		fmt.Fprintln(out, "Before it joins again, run on a control plane: kubectl delete node", redact.Controls(leftover))
+	}
+	fmt.Fprintln(out, "To join again: systemctl start nodeboot")
+	return nil
+}
