@@ -15,7 +15,7 @@ TAGS := e2e,full,vm
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint lab e2e test test-full clean
+.PHONY: help build dist demo unit race lint lab e2e chaos test test-full clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,7 +53,10 @@ lab: build ## Install and build what the lab needs, cached for next time (root)
 	bin/lab build
 
 e2e: lab ## Run the main scenarios on lab clusters (root)
-	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/
+	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/ ./test/chaos/
+
+chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUME=1 goes on (root)
+	$(LAB_TEST) -timeout 2h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
 
 test: lint race e2e ## Everything that CI runs (root)
 

@@ -5,6 +5,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -59,8 +61,20 @@ func TestBootstrap(t *testing.T) {
 		bootstrapFetch(t, l)
 	})
 	t.Run("the real programs accept the rendered configuration", func(t *testing.T) {
+		// kubeadm's file holds secrets, and is on a node only while kubeadm runs.
+		rendered, _ := filepath.Glob(filepath.Join(lab.Checkout(t), "kubeadm/testdata/[ij]*.yaml"))
+		if len(rendered) == 0 {
+			t.Error("kubeadm has no golden files")
+		}
+		for _, name := range rendered {
+			config, err := os.ReadFile(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			nodes[0].WriteFile(t, "/tmp/kubeadm.yaml", string(config))
+			nodes[0].Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
+		}
 		for _, node := range nodes {
-			node.Exec(t, "kubeadm", "config", "validate", "--config", "/etc/nodeboot/kubeadm.yaml")
 			if config := node.Exec(t, "containerd", "config", "dump"); !strings.Contains(config, "SystemdCgroup = true") {
 				t.Errorf("%s: containerd does not use systemd's cgroups:\n%s", node.Name, config)
 			}

@@ -1,0 +1,59 @@
+package lab
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+)
+
+// The etcd image has no etcdctl, and every node has Python for cloud-init.
+const listMembers = `
+import ssl, urllib.request
+pki = "/etc/kubernetes/pki/etcd/"
+tls = ssl.create_default_context(cafile=pki + "ca.crt")
+tls.load_cert_chain(pki + "healthcheck-client.crt", pki + "healthcheck-client.key")
+url = "https://127.0.0.1:2379/v3/cluster/member/list"
+print(urllib.request.urlopen(url, b'{"linearizable": true}', 10, context=tls).read().decode())
+`
+
+// WaitEtcd waits until each of the control planes sees exactly them as etcd's members, all started
+// and all voting.
+func (l *Lab) WaitEtcd(t testing.TB, controlPlanes ...*Node) {
+	t.Helper()
+	var want []string
+	for _, node := range controlPlanes {
+		want = append(want, fmt.Sprintf("%s [https://%s:2380] learner=false", node.PrivateDNS, node.Address))
+	}
+	slices.Sort(want)
+	for _, node := range controlPlanes {
+		Eventually(t, "etcd's members on "+node.Name, func() error {
+			got, err := node.etcdMembers()
+			if err == nil && !slices.Equal(got, want) {
+				err = fmt.Errorf("got %q, want %q", got, want)
+			}
+			return err
+		})
+	}
+}
+
+func (n *Node) etcdMembers() ([]string, error) {
+	out, err := n.TryExec("python3", "-c", listMembers)
+	if err != nil {
+		return nil, err
+	}
+	var reply struct {
+		Members []struct {
+			Name      string
+			PeerURLs  []string
+			IsLearner bool
+		}
+	}
+	err = json.Unmarshal([]byte(out), &reply)
+	var members []string
+	for _, m := range reply.Members {
+		members = append(members, fmt.Sprintf("%s %s learner=%t", m.Name, m.PeerURLs, m.IsLearner))
+	}
+	slices.Sort(members)
+	return members, err
+}
