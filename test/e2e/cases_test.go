@@ -77,13 +77,16 @@ func TestEveryShopProfileRenders(t *testing.T) {
 		if code != 0 {
 			t.Fatalf("%s: exit code %d:\n%s", name, code, output)
 		}
-		wanted := profile.Taints
 		for key, value := range profile.Labels {
-			wanted = append(wanted, key+"="+value)
+			if !regexp.MustCompile(`[=,"]` + regexp.QuoteMeta(key+"="+value) + `[,"\s]`).MatchString(output) {
+				t.Errorf("%s lacks the label %s=%s", name, key, value)
+			}
 		}
-		for _, entry := range wanted {
-			if !regexp.MustCompile(`(?m)[=,]` + regexp.QuoteMeta(entry) + `([,"\s]|$)`).MatchString(output) {
-				t.Errorf("%s lacks %s", name, entry)
+		for _, taint := range profile.Taints {
+			pair, effect, _ := strings.Cut(taint, ":")
+			key, value, _ := strings.Cut(pair, "=")
+			if !strings.Contains(output, "- effect: "+effect+"\n  key: "+key+"\n  value: "+value+"\n") {
+				t.Errorf("%s lacks the taint %s", name, taint)
 			}
 		}
 	}
