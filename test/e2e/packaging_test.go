@@ -1,0 +1,80 @@
+//go:build e2e && full
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+// packagingRun runs a program on this machine, and returns what it printed.
+func packagingRun(t *testing.T, dir string, env []string, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func packagingRead(t *testing.T, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// packagingDeb builds the packages as `make dist` does, and returns the deb and its published sum.
+func packagingDeb(t *testing.T, version string) (path, sha256 string) {
+	t.Helper()
+	dir, name := t.TempDir(), "nodeboot_"+runtime.GOARCH+".deb"
+	packagingRun(t, lab.Checkout(t), nil, "packaging/dist.sh", version, dir, runtime.GOARCH)
+	sha256, _, _ = strings.Cut(packagingRead(t, dir, "SHA256SUMS"), "  "+name)
+	return filepath.Join(dir, name), sha256
+}
+
+// packagingGoInstall installs the checkout's last commit as `go install` would from its Git host.
+func packagingGoInstall(t *testing.T) string {
+	t.Helper()
+	const module = "github.com/nodeboot/nodeboot"
+	checkout, dir := lab.Checkout(t), t.TempDir()
+	commit := packagingRun(t, checkout, nil, "git", "rev-parse", "HEAD")
+	packagingRun(t, dir, []string{
+		"GOBIN=" + dir, "GOPRIVATE=" + module, "CGO_ENABLED=0",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + checkout + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_ALLOW_PROTOCOL=file",
+	}, "go", "install", module+"/agent@"+commit)
+	agent := filepath.Join(dir, "agent")
+	if version := packagingRun(t, dir, nil, agent, "version"); !strings.Contains(version, "nodeboot v") {
+		t.Errorf("the installed agent's version is %q", version)
+	}
+	return agent
+}
+
+// Packer's Amazon plugin can't be fetched without the internet, so its settings go unchecked.
+func TestPackerTemplateParses(t *testing.T) {
+	const release = "1.15.1"
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	prefix := filepath.Join(cache, "nodeboot", "tools", "packer-"+release)
+	packer, dir := filepath.Join(prefix, "bin", "packer"), filepath.Join(lab.Checkout(t), "packaging", "packer")
+	if _, err := os.Stat(packer); err != nil {
+		packagingRun(t, dir, nil, "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "packer="+release)
+	}
+	offline := []string{"CHECKPOINT_DISABLE=1", "PACKER_CONFIG_DIR=" + t.TempDir()}
+	packagingRun(t, dir, offline, packer, "fmt", "-check", "-diff", ".")
+	packagingRun(t, dir, offline, packer, "validate", "-syntax-only", ".")
+	packagingRun(t, dir, nil, "sh", "-n", "provision.sh")
+}

@@ -1,0 +1,172 @@
+//go:build e2e && full
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodeboot/nodeboot/internal/containerd"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+// shippingSpec has the worker's proxy run on the control plane, as one of its commands.
+const shippingSpec = `
+name: shipping
+argocd: {enabled: false}
+reconcile: {interval: 5s}
+artifacts: {mirror: "http://mirror.lab.test:8080"} # by name: an address in the VPC bypasses the proxy
+profiles:
+  worker:
+    proxy: {http: "http://10.0.9.9:3128", https: "http://10.0.9.9:3128"}
+    containerd: {mirrors: {registry.k8s.io: ["http://registry.lab.test:5000"]}}
+  control-plane:
+    timezone: Asia/Seoul
+    files:
+      - {path: /etc/apt/sources.list, content: "deb [trusted=yes] file:/srv/debs ./\n", mode: "0640"}
+    commands:
+      - name: proxy
+        run: [systemd-run, --unit=proxy, python3, /srv/proxy.py]
+        check: [systemctl, is-active, proxy]
+      - name: once
+        when: after-join
+        run: test -s /etc/kubernetes/kubelet.conf && echo ran >>/var/tmp/once
+        check: test -s /var/tmp/once
+`
+
+// TestShipping starts from stock images: a control plane that gets the deb by the stock user-data,
+// and a worker behind a proxy whose agent comes from `go install`.
+func TestShipping(t *testing.T) {
+	checkout := lab.Checkout(t)
+	deb, sha256 := packagingDeb(t, "v0.0.1")
+	upgrade, _ := packagingDeb(t, "v0.0.2")
+	installed := packagingGoInstall(t)
+	userData := strings.NewReplacer(
+		"cluster: demo", "cluster: shipping", "profile: worker", "profile: control-plane",
+		"https://downloads.example.com/nodeboot_amd64.deb", "file:///srv/first.deb", strings.Repeat("0", 64), sha256,
+	).Replace(packagingRead(t, checkout, "cloud-init/stock.yaml"))
+
+	l := lab.Start(t)
+	l.Publish(t, shippingSpec)
+	mend := l.Fault(t, "corrupt", "/kubelet")
+	node := l.Launch(t, "control-plane", "--stock", "--no-agent", "--address", "10.0.9.9", "--user-data", lab.WriteFile(t, userData),
+		"--file", "/srv/first.deb="+deb, "--file", "/srv/upgrade.deb="+upgrade,
+		"--file", "/srv/proxy.py="+filepath.Join(checkout, "test/e2e/testdata/proxy.py"))
+
+	shippingAwait(t, node, "/kubelet: its SHA-256 is")
+	mendCut := l.Fault(t, "cut", "/kubelet")
+	mend()
+	shippingAwait(t, node, "/kubelet: cut off after")
+	node.Shell(t, "test ! -e /usr/local/bin/kubelet")
+	mendCut()
+	worker := l.Launch(t, "worker", "--stock", "--file", "/usr/bin/agent="+installed)
+	l.WaitReady(t)
+	l.WaitDone(t)
+
+	t.Run("downloads and pulls go through the proxy, and nothing else does", func(t *testing.T) {
+		log := node.Journal(t, "proxy")
+		for text, want := range map[string]bool{"/kubeadm HTTP": true, "/pause/manifests/": true, "/latest/": false, "CONNECT": false} {
+			if strings.Contains(log, text) != want {
+				t.Errorf("%q in the proxy's log: want %t\n%s", text, want, log)
+			}
+		}
+		worker.Shell(t, `grep -qz ^HTTPS_PROXY= /proc/$(pidof kubelet)/environ`)
+	})
+	t.Run("the runtime is what kubeadm expects", func(t *testing.T) { shippingRuntime(t, node) })
+	t.Run("user-data and units pass their own tools' checks", func(t *testing.T) {
+		for _, name := range []string{"baked.yaml", "stock.yaml"} {
+			node.WriteFile(t, "/srv/"+name, packagingRead(t, checkout, "cloud-init", name))
+			node.Exec(t, "cloud-init", "schema", "--config-file", "/srv/"+name)
+		}
+		if out := node.Shell(t, "systemd-analyze verify nodeboot.service containerd.service kubelet.service 2>&1"); out != "" {
+			t.Error(out)
+		}
+	})
+	t.Run("a package waits for the dpkg lock", func(t *testing.T) { shippingPackage(t, l, node) })
+	t.Run("a second boot finishes, under the same name", func(t *testing.T) {
+		node.Reboot(t)
+		l.WaitDone(t, node)
+		node.Shell(t, `timeout 60 systemctl is-system-running --wait || test $? = 1
+			systemctl is-active cloud-final.service
+			test -z "$(journalctl --quiet --case-sensitive=no --grep 'ordering cycle')"`)
+		want := node.PrivateDNS + "\n" + node.Address + "\nKST\n640\nran\n"
+		if got := node.Shell(t, "hostname; hostname -i; date +%Z; stat -c %a /etc/apt/sources.list; cat /var/tmp/once"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+	t.Run("upgrading and removing the package leave the node running", func(t *testing.T) { shippingUpgrade(t, l, node) })
+}
+
+// shippingAwait waits for status to say something, however its lines are wrapped.
+func shippingAwait(t *testing.T, node *lab.Node, text string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("status to say %q", text), func() error {
+		if status := node.Status("--json"); !strings.Contains(status, text) {
+			return fmt.Errorf("it says:\n%s", node.Status())
+		}
+		return nil
+	})
+}
+
+func shippingRuntime(t *testing.T, node *lab.Node) {
+	version := strings.TrimSpace(node.Exec(t, "kubeadm", "version", "-o", "short"))
+	list := func(flags ...string) []string {
+		return strings.Fields(node.Exec(t, append([]string{"kubeadm", "config", "images", "list", "--kubernetes-version", version}, flags...)...))
+	}
+	defaults, want := list(), list("--image-repository", "registry.example/k8s")
+	if got, err := containerd.ResolveImages(defaults, spec.Kubernetes{ImageRepository: "registry.example/k8s"}); !slices.Equal(got.ControlPlane, want) {
+		t.Errorf("resolved %q, %v; kubeadm says %q", got.ControlPlane, err, want)
+	}
+	pause := containerd.KnownPause(version)
+	if !slices.Contains(defaults, pause) || !strings.Contains(node.Exec(t, "crictl", "inspecti", pause), `"pinned": true`) {
+		t.Errorf("%s is not pinned, or not among %q", pause, defaults)
+	}
+	for _, name := range []string{"containerd-1.7.toml", "containerd-2.toml"} {
+		node.WriteFile(t, "/srv/"+name, packagingRead(t, lab.Checkout(t), "internal/containerd/testdata", name))
+		dump := node.Exec(t, "containerd", "--config", "/srv/"+name, "config", "dump")
+		for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
+			if !strings.Contains(dump, setting) {
+				t.Errorf("containerd lost %q from %s", setting, name)
+			}
+		}
+	}
+}
+
+func shippingPackage(t *testing.T, l *lab.Lab, node *lab.Node) {
+	node.WriteFile(t, "/srv/greeting/DEBIAN/control", "Package: greeting\nVersion: 1\nArchitecture: all\nMaintainer: lab\nDescription: a test\n")
+	node.Shell(t, `rm -f /etc/apt/sources.list.d/*; mkdir /srv/debs; cd /srv/debs
+		dpkg-deb --build ../greeting greeting.deb
+		{ cat ../greeting/DEBIAN/control; echo "Filename: ./greeting.deb"; echo "Size: $(stat -c %s greeting.deb)"; } >Packages
+		systemd-run --unit=upgrades --service-type=notify --property=NotifyAccess=all python3 -c '
+import fcntl, os, signal
+lock = open("/var/lib/dpkg/lock-frontend", "w")
+fcntl.lockf(lock, fcntl.LOCK_EX)
+os.system("systemd-notify --ready")
+signal.pause()'`)
+	l.Publish(t, shippingSpec+"    packages: [greeting]\n")
+	shippingAwait(t, node, "(python3) to release /var/lib/dpkg/lock-frontend")
+	node.Exec(t, "systemctl", "stop", "upgrades")
+	lab.Eventually(t, "the package", func() error {
+		_, err := node.TryExec("sh", "-c", "dpkg --status greeting | grep 'ok installed'")
+		return err
+	})
+}
+
+func shippingUpgrade(t *testing.T, l *lab.Lab, node *lab.Node) {
+	const processes = "pidof containerd kubelet etcd kube-apiserver"
+	before := node.Shell(t, processes)
+	node.Exec(t, "dpkg", "--install", "/srv/upgrade.deb")
+	shippingAwait(t, node, "v0.0.2")
+	l.WaitDone(t, node)
+	node.Shell(t, `dpkg --purge nodeboot; test ! -e /usr/bin/agent; test -z "$(pidof agent)"`)
+	if after := node.Shell(t, processes); after != before {
+		t.Errorf("the node's processes were %s, and are %s", before, after)
+	}
+	// Nothing that the agent wrote may need the agent.
+	node.Shell(t, "systemctl restart kubelet.service; systemctl is-active kubelet.service")
+	l.WaitReady(t)
+}
