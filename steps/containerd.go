@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/artifact"
 	"github.com/nodeboot/nodeboot/internal/containerd"
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
@@ -19,7 +20,7 @@ func containerRuntime(n *Node) engine.Step {
 		Name:     "containerd",
 		Needs:    []string{"binaries", "modules"},
 		Input:    engine.Hash(fmt.Sprint(n.Profile.Containerd), n.Spec.Kubernetes.ImageRepository),
-		Patience: time.Second,
+		Patience: 500 * time.Millisecond,
 		Check: func(ctx context.Context, v host.View) (finding engine.Finding, err error) {
 			finding.Note, service, live, err = n.renderRuntime(ctx, v)
 			if err != nil && n.Adopted {
@@ -35,6 +36,9 @@ func containerRuntime(n *Node) engine.Step {
 			changes, err := service.Check(ctx, v)
 			if finding.Changes = append(finding.Changes, changes...); err != nil || len(finding.Changes) > 0 {
 				return finding, err
+			}
+			if state, err := v.Unit(ctx, containerd.Unit); err == nil && state.Sub == "start" {
+				return finding, fault.Wait("containerd to start") // every boot passes through here
 			}
 			return finding, containerd.Dial(v.Path("/")).Ready(ctx)
 		},

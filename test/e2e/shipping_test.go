@@ -23,7 +23,12 @@ artifacts: {mirror: "http://mirror.lab.test:8080"} # by name: an address in the 
 profiles:
   worker:
     proxy: {http: "http://10.0.9.9:3128", https: "http://10.0.9.9:3128"}
-    containerd: {mirrors: {registry.k8s.io: ["http://registry.lab.test:5000"]}}
+    containerd:
+      mirrors: {registry.k8s.io: ["http://registry.lab.test:5000"]}
+      config: # the lab's own settings, where containerd 1.7 has them
+        plugins:
+          io.containerd.cri.v1.runtime: null
+          io.containerd.grpc.v1.cri: {restrict_oom_score_adj: true, disable_apparmor: true}
   control-plane:
     timezone: Asia/Seoul
     files:
@@ -39,12 +44,15 @@ profiles:
 `
 
 // TestShipping starts from stock images: a control plane that gets the deb by the stock user-data,
-// and a worker behind a proxy whose agent comes from `go install`.
+// and a worker behind a proxy, with containerd 1.7 and an agent from `go install`.
 func TestShipping(t *testing.T) {
 	checkout := lab.Checkout(t)
 	deb, sha256 := packagingDeb(t, "v0.0.1")
 	upgrade, _ := packagingDeb(t, "v0.0.2")
 	installed := packagingGoInstall(t)
+	old := t.TempDir()
+	packagingRun(t, filepath.Join(checkout, "test/e2e/testdata/containerd-1.7"), []string{"CGO_ENABLED=0"},
+		"go", "build", "-ldflags", "-s -w", "-tags", "no_btrfs,no_aufs,no_zfs,no_devmapper", "-o", old, "tool")
 	userData := strings.NewReplacer(
 		"cluster: demo", "cluster: shipping", "profile: worker", "profile: control-plane",
 		"https://downloads.example.com/nodeboot_amd64.deb", "file:///srv/first.deb", strings.Repeat("0", 64), sha256,
@@ -63,7 +71,8 @@ func TestShipping(t *testing.T) {
 	shippingAwait(t, node, "/kubelet: cut off after")
 	node.Shell(t, "test ! -e /usr/local/bin/kubelet")
 	mendCut()
-	worker := l.Launch(t, "worker", "--stock", "--file", "/usr/bin/agent="+installed)
+	worker := l.Launch(t, "worker", "--stock", "--file", "/usr/bin/agent="+installed,
+		"--file", "/usr/bin/containerd="+old+"/containerd", "--file", "/usr/bin/containerd-shim-runc-v2="+old+"/containerd-shim-runc-v2")
 	l.WaitReady(t)
 	l.WaitDone(t)
 
@@ -76,7 +85,11 @@ func TestShipping(t *testing.T) {
 		}
 		worker.Shell(t, `grep -qz ^HTTPS_PROXY= /proc/$(pidof kubelet)/environ`)
 	})
-	t.Run("the runtime is what kubeadm expects", func(t *testing.T) { shippingRuntime(t, node) })
+	t.Run("containerd 2 is what kubeadm expects", func(t *testing.T) { shippingRuntime(t, node, "containerd-2.toml") })
+	t.Run("containerd 1.7 is kept, and is what kubeadm expects", func(t *testing.T) {
+		worker.Shell(t, "crictl version | grep 'RuntimeVersion: *1.7'")
+		shippingRuntime(t, worker, "containerd-1.7.toml")
+	})
 	t.Run("user-data and units pass their own tools' checks", func(t *testing.T) {
 		for _, name := range []string{"baked.yaml", "stock.yaml"} {
 			node.WriteFile(t, "/srv/"+name, packagingRead(t, checkout, "cloud-init", name))
@@ -112,7 +125,7 @@ func shippingAwait(t *testing.T, node *lab.Node, text string) {
 	})
 }
 
-func shippingRuntime(t *testing.T, node *lab.Node) {
+func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 	version := strings.TrimSpace(node.Exec(t, "kubeadm", "version", "-o", "short"))
 	list := func(flags ...string) []string {
 		return strings.Fields(node.Exec(t, append([]string{"kubeadm", "config", "images", "list", "--kubernetes-version", version}, flags...)...))
@@ -125,13 +138,11 @@ func shippingRuntime(t *testing.T, node *lab.Node) {
 	if !slices.Contains(defaults, pause) || !strings.Contains(node.Exec(t, "crictl", "inspecti", pause), `"pinned": true`) {
 		t.Errorf("%s is not pinned, or not among %q", pause, defaults)
 	}
-	for _, name := range []string{"containerd-1.7.toml", "containerd-2.toml"} {
-		node.WriteFile(t, "/srv/"+name, packagingRead(t, lab.Checkout(t), "internal/containerd/testdata", name))
-		dump := node.Exec(t, "containerd", "--config", "/srv/"+name, "config", "dump")
-		for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
-			if !strings.Contains(dump, setting) {
-				t.Errorf("containerd lost %q from %s", setting, name)
-			}
+	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/containerd/testdata", golden))
+	dump := node.Exec(t, "containerd", "--config", "/srv/config.toml", "config", "dump")
+	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
+		if !strings.Contains(dump, setting) {
+			t.Errorf("containerd lost %q from %s", setting, golden)
 		}
 	}
 }
