@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -15,13 +14,6 @@ import (
 
 // table is a TOML table, or the free-form YAML that stands for one.
 type table = map[string]any
-
-// Format 3 split format 2's one CRI plugin in three, and the old name kept only the streaming server.
-const (
-	criPlugin     = "io.containerd.grpc.v1.cri"
-	runtimePlugin = "io.containerd.cri.v1.runtime"
-	imagesPlugin  = "io.containerd.cri.v1.images"
-)
 
 // Supported reports whether the agent can configure this version of containerd.
 func Supported(installed string) bool { return newestFormat(installed) != 0 }
@@ -46,14 +38,22 @@ func (s Settings) config() ([]byte, error) {
 		return nil, fault.Fail("containerd %s is not supported", s.Version).Hint("install 1.7 or 2.x, or remove it and the agent will")
 	}
 	user := merge(table{}, s.Config)
-	format := min(newest, 3)
+	plugins, _ := user["plugins"].(table)
+	format := int64(3)
+	switch {
+	case newest == 2:
+		format = 2
+		rejoin(plugins)
+	case len(moved(plugins)) > 0 && len(split(plugins)) == 0:
+		format = 2 // written for 1.7: containerd 2 moves the settings itself as it reads them
+	}
 	if asked, ok := user["version"]; ok {
 		if format, _ = asked.(int64); format < 2 || format > newest {
 			return nil, fault.Fail("containerd.config.version is %v, which containerd %s doesn't read", asked, s.Version).
 				Hint("leave it out, or give a number from 2 to %d", newest)
 		}
 	}
-	config := merge(s.defaults(format), s.Config)
+	config := merge(s.defaults(format), user)
 	if err := vet(config, format); err != nil {
 		return nil, err
 	}
@@ -85,23 +85,15 @@ func (s Settings) defaults(format int64) table {
 func vet(config table, format int64) error {
 	plugins, _ := config["plugins"].(table)
 	runtime, images := runtimePlugin, imagesPlugin
-	var ignored []string
+	ignored := moved(plugins)
 	if format == 2 {
-		runtime, images = criPlugin, criPlugin
-		ignored = slices.DeleteFunc([]string{runtimePlugin, imagesPlugin}, func(name string) bool { return plugins[name] == nil })
-	} else {
-		old, _ := plugins[criPlugin].(table)
-		for _, key := range slices.Sorted(maps.Keys(old)) {
-			if !strings.Contains(key, "stream") && key != "disable_tcp_service" {
-				ignored = append(ignored, criPlugin+"."+key)
-			}
-		}
+		runtime, images, ignored = criPlugin, criPlugin, split(plugins)
 	}
 	disabled, _ := config["disabled_plugins"].([]any)
 	switch {
 	case len(ignored) > 0:
 		return fault.Fail("containerd.config: format %d of config.toml has no plugins.%s", format, ignored[0]).
-			Hint("with `version: 2` in containerd.config, settings go under %s on every containerd; in format 3, under %s or %s", criPlugin, runtimePlugin, imagesPlugin)
+			Hint("leave version out, and put CRI's settings either all under %s, or all under %s and %s", criPlugin, runtimePlugin, imagesPlugin)
 	case slices.ContainsFunc(disabled, func(name any) bool { return name == "cri" || name == criPlugin || name == runtime || name == images }):
 		return fault.Fail("containerd.config.disabled_plugins turns off CRI, which the kubelet needs").Hint("take it off that list")
 	case lookup(plugins, runtime, "containerd", "runtimes", "runc", "options", "SystemdCgroup") != true:
@@ -120,14 +112,13 @@ func lookup(value any, keys ...string) any {
 	return value
 }
 
-// merge copies overlay into base, table by table. A null removes a key.
+// merge copies overlay into base, table by table. TOML has no null, so those are left out.
 func merge(base, overlay table) table {
 	for key, value := range overlay {
 		inner, isTable := value.(table)
 		old, hadTable := base[key].(table)
 		switch {
 		case value == nil:
-			delete(base, key)
 		case isTable && hadTable:
 			merge(old, inner)
 		default:

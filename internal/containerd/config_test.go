@@ -49,11 +49,18 @@ func TestWholeConfigSuitsTheInstalledVersion(t *testing.T) {
 	}
 }
 
-func TestFormatTwoServesEveryVersion(t *testing.T) {
-	old, oldErr := settings("v1.7.32", table{"version": 2.0}).config()
-	current, err := settings("v2.3.7", table{"version": 2.0}).config()
-	if diff := cmp.Diff(string(old), string(current)); diff != "" || oldErr != nil || err != nil {
-		t.Error(diff, oldErr, err)
+func TestSettingsWrittenForOneVersionServeTheOther(t *testing.T) {
+	old := plugin(criPlugin, table{"enable_cdi": true, "sandbox_image": "mine", "containerd": table{"snapshotter": "native"}})
+	current := table{"plugins": table{
+		runtimePlugin: table{"enable_cdi": true},
+		imagesPlugin:  table{"pinned_images": table{"sandbox": "mine"}, "snapshotter": "native"},
+	}}
+	want, wantErr := settings("v1.7.32", old).config()
+	for _, s := range []Settings{settings("v2.3.7", old), settings("v1.7.32", current)} {
+		got, err := s.config()
+		if diff := cmp.Diff(string(want), string(got)); diff != "" || wantErr != nil || err != nil {
+			t.Error(s.Version, diff, wantErr, err)
+		}
 	}
 }
 
@@ -62,8 +69,8 @@ func TestRefusesWhatContainerdWouldIgnoreOrTheKubeletCannotUse(t *testing.T) {
 	for want, s := range map[string]Settings{
 		"v1.6.20 is not supported":                            settings("v1.6.20", nil),
 		"containerd v2.2.0 doesn't read":                      settings("v2.2.0", table{"version": 4.0}),
-		"has no plugins.io.containerd.grpc.v1.cri.enable_cdi": settings("v2.3.7", plugin(criPlugin, table{"enable_cdi": true})),
-		"has no plugins.io.containerd.cri.v1.runtime":         settings("v1.7.32", plugin(runtimePlugin, table{"enable_cdi": true})),
+		"has no plugins.io.containerd.grpc.v1.cri.enable_cdi": settings("v2.3.7", merge(plugin(imagesPlugin, table{}), plugin(criPlugin, table{"enable_cdi": true}))),
+		"has no plugins.io.containerd.cri.v1.runtime":         settings("v2.3.7", merge(table{"version": 2.0}, plugin(runtimePlugin, table{"enable_cdi": true}))),
 		"turns off CRI":                  settings("v2.3.7", table{"disabled_plugins": []any{"cri"}}),
 		"turns off runc's SystemdCgroup": settings("v2.3.7", plugin(runtimePlugin, cgroupfs)),
 		"use containerd.mirrors":         settings("v1.7.32", plugin(criPlugin, table{"registry": table{"mirrors": table{}}})),

@@ -25,10 +25,6 @@ profiles:
     proxy: {http: "http://10.0.9.9:3128", https: "http://10.0.9.9:3128"}
     containerd:
       mirrors: {registry.k8s.io: ["http://registry.lab.test:5000"]}
-      config: # the lab's own settings, where containerd 1.7 has them
-        plugins:
-          io.containerd.cri.v1.runtime: null
-          io.containerd.grpc.v1.cri: {restrict_oom_score_adj: true, disable_apparmor: true}
   control-plane:
     timezone: Asia/Seoul
     files:
