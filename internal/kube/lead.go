@@ -4,12 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
 // StewardLease is the Lease, in kube-system, whose holder is the steward.
@@ -24,42 +21,96 @@ const (
 // Lead competes for the steward's Lease until ctx ends, and calls run for each term that it wins.
 // The context of run ends with the term; a run that returns by itself ends the term too. Two
 // runs never overlap, and Lead returns only after run has.
+//
+// The rules are those of client-go's leaderelection, which can't be imported without the whole
+// clientset: see Client.
 func (c *Client) Lead(ctx context.Context, identity string, run func(context.Context)) {
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: StewardLease},
-		Client:     c.Coordination,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-	}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		// The elector pauses for seconds after an error, so start it only once the server answers.
-		if _, _, err := lock.Get(ctx); err == nil || apierrors.IsNotFound(err) {
-			term(ctx, lock, run)
+	self := &candidate{leases: c.Coordination.Leases(metav1.NamespaceSystem), identity: identity}
+	for ctx.Err() == nil {
+		pause, asked := retryPeriod, time.Now()
+		if held, err := self.claim(ctx); err != nil {
+			pause = 250 * time.Millisecond // at boot, the API server is about to answer
+		} else if held {
+			self.serve(ctx, asked, run)
 		}
-	}, 250*time.Millisecond)
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
 }
 
-// term waits for the Lease and holds it once.
-func term(ctx context.Context, lock resourcelock.Interface, run func(context.Context)) {
-	// The elector outlives ctx, so that the Lease is released only after run has stopped.
-	electing, resign := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
-	won, over := make(chan context.Context, 1), make(chan struct{})
-	defer func() { resign(); <-over }()
-	go leaderelection.RunOrDie(electing, leaderelection.LeaderElectionConfig{
-		Lock: lock, ReleaseOnCancel: true,
-		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(held context.Context) { won <- held },
-			OnStoppedLeading: func() { close(over) },
-		},
-	})
-	select {
-	case <-ctx.Done():
-	case <-over:
-	case held := <-won:
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(held, cancel)()
-		run(ctx)
+type candidate struct {
+	leases   Leases
+	identity string
+	// Another's Lease runs out by this machine's clock, counted from when its last renewal was
+	// first seen, so that clocks need not agree.
+	seen   *metav1.MicroTime
+	seenAt time.Time
+}
+
+// claim takes or renews the Lease if it may. Of two that write at once, the API server refuses one.
+func (c *candidate) claim(ctx context.Context) (held bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline/2)
+	defer cancel()
+	ours := coordinationv1.LeaseSpec{HolderIdentity: &c.identity, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(metav1.NowMicro())}
+	lease, err := c.leases.Get(ctx, StewardLease, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = c.leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: StewardLease}, Spec: ours}, metav1.CreateOptions{})
+		return err == nil, err
+	}
+	if err != nil {
+		return false, err
+	}
+	if holder := lease.Spec.HolderIdentity; holder != nil && *holder != "" && *holder != c.identity {
+		if c.seenAt.IsZero() || !lease.Spec.RenewTime.Equal(c.seen) {
+			c.seen, c.seenAt = lease.Spec.RenewTime, time.Now()
+		}
+		if time.Since(c.seenAt) < leaseDuration {
+			return false, nil
+		}
+	}
+	lease.Spec = ours
+	_, err = c.leases.Update(ctx, lease, metav1.UpdateOptions{})
+	return err == nil, err
+}
+
+// serve runs one term, of a Lease that was asked for at the given time.
+func (c *candidate) serve(ctx context.Context, asked time.Time, run func(context.Context)) {
+	term, end := context.WithCancel(ctx)
+	defer end()
+	// The term ends well before anybody else may take the Lease, even if a renewal hangs.
+	deadline := time.AfterFunc(renewDeadline-time.Since(asked), end)
+	defer deadline.Stop()
+	over := make(chan struct{})
+	go func() { defer close(over); run(term) }()
+
+	// Renewing outlives ctx, so that the Lease is given up only after run has stopped.
+	ctx = context.WithoutCancel(ctx)
+	for {
+		select {
+		case <-over:
+			c.resign(ctx)
+			return
+		case <-time.After(retryPeriod):
+		}
+		asked = time.Now()
+		if held, err := c.claim(ctx); held {
+			deadline.Reset(renewDeadline - time.Since(asked))
+		} else if err == nil {
+			end()
+		}
+	}
+}
+
+// resign frees the Lease for the next steward. If that fails, it runs out by itself.
+func (c *candidate) resign(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, retryPeriod)
+	defer cancel()
+	lease, err := c.leases.Get(ctx, StewardLease, metav1.GetOptions{})
+	if err == nil && lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == c.identity {
+		lease.Spec = coordinationv1.LeaseSpec{}
+		_, _ = c.leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 }
 

@@ -2,14 +2,18 @@ package kube_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 )
@@ -49,6 +53,42 @@ func TestLeaseIsTakenAtOnceAndHandedOverOnlyAfterTheWorkStops(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		expect("second")
 		stopSecond()
+		all.Wait()
+	})
+}
+
+func TestTermEndsBeforeItsLeaseCanBeTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := kubetest.New(t)
+		var cutOff atomic.Bool
+		cluster.Typed.PrependReactor("update", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			holder := action.(clienttesting.UpdateAction).GetObject().(*coordinationv1.Lease).Spec.HolderIdentity
+			return cutOff.Load() && (holder == nil || *holder == "first"), nil, errors.New("no route to host")
+		})
+		ctx, stop := context.WithCancel(t.Context())
+		var all sync.WaitGroup
+		events := make(chan string, 4)
+		for _, identity := range []string{"first", "second"} {
+			all.Go(func() {
+				cluster.Lead(ctx, identity, func(term context.Context) {
+					events <- identity + " begins"
+					<-term.Done()
+					events <- identity + " ends"
+				})
+			})
+			time.Sleep(time.Minute)
+		}
+		cutOff.Store(true)
+		lost := time.Now()
+		for _, want := range []string{"first begins", "first ends", "second begins"} {
+			if got := <-events; got != want {
+				t.Errorf("%s, where %s was due", got, want)
+			}
+		}
+		if took := time.Since(lost); took > 20*time.Second {
+			t.Errorf("the cluster had no steward for %v", took)
+		}
+		stop()
 		all.Wait()
 	})
 }

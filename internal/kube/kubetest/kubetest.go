@@ -57,15 +57,20 @@ func New(t testing.TB, objects ...runtime.Object) *Cluster {
 	})
 	c := &Cluster{Typed: typed, Untyped: dynamic.NewSimpleDynamicClient(runtime.NewScheme()), served: map[string][]metav1.APIResource{}}
 	c.Untyped.PrependReactor("patch", "*", c.apply)
-	c.Client = &kube.Client{
-		Core:         &core.FakeCoreV1{Fake: typed},
-		Apps:         &apps.FakeAppsV1{Fake: typed},
-		RBAC:         &rbac.FakeRbacV1{Fake: typed},
-		Certificates: &certificates.FakeCertificatesV1{Fake: typed},
-		Coordination: &coordination.FakeCoordinationV1{Fake: typed},
-		Dynamic:      c.Untyped,
-		Raw:          c.raw,
+	c.Client = &kube.Client{Dynamic: c.Untyped, Raw: c.raw}
+	coreV1, rbacV1 := &core.FakeCoreV1{Fake: typed}, &rbac.FakeRbacV1{Fake: typed}
+	c.Core.Nodes = func() kube.Nodes { return coreV1.Nodes() }
+	c.Core.Pods = func(ns string) kube.Pods { return coreV1.Pods(ns) }
+	c.Core.ConfigMaps = func(ns string) kube.ConfigMaps { return coreV1.ConfigMaps(ns) }
+	c.Core.Secrets = func(ns string) kube.Secrets { return coreV1.Secrets(ns) }
+	c.Apps.Deployments = func(ns string) kube.Deployments { return (&apps.FakeAppsV1{Fake: typed}).Deployments(ns) }
+	c.RBAC.Roles = func(ns string) kube.Roles { return rbacV1.Roles(ns) }
+	c.RBAC.RoleBindings = func(ns string) kube.RoleBindings { return rbacV1.RoleBindings(ns) }
+	c.RBAC.ClusterRoleBindings = func() kube.ClusterRoleBindings { return rbacV1.ClusterRoleBindings() }
+	c.Certificates.CertificateSigningRequests = func() kube.Requests {
+		return (&certificates.FakeCertificatesV1{Fake: typed}).CertificateSigningRequests()
 	}
+	c.Coordination.Leases = func(ns string) kube.Leases { return (&coordination.FakeCoordinationV1{Fake: typed}).Leases(ns) }
 	return c
 }
 
