@@ -107,7 +107,6 @@ resource "aws_security_group" "balancer" {
 resource "aws_vpc_security_group_ingress_rule" "nodes_to_balancer" {
   count = local.balanced ? 1 : 0
 
-  description                  = "api"
   security_group_id            = aws_security_group.balancer[0].id
   referenced_security_group_id = local.node
   ip_protocol                  = "tcp"
@@ -118,7 +117,6 @@ resource "aws_vpc_security_group_ingress_rule" "nodes_to_balancer" {
 resource "aws_vpc_security_group_egress_rule" "balancer_to_api" {
   count = local.balanced ? 1 : 0
 
-  description                  = "api"
   security_group_id            = aws_security_group.balancer[0].id
   referenced_security_group_id = local.control_plane
   ip_protocol                  = "tcp"
@@ -129,7 +127,6 @@ resource "aws_vpc_security_group_egress_rule" "balancer_to_api" {
 resource "aws_vpc_security_group_ingress_rule" "balancer_to_api" {
   count = local.balanced ? 1 : 0
 
-  description                  = "api balancer"
   security_group_id            = local.control_plane
   referenced_security_group_id = aws_security_group.balancer[0].id
   ip_protocol                  = "tcp"

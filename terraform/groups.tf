@@ -22,7 +22,6 @@ resource "aws_launch_template" "group" {
   instance_type          = each.value.instance_type
   vpc_security_group_ids = each.value.security_group_ids
   user_data              = base64encode(each.value.user_data)
-  tags                   = local.tags
 
   iam_instance_profile {
     name = each.value.instance_profile
@@ -96,4 +95,9 @@ resource "aws_autoscaling_lifecycle_hook" "drain" {
   lifecycle_transition   = "autoscaling:EC2_INSTANCE_TERMINATING"
   heartbeat_timeout      = 600
   default_result         = "CONTINUE"
+
+  lifecycle {
+    # The agent needs no notification, so one that somebody adds may stay.
+    ignore_changes = [notification_target_arn, role_arn]
+  }
 }

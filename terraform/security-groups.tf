@@ -27,7 +27,6 @@ resource "aws_vpc_security_group_ingress_rule" "cluster" {
     etcd    = { to = local.control_plane, from = local.control_plane, protocol = "tcp", ports = [2379, 2380] }
   }
 
-  description                  = each.key
   security_group_id            = each.value.to
   referenced_security_group_id = each.value.from
   ip_protocol                  = each.value.protocol
