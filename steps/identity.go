@@ -47,6 +47,6 @@ func (s *Source) identify(ctx context.Context) error {
 		return err
 	}
 	s.aws = session
-	s.resolver = identity.Resolver{Instance: instance, IMDS: s.imds, EC2: ec2.New(session), Parameters: rendezvous.SSM(session)}
+	s.resolver = identity.Resolver{Instance: instance, IMDS: s.imds, EC2: ec2.New(session), Parameters: rendezvous.Polite(rendezvous.SSM(session))}
 	return nil
 }

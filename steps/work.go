@@ -15,7 +15,11 @@ import (
 const apiServerPort = 6443
 
 func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
-	store := rendezvous.New(s.resolver.Parameters, answer.Kept.Prefix)
+	parameters := s.resolver.Parameters
+	if answer.Profile.Role == spec.ControlPlane {
+		parameters = rendezvous.Insistent(rendezvous.SSM(s.aws))
+	}
+	store := rendezvous.New(parameters, answer.Kept.Prefix)
 	n := &Node{
 		Spec: answer.Spec, Profile: answer.Profile,
 		Instance: s.resolver.Instance, Name: answer.Kept.NodeName, Tags: answer.Tags, ClusterID: answer.Kept.ClusterID, Adopted: adopted,

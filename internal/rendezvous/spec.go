@@ -8,9 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
@@ -118,17 +116,18 @@ func (s *Store) PublishSpec(ctx context.Context, text []byte, newCluster bool) (
 	if err != nil {
 		return "", err
 	}
+	params := Insistent(s.params) // SSM takes three writes a second, and no engine retries a publish
 	for n, part := range parts {
-		if err := s.insist(ctx, Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
+		if err := params.Put(ctx, Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
 			return "", err
 		}
 	}
-	if err := s.insist(ctx, Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
+	if err := params.Put(ctx, Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
 		return "", err
 	}
 	// The ID comes last, so that no node founds the new cluster from the old spec.
 	id := Write{Name: s.prefix + "/id", Value: randomHex(8), Overwrite: newCluster}
-	if err := s.insist(ctx, id); !errors.Is(err, ErrExists) {
+	if err := params.Put(ctx, id); !errors.Is(err, ErrExists) {
 		return id.Value, err
 	}
 	held, ok, err := s.get(ctx, id.Name)
@@ -136,23 +135,6 @@ func (s *Store) PublishSpec(ctx context.Context, text []byte, newCluster bool) (
 		err = fault.Wait("%s exists, but SSM does not show it yet", id.Name).Hint("publish again")
 	}
 	return strings.TrimSpace(held.Value), err
-}
-
-// insist outlasts throttling. SSM takes three writes a second, a spec may have hundreds of parts,
-// and no engine retries a publish.
-func (s *Store) insist(ctx context.Context, w Write) error {
-	const tries = 30
-	for try := 1; ; try++ {
-		err := s.params.Put(ctx, w)
-		if !awsapi.Throttled(err) || try == tries {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(time.Second):
-		}
-	}
 }
 
 func randomHex(bytes int) string {

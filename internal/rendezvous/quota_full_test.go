@@ -1,0 +1,15 @@
+//go:build e2e && full
+
+package rendezvous_test
+
+import (
+	"fmt"
+	"testing"
+)
+
+// These take up to a minute of processor time, most of it in the SDK.
+func TestLargeCrowdStaysWithinTheQuota(t *testing.T) {
+	for _, nodes := range []int{250, 2500} {
+		t.Run(fmt.Sprint(nodes), func(t *testing.T) { testCrowd(t, nodes) })
+	}
+}

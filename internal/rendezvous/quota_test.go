@@ -1,0 +1,165 @@
+package rendezvous_test
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/nodeboot/nodeboot/internal/awstest"
+	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// An account's default quotas, in calls a second.
+const (
+	ssmReads, ssmWrites    = 40, 3
+	ec2Reads, ec2ReadBurst = 20, 100
+
+	foundingTime = 20 * time.Second
+)
+
+func TestSmallCrowdStaysWithinTheQuota(t *testing.T) { testCrowd(t, 25) }
+
+func TestFounderIsNotStarvedByPollingWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if took, _ := bootCrowd(t, 100, true); took > 2*time.Minute {
+			t.Errorf("took %v", took)
+		}
+	})
+}
+
+func testCrowd(t *testing.T, nodes int) {
+	// Each node reads the spec and the join data, and asks EC2 for its name.
+	least := max(time.Duration(2*nodes-ssmReads)*time.Second/ssmReads, time.Duration(nodes-ec2ReadBurst)*time.Second/ec2Reads)
+	synctest.Test(t, func(t *testing.T) {
+		took, atRest := bootCrowd(t, nodes, false)
+		t.Logf("%d nodes join a running cluster in %v; the quota allows %v; at rest they make %.1f reads a second", nodes, took, least, atRest)
+		if took > max(2*least, 10*time.Second) || atRest > ssmReads/4 {
+			t.Error("that is over the target")
+		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		took, _ := bootCrowd(t, nodes, true)
+		t.Logf("%d nodes that launch with the founder, who needs %v, have join data in %v", nodes, foundingTime, took)
+	})
+}
+
+// bootCrowd starts workers together, each with the real engine, clients and SDK, and with steps
+// that make the calls of the steps spec and join at their pace. It returns when the last had its
+// join data, and the rate of reads from then on.
+func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, atRest float64) {
+	account, store := newStore()
+	account.SetInstance(ec2.Instance{ID: "i-1", PrivateDNS: "name", PrivateIP: netip.MustParseAddr("10.0.0.1")})
+	id := must(store.PublishSpec(t.Context(), []byte("name: demo"), false))
+	if !withFounder {
+		found(t, store.Cluster(id), "i-founder")
+	}
+	reads := limit(account)
+
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	ssm, instances := rendezvous.SSM(account.Session()), ec2.New(account.Session())
+	boot := func(join func(context.Context, rendezvous.Parameters) error) {
+		polite := rendezvous.Polite(ssm)
+		named := false
+		steps := []engine.Step{
+			step("spec", nil, 10*time.Second, 5*time.Minute, func(ctx context.Context) error {
+				_, err := rendezvous.New(polite, prefix).ReadSpec(ctx, rendezvous.Spec{})
+				if err == nil && !named {
+					_, err = instances.Describe(ctx, "i-1")
+					named = err == nil
+				}
+				return err
+			}),
+			step("join", []string{"spec"}, time.Second, 24*time.Hour, func(ctx context.Context) error { return join(ctx, polite) }),
+		}
+		e := &engine.Engine{Machine: host.New("/nonexistent", nil, nil), Log: slog.New(slog.DiscardHandler), Record: &engine.Memory{}}
+		running.Go(func() { _ = e.Run(ctx, nil, steps) })
+	}
+
+	start, joined := time.Now(), make(chan struct{}, nodes)
+	for n := range nodes {
+		if withFounder && n == nodes/2 {
+			boot(founder(rendezvous.New(rendezvous.Insistent(ssm), prefix).Cluster(id)))
+		}
+		boot(func(ctx context.Context, p rendezvous.Parameters) error {
+			_, err := rendezvous.New(p, prefix).Cluster(id).JoinData(ctx)
+			if err == nil {
+				joined <- struct{}{}
+			}
+			return err
+		})
+	}
+	giveUp := time.After(15 * time.Minute)
+	for n := range nodes {
+		select {
+		case <-joined:
+		case <-giveUp:
+			t.Fatalf("only %d of %d nodes got join data", n, nodes)
+		}
+	}
+	took = time.Since(start).Round(100 * time.Millisecond)
+	if withFounder {
+		return took, 0
+	}
+	const rest = 20 * time.Minute
+	reads.Store(0)
+	time.Sleep(rest)
+	return took, float64(reads.Load()) / rest.Seconds()
+}
+
+func founder(c *rendezvous.Cluster) func(context.Context, rendezvous.Parameters) error {
+	decided := false
+	return func(ctx context.Context, _ rendezvous.Parameters) error {
+		if !decided {
+			if _, err := c.Decide(ctx, candidate("i-founder")); err != nil {
+				return err
+			}
+			decided = true
+			time.Sleep(foundingTime)
+		}
+		if _, err := c.Commit(ctx, "i-founder", caHash(1)); err != nil {
+			return err
+		}
+		return c.PublishJoinData(ctx, joinData(caHash(1)))
+	}
+}
+
+func step(name string, needs []string, patience, every time.Duration, try func(context.Context) error) engine.Step {
+	return engine.Step{
+		Name: name, Needs: needs, Patience: patience, Every: every,
+		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) { return engine.Finding{}, try(ctx) },
+	}
+}
+
+// limit enforces the quotas as token buckets, and counts the reads of SSM, refused ones too.
+func limit(account *awstest.AWS) *atomic.Int64 {
+	var count atomic.Int64
+	reads := rate.NewLimiter(ssmReads, ssmReads)
+	buckets := map[string]*rate.Limiter{
+		"GetParameters": reads, "GetParametersByPath": reads,
+		"PutParameter":      rate.NewLimiter(ssmWrites, ssmWrites),
+		"DescribeInstances": rate.NewLimiter(ec2Reads, ec2ReadBurst),
+	}
+	account.Intercept(func(action string) *awstest.Error {
+		if buckets[action] == reads {
+			count.Add(1)
+		}
+		if buckets[action].Allow() {
+			return nil
+		}
+		return &awstest.Error{Code: "ThrottlingException"}
+	})
+	return &count
+}
