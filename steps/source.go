@@ -48,6 +48,7 @@ func (s *Source) Steps() []engine.Step {
 	return []engine.Step{
 		instanceIdentity(s),
 		clusterSpec(s),
+		statusTag(s),
 	}
 }
 
