@@ -41,6 +41,8 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		logsCommand(),
 		bundleCommand(),
 		resetCommand(),
+		backupCommand(),
+		restoreCommand(),
 	)
 	group(root, "Anywhere:",
 		validateCommand(),

@@ -25,5 +25,7 @@ func (n *Node) Steward() []engine.Step {
 		rootApp(n),
 
 		// What keeps it safe.
+		backups(n),
+		afterRestore(n),
 	}
 }

@@ -31,7 +31,7 @@ func TestSmallCrowdStaysWithinTheQuota(t *testing.T) { testCrowd(t, 25) }
 
 func TestFounderIsNotStarvedByPollingWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		if took, _ := bootCrowd(t, 100, true); took > 2*time.Minute {
+		if took, _ := bootCrowd(t, 250, true); took > 5*time.Minute {
 			t.Errorf("took %v", took)
 		}
 	})
