@@ -113,9 +113,10 @@ func (s *Source) resolve(ctx context.Context) (answer identity.Answer, adopted b
 	if err != nil {
 		return answer, false, err
 	}
-	standing := identity.Standing{ClusterID: mark.ClusterID}
-	if mark.Stage != "" {
-		standing.Role = spec.Worker
+	var standing identity.Standing
+	// A node that is only waiting to join follows a new cluster ID, or a corrected profile.
+	if mark.Stage != "" && mark.Stage != membership.Preparing {
+		standing = identity.Standing{ClusterID: mark.ClusterID, Role: spec.Worker}
 		if mark.ControlPlane {
 			standing.Role = spec.ControlPlane
 		}
