@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/redact"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -41,11 +40,17 @@ The default is the latest of this cluster ID.`,
 			if err != nil {
 				return err
 			}
-			err = n.Restore(ctx, m, strings.Join(args, ""), fromLocal, say)
-			if release(); err != nil {
+			defer release()
+			if err := n.Restore(ctx, m, strings.Join(args, ""), fromLocal, say); err != nil {
 				return err
 			}
-			return awaitRevival(ctx, n, m, timeout, say)
+			say("starting the control plane")
+			// A restart also drops what the daemon has cached of the cluster as it was.
+			if err := m.Units.Restart(ctx, "nodeboot.service"); err != nil {
+				return err
+			}
+			release()
+			return awaitRevival(ctx, n, timeout, say)
 		},
 	}
 	command.Flags().BoolVar(&fromLocal, "from-local", false, "revive this control plane, which has lost quorum, from its own data")
@@ -53,12 +58,7 @@ The default is the latest of this cluster ID.`,
 	return command
 }
 
-func awaitRevival(ctx context.Context, n *steps.Node, m *host.Machine, timeout time.Duration, say func(string)) error {
-	say("starting the control plane")
-	// A restart also drops what the daemon has cached of the cluster as it was.
-	if err := m.Units.Restart(ctx, "nodeboot.service"); err != nil {
-		return err
-	}
+func awaitRevival(ctx context.Context, n *steps.Node, timeout time.Duration, say func(string)) error {
 	var lacking error
 	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, false, func(ctx context.Context) (bool, error) {
 		lacking = n.AwaitsRevival(ctx)
