@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeboot/nodeboot/internal/containerd"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -119,12 +118,6 @@ func flush(m *host.Machine) error {
 		}
 	}
 	return nil
-}
-
-// RemovePods is the real Node.StopPods. With containerd itself down, the containers that matter
-// can't be reached, and that is an error rather than a reason to move etcd's data from under them.
-func RemovePods(ctx context.Context, m *host.Machine) error {
-	return containerd.Dial(m.Path("/")).RemovePods(ctx)
 }
 
 // Stop stops the kubelet and every container, so that nothing holds etcd's data or a port.
