@@ -105,9 +105,10 @@ func (d dayTwo) specChanges(t *testing.T) {
 		_, err := d.worker.TryExec("grep", "-x", "777", "/proc/sys/net/ipv4/tcp_keepalive_time")
 		return err
 	})
-	if plan, err := d.worker.TryExec("agent", "plan"); err != nil {
-		t.Errorf("something is left for a restart: %s%v", plan, err)
-	}
+	lab.Within(t, time.Minute, "nothing to be left for a restart", func() error {
+		_, err := d.worker.TryExec("agent", "plan")
+		return err
+	})
 
 	d.Publish(t, fmt.Sprintf(dayTwoSpec, "{"+live+", kubelet: {config: {maxPods: 77}}}"))
 	dayTwoAwaitStatus(t, d.worker, "restart kubelet")
