@@ -134,7 +134,7 @@ func (c Cluster) RootStatus(ctx context.Context) (note string, err error) {
 		return note, fault.Wait("%s is %s", name, root.story()).
 			Hint("check argocd.rootApp, and the repository; after mending a credential in SSM, delete its Secret, and the agent seeds it again")
 	}
-	return note, fault.Wait("%s is %s%s", name, root.story(), c.slowChild(ctx, root))
+	return note, fault.Wait("%s is %s%s", name, root.story(), c.slowChild(ctx, name, root))
 }
 
 // argoPods selects the pods without which nothing syncs.
@@ -157,9 +157,9 @@ func (c Cluster) whyNoRoot(ctx context.Context, name string) error {
 
 // slowChild tells of the first child Application that holds the root back, since the root's own
 // message at most names it. It is only an aid, so a child that can't be read is passed over.
-func (c Cluster) slowChild(ctx context.Context, root *application) string {
+func (c Cluster) slowChild(ctx context.Context, name string, root *application) string {
 	for _, resource := range root.Status.Resources {
-		if resource.Group != "argoproj.io" || resource.Kind != "Application" {
+		if resource.Group != "argoproj.io" || resource.Kind != "Application" || resource.Name == name {
 			continue
 		}
 		if child, _ := c.application(ctx, resource.Namespace, resource.Name); child != nil && !child.settled() {

@@ -58,7 +58,7 @@ func TestStatusGivesArgosOwnMessage(t *testing.T) {
 		{"failed sync", "{sync: {status: OutOfSync, revisions: [a, b]}, health: {status: Missing}, operationState: {phase: Failed, message: forbidden}}",
 			"root: OutOfSync, Missing at a, b", "OutOfSync, Missing: forbidden"},
 		{"manual", "{sync: {status: OutOfSync}, health: {status: Missing}}", "root: OutOfSync, Missing", "a person must sync it"},
-		{"broken child", "{sync: {status: Synced}, health: {status: Progressing}, resources: [{group: argoproj.io, kind: Application, namespace: argocd, name: child}]}",
+		{"broken child", "{sync: {status: Synced}, health: {status: Progressing}, resources: [{group: argoproj.io, kind: Application, namespace: argocd, name: root}, {group: argoproj.io, kind: Application, namespace: argocd, name: child}]}",
 			"root: Synced, Progressing", "child is Unknown, Unknown: ComparisonError: authentication required"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -49,9 +49,7 @@ func TestShop(t *testing.T) {
 		return
 	}
 	t.Run("every pod is Ready", s.everyPodReady)
-	if !t.Run("a later commit arrives", s.laterCommit) {
-		return
-	}
+	t.Run("a later commit arrives", s.laterCommit)
 	t.Run("changes by Argo CD and External Secrets stay", s.noFighting)
 	t.Run("a broken repository is shown and fails no node", s.brokenRepository)
 }
@@ -114,14 +112,23 @@ func (s *shop) everyPodReady(t *testing.T) {
 func (s *shop) laterCommit(t *testing.T) {
 	s.Publish(t, strings.Replace(s.spec, "\nargocd:\n", "\nargocd:\n  config: {timeout.reconciliation: 5s, timeout.reconciliation.jitter: 0s}\n", 1))
 	s.master.Exec(t, "systemctl", "restart", "nodeboot")
+	for _, workload := range []string{"deployment/argocd-repo-server", "statefulset/argocd-application-controller"} {
+		s.WaitKubectl(t, "2", "-n", "argocd", "get", workload, "-o", "jsonpath={.status.observedGeneration}")
+		s.Kubectl(t, "-n", "argocd", "rollout", "status", workload, "--timeout=2m")
+	}
+	// Redis still holds the branch's head, for as long as the old setting said.
+	s.Kubectl(t, "-n", "argocd", "delete", "pod", "-l", "app.kubernetes.io/name=argocd-redis")
+
 	s.files["web/page.yaml"] = shopPage("second")
-	s.files[shopApps+"argocd.yaml"] = shopChild("argocd", 3, "argocd")
 	commit := s.push(t, shopToken)
 	s.WaitKubectl(t, "second", "-n", "web", "get", "configmap", "page", "-o", "jsonpath={.data.commit}")
 	s.waitFor(t, "gitops", "Synced, Healthy at "+commit)
 }
 
 func (s *shop) noFighting(t *testing.T) {
+	s.files[shopApps+"argocd.yaml"] = shopChild("argocd", 3, "argocd")
+	s.push(t, shopToken)
+	s.WaitKubectl(t, "git", "-n", "argocd", "get", "statefulset", "argocd-application-controller", "-o", "jsonpath={.metadata.labels.managed-from}")
 	insecure := []string{"-n", "argocd", "get", "configmap", "argocd-cmd-params-cm", "-o", `jsonpath={.data.server\.insecure}`}
 	s.WaitKubectl(t, "false", insecure...)
 	s.Kubectl(t, "-n", "argocd", "delete", "deployment", "argocd-dex-server")
@@ -199,7 +206,7 @@ func (s *shop) waitFor(t *testing.T, name, words string) {
 		if !strings.Contains(said, words) {
 			return fmt.Errorf("it says %q", said)
 		}
-		t.Logf("%s: %s", name, said)
+		t.Logf("%s: %s", name, strings.TrimPrefix(said, "; "))
 		return nil
 	})
 }
