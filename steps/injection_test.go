@@ -17,30 +17,35 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// A failure prints its seed, which -rapid.seed replays.
 func TestAValueIsRefusedOrAddsNoLineToAnyFile(t *testing.T) {
 	view := hosttest.New(t).View()
-	settings := rapid.SampledFrom([]string{
+	settings := []string{
 		`labels: {a: "%s"}`, `taints: ["a=%s:NoSchedule"]`, `modules: ["%s"]`, `sysctls: {a.b: "%s"}`, `sysctls: {"a.%s": 1}`,
 		`proxy: {http: "http://p/%s"}`, `proxy: {http: "http://p", noProxy: ["%s"]}`,
 		`kubelet: {extraArgs: {v: "%s"}}`, `kubelet: {config: {kubeletCgroups: "%s"}}`,
 		`containerd: {config: {root: "%s"}}`, `containerd: {mirrors: {r.io: ["http://m/%s"]}}`,
-	})
+	}
 	text := rapid.StringOfN(rapid.RuneFrom([]rune("zzz \"'\\%$#;=[]\n\r\x1b")), 1, 4, -1)
-	rapid.Check(t, func(t *rapid.T) {
-		setting, quoted := settings.Draw(t, "setting"), strconv.Quote(text.Draw(t, "text"))
+	for _, setting := range settings {
 		plain, ok := renderedLines(t, view, fmt.Sprintf(setting, "z"))
 		if !ok {
-			t.Fatal("the plain value is refused")
+			t.Fatalf("%s is refused with a plain value", setting)
 		}
-		if got, ok := renderedLines(t, view, fmt.Sprintf(setting, quoted[1:len(quoted)-1])); ok && !maps.Equal(got, plain) {
-			t.Fatalf("lines by file:\n got %v\nwant %v", got, plain)
+		values := []string{"z\nz", `z"z`, `z\`}
+		for seed := range 10 {
+			values = append(values, text.Example(seed))
 		}
-	})
+		for _, value := range values {
+			quoted := strconv.Quote(value)
+			if got, ok := renderedLines(t, view, fmt.Sprintf(setting, quoted[1:len(quoted)-1])); ok && !maps.Equal(got, plain) {
+				t.Errorf("%s with %s; lines by file:\n got %v\nwant %v", setting, quoted, got, plain)
+			}
+		}
+	}
 }
 
 // renderedLines counts what each file sets: its lines, or for TOML and YAML its keys.
-func renderedLines(t *rapid.T, v host.View, setting string) (lines map[string]int, accepted bool) {
+func renderedLines(t *testing.T, v host.View, setting string) (lines map[string]int, accepted bool) {
 	cluster, err := spec.Parse("c.yaml", []byte("name: demo\ndefaults: {"+setting+"}"))
 	if err != nil {
 		return nil, false
@@ -60,10 +65,10 @@ func renderedLines(t *rapid.T, v host.View, setting string) (lines map[string]in
 	lines = map[string]int{}
 	for _, f := range files {
 		var keys map[string]any
-		switch path.Ext(f.Path) {
-		case ".toml":
+		switch {
+		case path.Ext(f.Path) == ".toml":
 			err = toml.Unmarshal(f.Data, &keys)
-		case ".yaml":
+		case bytes.Contains(f.Data, []byte("apiVersion: ")):
 			err = yaml.Unmarshal(f.Data, &keys)
 		default:
 			lines[f.Path] = bytes.Count(f.Data, []byte("\n"))

@@ -12,10 +12,17 @@ import (
 // What Git answers is the business of the gitops step.
 func rootApp(n *Node) engine.Step {
 	switch {
-	case n.Spec.ArgoCD.RootApp == nil:
-		return idleStep("root-app", "none in the spec")
 	case !n.Spec.ArgoCDEnabled():
 		return idleStep("root-app", "Argo CD is not enabled")
+	case n.Spec.ArgoCD.RootApp == nil:
+		// There is nothing to make, but an Argo CD whose pods are stuck should still show.
+		cluster := n.handover()
+		return engine.Step{
+			Name: "root-app", Needs: []string{"argocd"}, Advisory: true,
+			Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
+				return engine.Finding{Note: "none in the spec"}, cluster.ArgoAnswers(ctx)
+			},
+		}
 	}
 	cluster := n.handover()
 	step := addonStep("root-app", cluster.RootApp(), "argocd", "seeds")

@@ -147,7 +147,7 @@ func (c Cluster) whyNoRoot(ctx context.Context, name string) error {
 	}
 	err := c.networkUp(ctx)
 	if err == nil {
-		err = c.argoAnswers(ctx)
+		err = c.ArgoAnswers(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("%s is not made yet: %w", name, err)

@@ -72,7 +72,7 @@ func (c Cluster) Seeds() *Addon {
 func (c Cluster) RootApp() *Addon {
 	return &Addon{
 		client: c.Client, name: "root-app", input: addons.Digest(c.Spec.ArgoCD.RootApp), seeds: true,
-		gate: c.argoAnswers, late: func(item) bool { return true },
+		gate: c.ArgoAnswers, late: func(item) bool { return true },
 		opens: kube.Any(
 			kube.Watch(c.Client.Apps.Deployments(addons.ArgoNamespace).Watch, metav1.ListOptions{}),
 			kube.Watch(c.Client.Apps.Deployments(metav1.NamespaceSystem).Watch, kube.Named(coreDNS)),

@@ -15,8 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// argoAnswers returns nil once Argo CD can compare an Application with Git.
-func (c Cluster) argoAnswers(ctx context.Context) error {
+// ArgoAnswers returns nil once Argo CD can compare an Application with Git.
+func (c Cluster) ArgoAnswers(ctx context.Context) error {
 	for _, needed := range []struct {
 		namespace, name string
 		// optional ones may have been replaced by something of another name.

@@ -18,7 +18,7 @@ func (r Report) Screen(colour bool) string {
 	grid(p, "", r.Steps)
 	grid(p, "As steward of the cluster:", r.Steward)
 	steps := slices.Concat(r.Steps, r.Steward)
-	notes(p, steps)
+	r.notes(p)
 	for _, state := range []engine.State{engine.Done, engine.Drifted, engine.Running, engine.Waiting, engine.Failed} {
 		for _, s := range steps {
 			if s.State == state {
@@ -94,11 +94,14 @@ func grid(p *page, title string, steps []engine.Status) {
 	}
 }
 
-// notes gives the facts that settled steps have to tell, several to a line.
-func notes(p *page, steps []engine.Status) {
+// notes gives the facts that change over a node's life, several to a line. The
+// other steps' notes mostly repeat the heading, and a screen has no room for them.
+func (r Report) notes(p *page) {
 	var told []string
-	for _, s := range steps {
-		if s.Note == "" || s.State != engine.Done {
+	for _, s := range slices.Concat(r.Steps, r.Steward) {
+		followed := slices.Contains([]string{"certificates", "members", "backup"}, s.Name) ||
+			s.Name == string(GitOps) && r.Role != "worker"
+		if s.Note == "" || s.State != engine.Done || r.Resolved && !followed {
 			continue
 		}
 		note, last := s.Name+": "+s.Note, len(told)-1
@@ -124,7 +127,9 @@ func (r Report) story(p *page, s engine.Status) {
 	}
 	p.newline()
 	p.paragraph(styleOf(s.State), "", fmt.Sprintf("%s: %s since %s (%s ago)", s.Name, s.State, r.clock(s.Since), span(r.Time.Sub(s.Since))))
-	p.paragraph(plain, "  ", s.Doing)
+	if s.Error == nil {
+		p.paragraph(plain, "  ", s.Doing)
+	}
 	p.paragraph(plain, "  ", s.Note)
 	p.paragraph(plain, "  ", s.Warning)
 	const mostChanges = 5

@@ -29,15 +29,13 @@ func done(name string, from, to float64, needs ...string) engine.Status {
 
 // stuck is a node whose fifth step, join, is waiting.
 func stuck() checkpoint.Record {
-	runtime := done("containerd", 5, 9)
-	runtime.Note = "2.3.7"
 	return checkpoint.Record{
 		FormatVersion: 1, AgentVersion: "v1.0.0", PID: 7, BootID: "this", BootTime: at(0), Resolved: true,
 		Identity: checkpoint.Identity{
 			InstanceID: "i-0abc", Zone: "eu-west-1a", Address: "10.0.1.7", Cluster: "shop", ClusterID: "7f3a", Profile: "api", Role: "worker", NodeName: "api-1",
 		},
 		Steps: []engine.Status{
-			done("identity", 4, 4.5), done("spec", 4.5, 5, "identity"), done("sysctls", 5, 5.25), runtime,
+			done("identity", 4, 4.5), done("spec", 4.5, 5, "identity"), done("sysctls", 5, 5.25), done("containerd", 5, 9),
 			{
 				Name: "join", Needs: []string{"sysctls", "containerd"}, State: engine.Waiting, Started: at(9), Since: at(10),
 				FirstError: &engine.Problem{Message: "no join data yet", Time: at(10)},
@@ -89,8 +87,6 @@ i-0abc, eu-west-1a, 10.0.1.7, agent v1.0.0
   identity          500ms    sysctls           250ms    join            waiting
   spec              500ms    containerd         4.0s    ready           pending
 
-containerd: 2.3.7
-
 join: waiting since 09:00:10 (36.0s ago)
   10.0.0.5:6443 does not answer
   first: no join data yet (09:00:10)
@@ -118,12 +114,32 @@ join                9.0s   14.0s                    ###########################>
 `)
 }
 
+func TestCriticalPathCrossesToTheStewardAndBack(t *testing.T) {
+	gitOps := done("gitops", 9, 40, "control-plane")
+	gitOps.Advisory, gitOps.Note = true, "root: Synced, Healthy"
+	r := Report{Record: checkpoint.Record{
+		Resolved: true,
+		Steps:    []engine.Status{done("spec", 0, 1), done("control-plane", 1, 9), done("ready", 9, 15, "control-plane"), gitOps},
+		Steward:  []engine.Status{done("join-data", 10, 11), done("argocd", 10, 20), done("root-app", 20, 30, "argocd")},
+	}}
+	var path []string
+	for _, b := range r.bars() {
+		if b.critical {
+			path = append(path, b.Name)
+		}
+	}
+	same(t, strings.Join(path, " "), "spec control-plane gitops argocd root-app")
+	if screen := r.Screen(false); !strings.Contains(screen, "\ngitops: root: Synced, Healthy\n") {
+		t.Errorf("the screen lacks the root Application:\n%s", screen)
+	}
+}
+
 func TestNoTextOverflowsOrDrivesTheTerminal(t *testing.T) {
 	text := rapid.StringOfN(rapid.RuneFrom([]rune("aaaaaa \n\t\r\x1b\u009b\u202e한")), 0, 200, -1)
 	rapid.Check(t, func(t *rapid.T) {
 		r := stuck()
 		join := &r.Steps[4]
-		for _, field := range []*string{&r.NodeName, &r.Cluster, &r.Steps[3].Note, &join.Name, &join.Error.Message, &join.Error.Hint} {
+		for _, field := range []*string{&r.NodeName, &r.Cluster, &join.Note, &join.Name, &join.Error.Message, &join.Error.Hint} {
 			*field = text.Draw(t, "text")
 		}
 		report := Report{State: Waiting, Time: at(rapid.Float64Range(-1e3, 1e8).Draw(t, "now")), Record: r}

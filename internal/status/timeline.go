@@ -16,6 +16,7 @@ const barColumns = columns - 34
 type bar struct {
 	engine.Status
 	end      time.Time
+	steward  bool
 	critical bool
 }
 
@@ -38,17 +39,17 @@ func (r Report) bars() []bar {
 		if s.Started.IsZero() {
 			continue
 		}
-		b := bar{Status: s, end: s.Finished}
+		b := bar{Status: s, end: s.Finished, steward: i >= len(r.Steps)}
 		if b.end.IsZero() {
 			b.end = r.Time
 		}
-		goal := i < len(r.Steps) && (!s.Advisory || s.Name == string(GitOps))
+		goal := !b.steward && (!s.Advisory || s.Name == string(GitOps))
 		if goal && (last < 0 || !b.end.Before(bars[last].end)) {
 			last = len(bars)
 		}
 		bars = append(bars, b)
 	}
-	for ; last >= 0; last = heldUp(bars, last) {
+	for ; last >= 0 && !bars[last].critical; last = heldUp(bars, last) {
 		bars[last].critical = true
 	}
 	slices.SortStableFunc(bars, func(a, b bar) int { return a.Started.Compare(b.Started) })
@@ -56,16 +57,29 @@ func (r Report) bars() []bar {
 }
 
 // heldUp returns the step that the given one had to wait for longest, or -1.
-// A step with no needs waited for the spec, whose steps are listed first.
 func heldUp(bars []bar, step int) int {
 	latest := -1
-	for i, b := range bars[:step] {
-		needed := slices.Contains(bars[step].Needs, b.Name) || len(bars[step].Needs) == 0 && b.Name == "spec"
-		if needed && (latest < 0 || b.end.After(bars[latest].end)) {
+	for i, b := range bars {
+		if i != step && bars[step].awaits(b) && (latest < 0 || b.end.After(bars[latest].end)) {
 			latest = i
 		}
 	}
 	return latest
+}
+
+// awaits adds to a step's needs the waits that cross from one list of steps to another.
+func (b bar) awaits(other bar) bool {
+	switch {
+	case slices.Contains(b.Needs, other.Name):
+		return true
+	case other.end.After(b.end):
+		return false
+	case b.Name == string(GitOps) && other.Name == "root-app":
+		return true
+	case b.steward:
+		return len(b.Needs) == 0 && other.Name == "control-plane"
+	}
+	return len(b.Needs) == 0 && other.Name == "spec"
 }
 
 func (r Report) draw(p *page, bars []bar) {
@@ -85,15 +99,19 @@ func (r Report) draw(p *page, bars []bar) {
 		return min(max(int(at), 0), barColumns-1)
 	}
 	row := func(name string, from, to time.Time, look style, mark, tip string) {
-		p.paint(plain, fmt.Sprintf("%s %7s %7s  %*s", pad(name, 16), span(from.Sub(boot)), span(to.Sub(from)), column(from), ""))
+		p.paint(plain, fmt.Sprintf("%s %7s %7s  %*s", pad(name, 16), span(from.Sub(origin)), span(to.Sub(from)), column(from), ""))
 		p.paint(look, strings.Repeat(mark, max(column(to)-column(from), 0))+tip)
 		p.newline()
 	}
 
 	p.newline()
-	p.paint(faint, fmt.Sprintf("%-16s %7s %7s  %-*s%7s", "step", "start", "took", barColumns-7, span(origin.Sub(boot)), span(end.Sub(boot))))
+	p.paint(faint, fmt.Sprintf("%-16s %7s %7s  %-*s%7s", "step", "start", "took", barColumns-7, span(0), span(end.Sub(origin))))
 	p.newline()
-	row("(kernel boot)", boot, first, faint, ".", ".")
+	if origin.Equal(boot) {
+		row("(kernel boot)", boot, first, faint, ".", ".")
+	} else {
+		p.paragraph(faint, "", "(the kernel booted "+span(first.Sub(boot))+" before the first step)")
+	}
 	for _, b := range bars {
 		look, mark := plain, "-"
 		if b.critical {

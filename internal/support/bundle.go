@@ -34,7 +34,7 @@ func bundledFiles() []string {
 		"/etc/nodeboot/agent.yaml",
 		"/etc/containerd/config.toml", "/etc/containerd/certs.d/*/hosts.toml",
 		"/etc/systemd/system/kubelet.service.d/*.conf", "/etc/systemd/system/containerd.service.d/*.conf",
-		"/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env",
+		"/etc/kubernetes/nodeboot/kubelet.conf.d/*.conf", "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env",
 		"/etc/kubernetes/manifests/*.yaml",
 		"/var/log/pods/kube-system_etcd-*/*/*.log", "/var/log/pods/kube-system_kube-*/*/*.log",
 		"/var/log/pods/kube-system_calico-node-*/*/*.log",
