@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -38,22 +39,16 @@ func createStage(m *host.Machine) (*os.File, error) {
 // etcdutl comes from etcd's own image, so that it is of the version that will read the data.
 func (r *Restore) unpack(ctx context.Context, flags ...string) error {
 	r.Say("preparing etcd's data")
-	peer, nonce := etcd.PeerURL(r.Self.Address), rand.Text()
-	args := append([]string{
-		"--namespace", "k8s.io", "run", "--rm",
-		"--mount", "type=bind,src=" + stage + ",dst=" + stage + ",options=rbind:rw",
-		r.EtcdImage, "nodeboot-restore-" + nonce,
-		"etcdutl", "snapshot", "restore", stagedCopy, "--data-dir", stagedDataDir,
-		"--name", r.Self.Name, "--initial-cluster", r.Self.Name + "=" + peer, "--initial-advertise-peer-urls", peer,
-		// A new etcd cluster ID, so that no old member can ever talk to this one.
-		"--initial-cluster-token", nonce,
-		"--bump-revision", revisionBump, "--mark-compacted",
-	}, flags...)
-	if _, err := r.Machine.Run(ctx, "ctr", args...); err != nil {
-		return fmt.Errorf("etcdutl could not restore the snapshot: %w", err)
+	err := r.restoreWith(ctx, "etcdutl", flags)
+	// Kubernetes' images of etcd 3.5 may lack etcdutl. That version's etcdctl takes the same command.
+	if err != nil && strings.Contains(err.Error(), "executable file not found") {
+		err = r.restoreWith(ctx, "etcdctl", flags)
+	}
+	if err != nil {
+		return err
 	}
 	if !r.Machine.Exists(stagedDataDir + "/member/snap/db") {
-		return errors.New("etcdutl succeeded, but wrote no database")
+		return errors.New("the restore command succeeded, but wrote no database")
 	}
 	return fs.WalkDir(os.DirFS(r.Machine.Path(stagedDataDir)), ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil {
@@ -61,4 +56,22 @@ func (r *Restore) unpack(ctx context.Context, flags ...string) error {
 		}
 		return r.Machine.Sync(filepath.Join(stagedDataDir, name))
 	})
+}
+
+func (r *Restore) restoreWith(ctx context.Context, program string, flags []string) error {
+	peer, nonce := etcd.PeerURL(r.Self.Address), rand.Text()
+	args := append([]string{
+		"--namespace", "k8s.io", "run", "--rm",
+		"--mount", "type=bind,src=" + stage + ",dst=" + stage + ",options=rbind:rw",
+		r.EtcdImage, "nodeboot-restore-" + nonce,
+		program, "snapshot", "restore", stagedCopy, "--data-dir", stagedDataDir,
+		"--name", r.Self.Name, "--initial-cluster", r.Self.Name + "=" + peer, "--initial-advertise-peer-urls", peer,
+		// A new etcd cluster ID, so that no old member can ever talk to this one.
+		"--initial-cluster-token", nonce,
+		"--bump-revision", revisionBump, "--mark-compacted",
+	}, flags...)
+	if _, err := r.Machine.Run(ctx, "ctr", args...); err != nil {
+		return fmt.Errorf("%s could not restore the snapshot: %w", program, err)
+	}
+	return nil
 }

@@ -108,6 +108,20 @@ func TestRestoreInstallsTheSameCluster(t *testing.T) {
 	}
 }
 
+func TestImageWithoutEtcdutlRestoresByEtcdctl(t *testing.T) {
+	d := newDisaster(t, "one")
+	d.host.Handle("ctr", func(c host.Command) (string, error) {
+		if !slices.Contains(c.Args, "etcdctl") {
+			return "", errors.New(`runc create failed: exec: "etcdutl": executable file not found in $PATH`)
+		}
+		d.host.Put(stagedDataDir+"/member/snap/db", "restored")
+		return "", nil
+	})
+	if err := d.FromBucket(t.Context(), d.bucket, ""); err != nil || d.host.Get(database) != "restored" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRefusedRestoreChangesNothing(t *testing.T) {
 	flip := func(b []byte) []byte { b[len(b)/3] ^= 1; return b }
 	inEntry := func(name string, edit func([]byte) []byte) func(*disaster) {
