@@ -96,6 +96,22 @@ func TestKernelsOwnSpellingOfAValueIsNoDrift(t *testing.T) {
 	}
 }
 
+func TestReservedPortsInAnyOrderAreNoDrift(t *testing.T) {
+	for _, c := range []struct {
+		want, have string
+		same       bool
+	}{
+		{"9100,8080,8081", "8080-8081,9100\n", true}, {"30000-32767,10250", "10250,30000-32767\n", true}, {"5-5", "5\n", true}, {"", "\n", true},
+		{"8080", "8080-8081\n", false}, {"8080", "\n", false}, {"", "80\n", false}, {"http", "\n", false},
+	} {
+		h := hosttest.New(t)
+		h.Put(procPath(reservedPorts), c.have)
+		if unset := (Sysctls{reservedPorts: c.want}).unset(h); (len(unset) == 0) != c.same {
+			t.Errorf("%q and %q: want %t", c.want, c.have, c.same)
+		}
+	}
+}
+
 func TestUsersTextAddsOneLineOrIsRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`x[a-z]{0,3}[\n\r\x00\x1b =./]{0,2}[a-z]{1,3}`)

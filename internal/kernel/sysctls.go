@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
+
+const reservedPorts = "net.ipv4.ip_local_reserved_ports"
 
 var sysctlPattern = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_:@-]+)+$`)
 
@@ -86,6 +89,9 @@ func (s Sysctls) Apply(m *host.Machine) error {
 func (s Sysctls) unset(v host.View) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool {
 		have, err := v.ReadFile(procPath(key))
+		if key == reservedPorts {
+			return err == nil && samePorts(s[key], string(have))
+		}
 		return err == nil && sameValue(s[key], string(have))
 	})
 }
@@ -101,6 +107,30 @@ func sameValue(want, have string) bool {
 		number, err := strconv.ParseInt(a, 0, 64)
 		return err == nil && strconv.FormatInt(number, 10) == b
 	})
+}
+
+// samePorts compares lists of ports and ranges. The kernel sorts and merges what it was given:
+// it prints 9100,8080,8081 as 8080-8081,9100.
+func samePorts(want, have string) bool {
+	wanted, wantErr := parsePorts(want)
+	had, haveErr := parsePorts(have)
+	return wantErr == nil && haveErr == nil && maps.Equal(wanted, had)
+}
+
+func parsePorts(list string) (map[uint64]bool, error) {
+	ports := map[uint64]bool{}
+	for item := range strings.FieldsFuncSeq(strings.TrimSpace(list), func(r rune) bool { return r == ',' }) {
+		from, to, _ := strings.Cut(item, "-")
+		first, firstErr := strconv.ParseUint(from, 0, 16)
+		last, lastErr := strconv.ParseUint(cmp.Or(to, from), 0, 16)
+		if err := errors.Join(firstErr, lastErr); err != nil {
+			return nil, err
+		}
+		for port := first; port <= last; port++ {
+			ports[port] = true
+		}
+	}
+	return ports, nil
 }
 
 // dotted returns a key's form with dots. As in sysctl.d, its first separator says which form it
