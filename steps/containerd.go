@@ -18,7 +18,7 @@ func containerRuntime(n *Node) engine.Step {
 	var live []host.File
 	return engine.Step{
 		Name:     "containerd",
-		Needs:    []string{"binaries", "modules"},
+		Needs:    append(n.untilJoined("modules"), "binaries"),
 		Input:    engine.Hash(fmt.Sprint(n.Profile.Containerd), n.Spec.Kubernetes.ImageRepository),
 		Patience: 500 * time.Millisecond,
 		Check: func(ctx context.Context, v host.View) (finding engine.Finding, err error) {

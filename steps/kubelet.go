@@ -31,7 +31,7 @@ func kubeletService(n *Node) engine.Step {
 	)
 	return engine.Step{
 		Name:  "kubelet",
-		Needs: []string{"images", "commands-before"},
+		Needs: append(n.untilJoined("images", "commands-before"), "containerd", "proxy"),
 		Every: 5 * time.Second,
 		Check: func(ctx context.Context, v host.View) (finding engine.Finding, err error) {
 			if n.Adopted {

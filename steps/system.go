@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/ecr"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/membership"
 	"github.com/nodeboot/nodeboot/internal/network"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -35,6 +36,15 @@ func (n *Node) systemFiles() ([]host.File, error) {
 
 	all := slices.Concat(network.Unmanaged(), name, []host.File{modulesFile, sysctlsFile, ecr.Config()}, n.Proxy().Kubelet().Files, service.Files, live)
 	return all, errors.Join(imagesErr, serviceErr, liveErr, nameErr, modulesErr, sysctlsErr)
+}
+
+// untilJoined returns needs that only a first join has. A member's services start at boot by
+// themselves, and a package or a command that fails must not hold up its renewals or its steward.
+func (n *Node) untilJoined(needs ...string) []string {
+	if mark, err := membership.ReadMark(n.View); err == nil && mark.Stage == membership.Joined {
+		return nil
+	}
+	return needs
 }
 
 // inCluster reports whether this machine has begun to take part in a cluster, by whatever means.

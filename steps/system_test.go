@@ -12,6 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/membership"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -113,6 +114,22 @@ defaults:
 	made = append(made, "idle")
 	if err := step.Apply(t.Context(), h.Machine); err != nil || !slices.Equal(made, []string{"done", "first; $(x)", "nothing", "idle", "last"}) {
 		t.Errorf("made %q, %v", made, err)
+	}
+}
+
+func TestFailingPackageOrCommandHoldsUpOnlyAFirstJoin(t *testing.T) {
+	n, h := systemNode(t, "")
+	for _, joined := range []bool{false, true} {
+		if joined {
+			h.Put(membership.MarkPath, `{"format": 1, "stage": "joined"}`)
+		}
+		held := map[string]bool{"files": true, "packages": true, "commands-before": true}
+		for _, step := range []engine.Step{modules(n), containerRuntime(n), images(n), kubeletService(n)} {
+			held[step.Name] = held[step.Name] || slices.ContainsFunc(step.Needs, func(need string) bool { return held[need] })
+		}
+		if held["kubelet"] == joined {
+			t.Errorf("joined: %t; held up: %v", joined, held)
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (s Sysctls) File() (host.File, error) {
 		if !sysctlPattern.MatchString(key) {
 			return host.File{}, fault.Fail("sysctls: %q is not a kernel setting's name", key)
 		}
-		if strings.ContainsFunc(all[key], func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) || strings.HasSuffix(all[key], `\`) {
+		if strings.ContainsFunc(all[key], func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
 			return host.File{}, fault.Fail("sysctls.%s: %q is not one line of text", key, all[key])
 		}
 		text = fmt.Appendf(text, "%s = %s\n", key, all[key])

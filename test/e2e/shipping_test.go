@@ -101,7 +101,7 @@ func TestShipping(t *testing.T) {
 		l.WaitDone(t, node)
 		node.Shell(t, `timeout 60 systemctl is-system-running --wait || test $? = 1
 			systemctl is-active cloud-final.service
-			test -z "$(journalctl --quiet --case-sensitive=no --grep 'ordering cycle')"`)
+			journalctl --no-pager >/tmp/journal; ! grep -i 'ordering cycle' /tmp/journal`)
 		want := node.PrivateDNS + "\n" + node.Address + "\nKST\n640\nran\n"
 		if got := node.Shell(t, "hostname; hostname -i; date +%Z; stat -c %a /etc/apt/sources.list; cat /var/tmp/once"); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -148,6 +148,7 @@ func shippingPackage(t *testing.T, l *lab.Lab, node *lab.Node) {
 	node.Shell(t, `rm -f /etc/apt/sources.list.d/*; mkdir /srv/debs; cd /srv/debs
 		dpkg-deb --build ../greeting greeting.deb
 		{ cat ../greeting/DEBIAN/control; echo "Filename: ./greeting.deb"; echo "Size: $(stat -c %s greeting.deb)"; } >Packages
+		echo "SHA256: $(sha256sum greeting.deb | cut -c-64)" >>Packages
 		systemd-run --unit=upgrades --service-type=notify --property=NotifyAccess=all python3 -c '
 import fcntl, os, signal
 lock = open("/var/lib/dpkg/lock-frontend", "w")
