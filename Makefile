@@ -3,6 +3,8 @@
 # The same flags everywhere let builds, tests and the linter share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath
+# Property tests try the same cases at each run. Set another seed to try others.
+export RAPID_SEED ?= 1
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS := -s -w -X main.version=$(VERSION)

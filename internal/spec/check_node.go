@@ -89,6 +89,9 @@ func (r *reader) checkNode(v *value, n *Node, minor int) {
 		if sysctl.text() == "" {
 			r.report(sysctl, "has no value")
 		}
+		if strings.HasSuffix(sysctl.text(), `\`) {
+			r.report(sysctl, "ends in a backslash, which would join it to the next line")
+		}
 		// The kernel itself prints several numbers with tabs between them.
 		if !printable(strings.ReplaceAll(sysctl.text(), "\t", " ")) {
 			r.checkLine(sysctl)
