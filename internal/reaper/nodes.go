@@ -79,6 +79,11 @@ func (r *Nodes) Plan(ctx context.Context) (host.Plan, error) {
 // most of a minute after its instance has gone, but one that had notice was cordoned first.
 func (r *Nodes) suspect(node *corev1.Node) (id string, since time.Time, ok bool) {
 	ready, since := kube.NodeReady(node)
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && taint.TimeAdded.After(since) {
+			since = taint.TimeAdded.Time
+		}
+	}
 	place, isAWS := strings.CutPrefix(node.Spec.ProviderID, "aws:///")
 	zone, id, _ := strings.Cut(place, "/")
 	ours := isAWS && strings.HasPrefix(zone, r.Region) && strings.HasPrefix(id, "i-")
