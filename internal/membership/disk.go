@@ -35,6 +35,10 @@ const (
 	// Files with secrets that are needed for a moment lie where a reboot removes them.
 	kubeadmConfig = host.RunDir + "/kubeadm.yaml"
 	briefConf     = host.RunDir + "/joining.conf"
+
+	// thisBoot says that etcd's first start belongs to this boot. Power loss during that start can
+	// leave a log without the membership, from which etcd runs but never elects a leader.
+	thisBoot = host.RunDir + "/etcd-first-start"
 )
 
 func manifests() []string {

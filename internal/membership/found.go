@@ -44,8 +44,10 @@ func (n *Node) prepareControlPlane(ctx context.Context, m *host.Machine) (Mark, 
 	if mark.Input, err = n.prepareFounder(ctx, m); err != nil {
 		return Mark{}, err
 	}
-	mark.CAHash, err = pki.CAHash(m)
-	return mark, err
+	if mark.CAHash, err = pki.CAHash(m); err != nil {
+		return Mark{}, err
+	}
+	return mark, m.Write(host.File{Path: thisBoot})
 }
 
 // prepareFounder returns a hash of the configuration that it used.
@@ -76,7 +78,7 @@ func (n *Node) startCluster(ctx context.Context, m *host.Machine, mark Mark) (Ma
 	if err != nil {
 		return mark, err
 	}
-	if engine.Hash(string(config)) != mark.Input || verify(m, etcdManifest) != nil {
+	if engine.Hash(string(config)) != mark.Input || !m.Exists(thisBoot) || verify(m, etcdManifest) != nil {
 		return mark.at(Abandoned), nil
 	}
 	if err := n.startControlPlane(ctx, m); err != nil {

@@ -126,7 +126,10 @@ func (n *Node) writeEtcdManifest(ctx context.Context, m *host.Machine, mark Mark
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Init(ctx, "etcd local") }); err != nil {
 		return mark, err
 	}
-	return mark.at(Learning), seal(m, etcdManifest)
+	if err := seal(m, etcdManifest); err != nil {
+		return mark, err
+	}
+	return mark.at(Learning), m.Write(host.File{Path: thisBoot})
 }
 
 // promote starts the learner and gets it its vote. Every file is durable by now, so a member that
@@ -147,8 +150,8 @@ func (n *Node) promote(ctx context.Context, m *host.Machine, mark Mark) (Mark, e
 		return mark.at(Abandoned), nil
 	case !member.Learner:
 		return mark.at(Voting), nil
-	case n.learner.overdue(member):
-		engine.Progress(ctx, "this node's etcd learner is stuck: giving up its place")
+	case !m.Exists(thisBoot), n.learner.overdue(member):
+		engine.Progress(ctx, "this node's etcd learner was cut off, or is stuck: giving up its place")
 		return mark, client.Remove(ctx, member.ID)
 	}
 	if err = await(ctx, func() error { return client.Promote(ctx, member.ID) }); err == nil {

@@ -97,7 +97,7 @@ func (m *machine) attempt() error {
 	}
 	if m.dark() {
 		m.cutAt, m.etcdRuns, m.node.learner = 0, false, sighting{}
-		return errPowerLost
+		return errors.Join(errPowerLost, os.RemoveAll(m.Path(host.RunDir)))
 	}
 	if err == nil && len(finding.Changes) > 0 {
 		return errors.New("still to do: " + finding.Changes[0].Summary)
@@ -230,8 +230,13 @@ func (m *machine) runKubelet() {
 		return
 	}
 	// The data names the CA that it was made under, so that a test can tell whose it is.
-	if m.etcdRuns = true; !m.Exists(etcdData) {
-		m.put(pkitest.Files{etcdData + "/db": []byte(must(pki.CAHash(m)))})
+	if !m.Exists(etcdData) {
+		if m.put(pkitest.Files{etcdData + "/db": []byte(must(pki.CAHash(m)))}); m.dark() {
+			m.put(pkitest.Files{etcdData + "/db": nil}) // etcd never recovers from a first start that was cut off
+		}
+	}
+	if m.etcdRuns = m.Get(etcdData+"/db") != ""; !m.etcdRuns {
+		return
 	}
 	for i, member := range m.members {
 		if member.Address() == m.node.Address {
