@@ -63,7 +63,7 @@ chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUM
 test: lint race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
-	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous
+	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/addons
 
 clean: ## Remove what was built in this checkout
 	rm -rf bin dist
