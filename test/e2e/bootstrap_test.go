@@ -62,11 +62,11 @@ func TestBootstrap(t *testing.T) {
 	})
 	t.Run("the real programs accept the rendered configuration", func(t *testing.T) {
 		// kubeadm's file holds secrets, and is on a node only while kubeadm runs.
-		rendered, _ := filepath.Glob(filepath.Join(lab.Checkout(t), "kubeadm/testdata/[ij]*.yaml"))
-		if len(rendered) == 0 {
+		golden, _ := filepath.Glob(filepath.Join(lab.Checkout(t), "kubeadm/testdata/[ij]*.yaml"))
+		if len(golden) == 0 {
 			t.Error("kubeadm has no golden files")
 		}
-		for _, name := range rendered {
+		for _, name := range golden {
 			config, err := os.ReadFile(name)
 			if err != nil {
 				t.Fatal(err)
@@ -75,6 +75,13 @@ func TestBootstrap(t *testing.T) {
 			nodes[0].Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
 		}
 		for _, node := range nodes {
+			rendered := l.Run(t, "agent", "--", "render", lab.WriteFile(t, bootstrapSpec), "--profile", node.Profile)
+			_, kubeadm, found := strings.Cut(rendered, "/kubeadm.yaml <==\n")
+			if kubeadm, _, _ = strings.Cut(kubeadm, "\n==> "); !found {
+				t.Fatalf("no kubeadm.yaml in\n%s", rendered)
+			}
+			node.WriteFile(t, "/tmp/kubeadm.yaml", kubeadm)
+			node.Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
 			if config := node.Exec(t, "containerd", "config", "dump"); !strings.Contains(config, "SystemdCgroup = true") {
 				t.Errorf("%s: containerd does not use systemd's cgroups:\n%s", node.Name, config)
 			}

@@ -60,7 +60,7 @@ func TestLabLeavesNothingBehind(t *testing.T) {
 		if err := demo.Start(); err != nil {
 			t.Fatal(err)
 		}
-		for lines := bufio.NewScanner(output); lines.Scan() && !strings.HasSuffix(lines.Text(), " done"); {
+		for lines := bufio.NewScanner(output); lines.Scan() && !strings.Contains(lines.Text(), "done: "); {
 			t.Log(lines.Text())
 		}
 		f := cleanupFind(t, l)

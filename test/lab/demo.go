@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -92,8 +90,11 @@ func (s *session) follow(ctx context.Context, began time.Time) error {
 	if err != nil {
 		return err
 	}
-	shown := map[string]string{}
-	for tick := time.Tick(500 * time.Millisecond); time.Since(began) < demoLimit; {
+	shown := map[string]news{}
+	for _, node := range state.Instances {
+		shown[node.Name] = news{}
+	}
+	for tick := time.Tick(time.Second); time.Since(began) < demoLimit; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -101,14 +102,11 @@ func (s *session) follow(ctx context.Context, began time.Time) error {
 		}
 		synced := false
 		for _, node := range state.Instances {
-			for _, step := range s.steps(node) {
-				key, line := node.Name+"/"+step.Name, step.line()
-				if line != "" && shown[key] != line {
-					shown[key] = line
-					fmt.Printf("%5.1fs  %-15s  %-15s  %s\n", time.Since(began).Seconds(), node.Name, step.Name, line)
-				}
-				synced = synced || node.Role == vpc.ControlPlane && step.Name == "gitops" && step.State == "done"
+			steps := s.steps(node)
+			for _, line := range shown[node.Name].update(steps, time.Now()) {
+				fmt.Printf("%3.0fs  %-15s  %s\n", time.Since(began).Seconds(), node.Name, line)
 			}
+			synced = synced || node.Role == vpc.ControlPlane && shown[node.Name]["gitops"] == done
 		}
 		if synced && s.ready(ctx, state.Instances) {
 			return nil
@@ -135,35 +133,3 @@ func (s *session) ready(ctx context.Context, nodes []vpc.Instance) bool {
 	return true
 }
 
-// step is what the demo shows of a step in the agent's checkpoint.
-type step struct {
-	Name, State string
-	Error       struct{ Message string }
-}
-
-// line is empty for a step with no news.
-func (s step) line() string {
-	const width = 70
-	switch s.State {
-	case "done":
-		return s.State
-	case "waiting", "failed":
-		message, _, _ := strings.Cut(s.Error.Message, "\n")
-		return fmt.Sprintf("%s: %.*s", s.State, width, message)
-	}
-	return ""
-}
-
-// steps reads the checkpoint from outside the node, which takes no time from
-// the cluster. There is none until the agent has started.
-func (s *session) steps(node vpc.Instance) []step {
-	path, err := s.NodePath(node.Name, "/run/nodeboot/checkpoint.json")
-	if err != nil {
-		return nil
-	}
-	var checkpoint struct{ Steps, Steward []step }
-	if text, err := os.ReadFile(path); err != nil || json.Unmarshal(text, &checkpoint) != nil {
-		return nil
-	}
-	return append(checkpoint.Steps, checkpoint.Steward...)
-}

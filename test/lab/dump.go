@@ -12,8 +12,8 @@ import (
 
 // nodeReport is what explains most failures on a node.
 const nodeReport = `agent status
-echo "-- nodeboot"; journalctl --quiet --no-pager --no-hostname --lines=60 --unit=nodeboot | cut -c1-400
-echo "-- kubelet errors"; journalctl --quiet --no-pager --output=cat --unit=kubelet | grep -v '^[IW][0-9]' | tail -n 10 | cut -c1-400
+echo "-- nodeboot"; journalctl --quiet --no-pager --no-hostname --lines=40 --unit=nodeboot | cut -c1-400
+echo "-- kubelet errors"; journalctl --quiet --no-pager --output=cat --unit=kubelet | grep -v -e '^[IW][0-9]' -e oom | tail -n 10 | cut -c1-400
 echo "-- containerd errors"; journalctl --quiet --no-pager --output=cat --unit=containerd | grep -v level=info | tail -n 5 | cut -c1-400
 systemctl --failed --no-legend`
 

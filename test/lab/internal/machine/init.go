@@ -53,6 +53,7 @@ func (o initOrders) boot() error {
 		{"fill /dev", func() error { return fillDev(filepath.Join(root, "dev"), filepath.Join(o.Dir, "console")) }},
 		{"shield the machine's kernel settings", func() error { return shieldKernel(root, filepath.Join(o.Dir, "kernel")) }},
 		{"change the root", func() error { return pivot(root) }},
+		{"restart the uptime", restartUptime},
 		{"drop capabilities", dropCapabilities},
 	} {
 		if err := stage.do(); err != nil {
@@ -122,6 +123,25 @@ func pivot(root string) error {
 	}
 	// Pods ask for mount propagation.
 	return unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")
+}
+
+// restartUptime makes systemd, and so the agent's timeline, count from this boot
+// and not from the machine's. A kernel without time namespaces keeps the machine's.
+func restartUptime() error {
+	if err := unix.Unshare(unix.CLONE_NEWTIME); errors.Is(err, unix.EINVAL) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var offsets string
+	for _, clock := range []int32{unix.CLOCK_MONOTONIC, unix.CLOCK_BOOTTIME} {
+		var now unix.Timespec
+		if err := unix.ClockGettime(clock, &now); err != nil {
+			return err
+		}
+		offsets += fmt.Sprintf("%d %d 0\n", clock, -now.Sec)
+	}
+	return os.WriteFile(fmt.Sprintf("/proc/%d/timens_offsets", unix.Gettid()), []byte(offsets), 0)
 }
 
 // dropCapabilities keeps nodes from the machine's clock and modules, which no namespace covers.

@@ -70,6 +70,9 @@ func (c *Client) OnNode(ctx context.Context, name string, command ...string) (*e
 	for flag, kind := range map[string]string{"mount": "mnt", "pid": "pid", "net": "net", "uts": "uts", "ipc": "ipc", "cgroup": "cgroup"} {
 		args = append(args, fmt.Sprintf("--%s=%s/ns/%s", flag, process, kind))
 	}
+	if _, err := os.Stat("/proc/self/ns/time"); err == nil {
+		args = append(args, "--time="+process+"/ns/time")
+	}
 	cmd := exec.CommandContext(ctx, "nsenter", slices.Concat(args, []string{"--"}, command)...)
 	cmd.Env = append(machine.Environment(),
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C.UTF-8", "TERM="+os.Getenv("TERM"))
