@@ -221,9 +221,13 @@ func bootstrapCompare(t *testing.T, node *lab.Node, before, after string) {
 	}
 }
 
-// bootstrapSpyOnKubeadm notes each run of kubeadm. The script comes first on
-// PATH, so the installed program stays as the agent knows it.
+// bootstrapSpyOnKubeadm puts a script that notes each run in kubeadm's place. It
+// has kubeadm's size and time, or the agent would rightly ask it for its version.
 const bootstrapSpyOnKubeadm = `
 : >/var/log/kubeadm-runs
-printf '#!/bin/sh\necho "$*" >>/var/log/kubeadm-runs\nexec %s "$@"\n' "$(command -v kubeadm)" >/usr/local/sbin/kubeadm
-chmod +x /usr/local/sbin/kubeadm`
+program=$(command -v kubeadm)
+mv $program $program.real
+printf '#!/bin/sh\necho "$*" >>/var/log/kubeadm-runs\nexec "$0.real" "$@"\n' >$program
+truncate --reference=$program.real $program
+touch --reference=$program.real $program
+chmod +x $program`
