@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,9 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
+
+// bakedFlavors are those of Argo CD. A bake holds one manifest, and scenarios use both.
+const bakedFlavors = "core full"
 
 func buildCommand(w *workspace) *cobra.Command {
 	var rebake bool
@@ -41,7 +45,7 @@ func (w *workspace) build(ctx context.Context, rebake bool) (supervisor.Config, 
 	if err != nil {
 		return supervisor.Config{}, err
 	}
-	baked := filepath.Join(w.cache, "baked", parts.ID())
+	baked := filepath.Join(w.cache, "baked", parts.ID()+"-"+strings.ReplaceAll(bakedFlavors, " ", "-"))
 	config := supervisor.Config{Parts: *parts, Baked: machine.Captured(baked, stockImage(*parts))}
 	if _, err := os.Stat(baked); err == nil && !rebake {
 		return config, nil
@@ -64,23 +68,27 @@ func stockImage(parts build.Parts) machine.Image {
 func (s *session) bake(ctx context.Context, dir string) error {
 	const name = "baker"
 	parts := s.state.Config.Parts
-	spec, err := settings.Add([]byte("name: bake\nargocd: {flavor: full}\n"), settings.Options{Kubernetes: parts.Kubernetes})
-	if err != nil {
-		return err
+	specs := map[string]machine.File{}
+	for _, flavor := range strings.Fields(bakedFlavors) {
+		spec, err := settings.Add([]byte("name: bake\nargocd: {flavor: "+flavor+"}\n"), settings.Options{Kubernetes: parts.Kubernetes})
+		if err != nil {
+			return err
+		}
+		specs["/etc/bake-"+flavor+".yaml"] = machine.Text(string(spec))
 	}
 	image, err := s.withAgent(stockImage(parts))
 	if err != nil {
 		return err
 	}
 	if _, err := supervisor.Call[[]vpc.Instance](s.Client, "Launch", []supervisor.Launch{{
-		Instance: vpc.Instance{Name: name, Role: vpc.Worker}, Image: image,
-		Files: map[string]machine.File{"/etc/bake.yaml": machine.Text(string(spec))},
+		Instance: vpc.Instance{Name: name, Role: vpc.Worker}, Image: image, Files: specs,
 	}}); err != nil {
 		return err
 	}
 	const script = `until [ -S /run/systemd/private ]; do sleep 0.1; done
 systemctl is-system-running --wait >/dev/null
-agent bake /etc/bake.yaml && systemctl stop containerd.service`
+for spec in /etc/bake-*.yaml; do agent bake "$spec" || exit; done
+systemctl stop containerd.service`
 	if out, err := capture(s.OnNode(ctx, name, "sh", "-c", script)); err != nil {
 		journal, _ := capture(s.OnNode(ctx, name, "journalctl", "--no-pager", "--lines=40"))
 		return fmt.Errorf("agent bake: %w\n%s\n%s", err, out, journal)
