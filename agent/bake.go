@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -53,8 +52,7 @@ func bake(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) error 
 	if err != nil {
 		return err
 	}
-	// The keeper is never run, so its record stays out of the image.
-	record := checkpoint.NewKeeper(machine, version).Node()
+	record := &engine.Memory{}
 	e := engine.Engine{Machine: machine, Lock: machine.ChangeLock(), Record: record, Log: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
@@ -79,9 +77,6 @@ func bakeSpec(args []string) (*spec.Cluster, error) {
 	if len(args) == 0 {
 		return spec.Parse("the default spec", []byte("name: image"))
 	}
-	text, err := spec.ReadFile(args[0])
-	if err != nil {
-		return nil, err
-	}
-	return spec.Parse(args[0], text)
+	cluster, _, err := readSpec(args[0])
+	return cluster, err
 }
