@@ -17,7 +17,7 @@ TAGS := e2e,full,vm
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint lab e2e chaos test test-full clean
+.PHONY: help build dist demo unit race lint lab e2e matrix chaos test test-full clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -56,6 +56,9 @@ lab: build ## Install and build what the lab needs, cached for next time (root)
 
 e2e: lab ## Run the main scenarios on lab clusters (root)
 	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/ ./test/chaos/
+
+matrix: ## Run those on each Kubernetes version that the lab has (root)
+	for version in 1.31.4 1.34.3 1.37.2; do LAB_KUBERNETES=$$version $(MAKE) e2e || exit; done
 
 chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUME=1 goes on (root)
 	$(LAB_TEST) -timeout 2h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
