@@ -132,4 +132,3 @@ func (s *session) ready(ctx context.Context, nodes []vpc.Instance) bool {
 	}
 	return true
 }
-
