@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +62,12 @@ func TestBootstrap(t *testing.T) {
 		bootstrapFetch(t, l)
 	})
 	t.Run("the real programs accept the rendered configuration", func(t *testing.T) {
+		// Offline, a file names the agent's own pin, and a kubeadm refuses versions far from its own.
+		installed := strings.TrimSpace(nodes[0].Exec(t, "kubeadm", "version", "--output=short"))
+		validate := func(node *lab.Node, config string) {
+			node.WriteFile(t, "/tmp/kubeadm.yaml", regexp.MustCompile(`kubernetesVersion: .*`).ReplaceAllString(config, "kubernetesVersion: "+installed))
+			node.Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
+		}
 		// kubeadm's file holds secrets, and is on a node only while kubeadm runs.
 		golden, _ := filepath.Glob(filepath.Join(lab.Checkout(t), "kubeadm/testdata/[ij]*.yaml"))
 		if len(golden) == 0 {
@@ -71,8 +78,7 @@ func TestBootstrap(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			nodes[0].WriteFile(t, "/tmp/kubeadm.yaml", string(config))
-			nodes[0].Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
+			validate(nodes[0], string(config))
 		}
 		for _, node := range nodes {
 			rendered := l.Run(t, "agent", "--", "render", lab.WriteFile(t, bootstrapSpec), "--profile", node.Profile)
@@ -80,8 +86,7 @@ func TestBootstrap(t *testing.T) {
 			if kubeadm, _, _ = strings.Cut(kubeadm, "\n==> "); !found {
 				t.Fatalf("no kubeadm.yaml in\n%s", rendered)
 			}
-			node.WriteFile(t, "/tmp/kubeadm.yaml", kubeadm)
-			node.Exec(t, "kubeadm", "config", "validate", "--config", "/tmp/kubeadm.yaml")
+			validate(node, kubeadm)
 			if config := node.Exec(t, "containerd", "config", "dump"); !strings.Contains(config, "SystemdCgroup = true") {
 				t.Errorf("%s: containerd does not use systemd's cgroups:\n%s", node.Name, config)
 			}
