@@ -17,7 +17,7 @@ TAGS := e2e,full,vm
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint lab e2e matrix chaos test test-full clean
+.PHONY: help build dist demo unit race lint lab e2e matrix chaos test test-full test-vm clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -67,6 +67,9 @@ test: lint race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
 	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/addons
+
+test-vm: lab ## Boot a worker in QEMU, for what needs a kernel of its own (root)
+	$(LAB_TEST) -timeout 30m -tags vm ./test/vm/
 
 clean: ## Remove what was built in this checkout
 	rm -rf bin dist

@@ -84,6 +84,8 @@ func (l *Lab) machine(name string) (*machine.Machine, error) {
 	switch m := l.machines[name]; {
 	case !known:
 		return nil, fmt.Errorf("no node is named %q; lab ls lists them", name)
+	case m == nil && instance.State == vpc.Running:
+		return nil, fmt.Errorf("%s is a virtual machine, which the lab doesn't run", name)
 	case m == nil || instance.State == vpc.Terminated:
 		return nil, fmt.Errorf("%s is %s", name, instance.State)
 	default:

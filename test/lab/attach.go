@@ -1,0 +1,100 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/machine"
+	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
+)
+
+// seccompPath is a library that the mirror's runc needs, and that distributions have too old.
+const seccompPath = "/usr/local/lib/libseccomp.so.2"
+
+func attachCommand(w *workspace) *cobra.Command {
+	var o launchOptions
+	cmd := &cobra.Command{
+		Use:   "attach PROFILE ARCHIVE",
+		Short: "Make a virtual machine an instance, and write the files that it needs",
+		Long: "Add an instance that the lab doesn't run, and print its MAC address. Give that to a virtual\n" +
+			"machine on the lab's bridge, vpc, and run test/vagrant/provision.sh there with the tar archive.",
+		Args: cobra.ExactArgs(2),
+		RunE: w.inLab(func(_ context.Context, s *session, args []string) error {
+			return s.attachGuest(args[0], args[1], o)
+		}),
+	}
+	cmd.Flags().StringVar(&o.address, "address", "", "the private address")
+	return cmd
+}
+
+func (s *session) attachGuest(profile, archive string, o launchOptions) error {
+	if err := s.state.Spec.CheckProfile(profile); err != nil {
+		return err
+	}
+	instance, err := s.instance(profile, o)
+	if err != nil {
+		return err
+	}
+	files := map[string]machine.File{}
+	for path, source := range map[string]string{
+		"/usr/bin/agent": s.agent(),
+		unitPath:         filepath.Join(s.checkout, "packaging/nodeboot.service"),
+		seccompPath:      filepath.Join(s.state.Config.Parts.RootFS, seccompPath),
+	} {
+		if files[path], err = readFile(source); err != nil {
+			return err
+		}
+	}
+	if instance, err = supervisor.Call[vpc.Instance](s.Client, "Attach", instance); err != nil {
+		return err
+	}
+	maps.Copy(files, machine.GuestFiles(instance))
+	if err := writeArchive(archive, files); err != nil {
+		return err
+	}
+	fmt.Println(instance.MAC())
+	return nil
+}
+
+// writeArchive lists no directories, so that unpacking at / leaves their modes and links alone.
+func writeArchive(name string, files map[string]machine.File) error {
+	var out bytes.Buffer
+	archive := tar.NewWriter(&out)
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		file := files[path]
+		header := &tar.Header{Name: strings.TrimPrefix(path, "/"), Mode: int64(file.Mode), Size: int64(len(file.Content)), ModTime: time.Now()}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := archive.Write(file.Content); err != nil {
+			return err
+		}
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	return os.WriteFile(name, out.Bytes(), 0o644)
+}
+
+func imageCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "image",
+		Short: "Print the directories of the baked image, as JSON",
+		Args:  cobra.NoArgs,
+		RunE: w.inLab(func(_ context.Context, s *session, _ []string) error {
+			return json.NewEncoder(os.Stdout).Encode(s.state.Config.Baked)
+		}),
+	}
+}

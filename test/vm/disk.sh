@@ -1,0 +1,54 @@
+#!/bin/bash
+# disk.sh DIR LAYERS CONTAINERD turns the lab's baked image into DIR/disk.img and DIR/vmlinuz.
+# LAYERS are overlay directories, topmost first. Run it in a mount namespace of its own.
+set -euo pipefail
+out=$1 layers=$2 containerd=$3
+
+draft=$out.draft
+rm -rf "$draft"
+mkdir -p "$draft"/scratch/{upper,work,root}
+cd "$draft/scratch"
+mount -t overlay overlay -o "lowerdir=$layers,upperdir=upper,workdir=work,redirect_dir=on,index=off,metacopy=off" root
+mkdir -p root/var/lib/containerd
+mount --bind -o ro "$containerd" root/var/lib/containerd
+
+# The cloud kernel has NVMe and ext4 built in, so it needs no initramfs, nor its package's scripts.
+kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+apt-get download -o APT::Sandbox::User=root "$kernel" udev
+for package in *.deb; do
+  dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory root
+done
+chroot root depmod "${kernel#linux-image-}"
+cp root/boot/vmlinuz-* ../vmlinuz
+
+# Lab nodes must keep their hands off the kernel. This machine has its own.
+rm root/etc/systemd/system/systemd-{udev*,sysctl.service,modules-load.service}
+cat >root/etc/fstab <<'END'
+/dev/nvme0n1 / ext4 defaults 0 0
+/dev/disk/by-id/virtio-swap none swap x-systemd.makefs 0 0
+END
+
+# The test's way in. A request is a script, and a reply its exit code and output, each on one line.
+cat >root/usr/local/sbin/serial-shell <<'END'
+#!/bin/bash
+exec <>/dev/ttyS1 >&0
+stty raw -echo
+echo booted
+while read -r script; do
+  output=$(bash -euo pipefail -c "$(base64 --decode <<<"$script")" 2>&1 </dev/null)
+  echo "$? $(printf %s "$output" | base64 --wrap=0)"
+done
+END
+chmod +x root/usr/local/sbin/serial-shell
+cat >root/etc/systemd/system/serial-shell.service <<'END'
+[Service]
+ExecStart=/usr/local/sbin/serial-shell
+END
+ln -s ../serial-shell.service root/etc/systemd/system/multi-user.target.wants/
+
+mke2fs -q -t ext4 -d root ../disk.img 8G
+cd ..
+umount --recursive scratch/root
+rm -rf scratch
+sync --file-system disk.img
+mv "$draft" "$out"
