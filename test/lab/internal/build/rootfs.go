@@ -11,7 +11,7 @@ import (
 func (b *builder) rootFS(ctx context.Context, runtime string) (string, error) {
 	args := []string{
 		"--variant=apt",
-		"--include=systemd,systemd-sysv,dbus,cloud-init,iptables,conntrack,kmod,libseccomp2,tzdata,sudo,curl,procps,ca-certificates,iproute2",
+		"--include=systemd,systemd-sysv,dbus,cloud-init,iptables,conntrack,kmod,libseccomp2,tzdata,sudo,curl,procps,ca-certificates,iproute2,openssh-server",
 		"--dpkgopt=force-unsafe-io",
 		"--dpkgopt=path-exclude=/usr/share/doc/*",
 		"--dpkgopt=path-exclude=/usr/share/locale/*",
@@ -36,6 +36,8 @@ func (b *builder) rootFS(ctx context.Context, runtime string) (string, error) {
 	seccomp := filepath.Join(runtime, "lib", "libseccomp.so.2")
 	setup := [][]string{
 		{"/sbin/ldconfig"},
+		// Only the benchmark's playbook needs SSH, and its user-data starts it.
+		{"/bin/systemctl", "disable", "ssh.service"},
 		{"/usr/sbin/useradd", "--create-home", "--shell", "/bin/bash", "ubuntu"},
 		{"/usr/sbin/useradd", "--create-home", "--shell", "/bin/bash", "ssm-user"},
 	}
