@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/nodeboot/nodeboot/internal/checkpoint"
@@ -31,7 +30,7 @@ func openNode(ctx context.Context) (*steps.Node, *host.Machine, error) {
 		r, _ := checkpoint.Load(m) // no step depends on there being one
 		return r
 	}
-	n, stale, err := steps.NewSource(m.View(), "", slog.New(slog.DiscardHandler), record).Node(ctx)
+	n, stale, err := steps.NewSource(m.View(), "", record).Node(ctx)
 	if stale != nil {
 		fmt.Fprintln(os.Stderr, redact.Controls("warning: using the last good spec: "+stale.Error()))
 	}

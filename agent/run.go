@@ -38,7 +38,7 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 
 			log := daemon.NewLogger(c.ErrOrStderr())
 			keeper := checkpoint.NewKeeper(m, agentVersion())
-			source := steps.NewSource(m.View(), "", log, keeper.Record)
+			source := steps.NewSource(m.View(), "", keeper.Record)
 			defer onHangup(source.Reread)()
 
 			d := &daemon.Daemon{

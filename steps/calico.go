@@ -2,10 +2,11 @@ package steps
 
 import (
 	"context"
-	"net"
+	"net/netip"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // calico keeps the pod network as the spec has it, unless Calico's operator is in charge.
@@ -17,7 +18,7 @@ func calico(n *Node) engine.Step {
 	// An adopted cluster may have several, and a balancer that the spec doesn't name.
 	endpoint := n.Spec.Kubernetes.Endpoint
 	if endpoint == "" && !n.Spec.Adopt {
-		endpoint = net.JoinHostPort(n.Instance.PrivateIP.String(), "6443")
+		endpoint = netip.AddrPortFrom(n.Instance.PrivateIP, kubeadm.APIPort).String()
 	}
 	cluster := n.handover()
 	step := addonStep("calico", cluster.Calico(endpoint))

@@ -9,8 +9,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kernel"
 )
 
-// clock starts the image's time service if nothing disciplines the clock. Nothing waits for it:
-// an instance starts with the hypervisor's time, and a container can't set the clock at all.
+// clock starts the image's time service if nothing disciplines the clock. The join waits for the
+// service to start, but not to synchronise: an instance starts with the hypervisor's time.
 func clock() engine.Step {
 	var service string
 	return engine.Step{

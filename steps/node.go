@@ -5,11 +5,8 @@
 package steps
 
 import (
-	"log/slog"
-
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/awsapi"
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/ec2"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -28,7 +25,6 @@ type Node struct {
 	// What was discovered.
 	Instance  imds.Instance
 	Name      string // of the Kubernetes Node
-	Tags      map[string]string
 	ClusterID string
 	Adopted   bool // plain kubeadm built this node
 
@@ -40,9 +36,7 @@ type Node struct {
 	Store   *rendezvous.Store
 	Cluster *rendezvous.Cluster
 	// Kube is the admin at the local API server on a control plane, and the kubelet on a worker.
-	Kube   *kube.Client
-	Log    *slog.Logger
-	Record func() checkpoint.Record
+	Kube *kube.Client
 }
 
 // Steps returns the node's runbook. A step starts as soon as those that it needs are done.

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/identity"
 	"github.com/nodeboot/nodeboot/internal/membership"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Sample returns a made-up instance of a profile. It reaches nothing, and serves only to render.
@@ -41,6 +42,6 @@ func (n *Node) Files() ([]host.File, error) {
 
 // Addons returns, as YAML, the objects that the steward would apply.
 func (n *Node) Addons(ctx context.Context) ([]byte, error) {
-	endpoint := cmp.Or(n.Spec.Kubernetes.Endpoint, netip.AddrPortFrom(n.Instance.PrivateIP, apiServerPort).String())
+	endpoint := cmp.Or(n.Spec.Kubernetes.Endpoint, netip.AddrPortFrom(n.Instance.PrivateIP, kubeadm.APIPort).String())
 	return addons.Render(ctx, n.Spec, artifact.Inventory{}, n.Artifacts(), endpoint)
 }

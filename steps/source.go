@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 
 	"github.com/nodeboot/nodeboot/imds"
@@ -20,7 +19,6 @@ type Source struct {
 	view     host.View
 	endpoint string
 	imds     *imds.Client
-	log      *slog.Logger
 	record   func() checkpoint.Record
 
 	// Set by the identity step, and read by those that need it.
@@ -36,9 +34,9 @@ type Source struct {
 }
 
 // NewSource returns a source for this instance. An empty imdsEndpoint means what it does to imds.New.
-func NewSource(v host.View, imdsEndpoint string, log *slog.Logger, record func() checkpoint.Record) *Source {
+func NewSource(v host.View, imdsEndpoint string, record func() checkpoint.Record) *Source {
 	return &Source{
-		view: v, endpoint: imdsEndpoint, imds: imds.New(imdsEndpoint), log: log, record: record,
+		view: v, endpoint: imdsEndpoint, imds: imds.New(imdsEndpoint), record: record,
 		reread: make(chan struct{}, 1), outdated: make(chan struct{}),
 	}
 }

@@ -2,17 +2,15 @@ package steps
 
 import (
 	"context"
-	"net/netip"
 
 	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/identity"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/membership"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
-
-const apiServerPort = 6443
 
 func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 	parameters := s.resolver.Parameters
@@ -22,15 +20,14 @@ func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 	store := rendezvous.New(parameters, answer.Kept.Prefix)
 	n := &Node{
 		Spec: answer.Spec, Profile: answer.Profile,
-		Instance: s.resolver.Instance, Name: answer.Kept.NodeName, Tags: answer.Tags, ClusterID: answer.Kept.ClusterID, Adopted: adopted,
+		Instance: s.resolver.Instance, Name: answer.Kept.NodeName, ClusterID: answer.Kept.ClusterID, Adopted: adopted,
 		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Cluster(answer.Kept.ClusterID),
-		Log: s.log, Record: s.record,
 	}
 	s.aws.SetProxy(n.Proxy().Func())
 	n.Kube = kube.New(s.view, kube.KubeletConf, "")
 	if n.ControlPlane() {
 		// The balancer may not be up yet, or may not loop back to its caller.
-		n.Kube = kube.New(s.view, kube.AdminConf, "https://"+netip.AddrPortFrom(n.Instance.PrivateIP, apiServerPort).String())
+		n.Kube = kube.New(s.view, kube.AdminConf, membership.LocalServer(n.Instance.PrivateIP))
 	}
 	return n
 }

@@ -43,12 +43,7 @@ type Inventory struct {
 	Calico, ArgoCD string
 }
 
-// ReadInventory looks at the machine under root. A program that doesn't run counts as missing.
-func ReadInventory(root string) Inventory {
-	return Inspect(context.Background(), host.New(root, host.Exec, nil).View())
-}
-
-// Inspect is ReadInventory for a caller that has a view.
+// Inspect looks at the machine. A program that doesn't run counts as missing.
 func Inspect(ctx context.Context, v host.View) Inventory {
 	held := HeldManifests(v)
 	held.Kubernetes, _ = Kubeadm("").Installed(ctx, v)

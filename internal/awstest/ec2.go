@@ -84,9 +84,9 @@ func (a *AWS) matching(r *http.Request) []string {
 
 func appendInstance(body []byte, i ec2.Instance) []byte {
 	body = fmt.Appendf(body, "<item><instanceId>%s</instanceId><instanceState><name>%s</name></instanceState>"+
-		"<placement><availabilityZone>%s</availabilityZone></placement><instanceType>%s</instanceType><vpcId>%s</vpcId>"+
+		"<placement><availabilityZone>%s</availabilityZone></placement><instanceType>%s</instanceType>"+
 		"<privateDnsName>%s</privateDnsName><dnsName>%s</dnsName><launchTime>%s</launchTime>",
-		i.ID, i.State, i.Zone, i.Type, i.VPC, i.PrivateDNS, i.PublicDNS, i.Launched.UTC().Format(time.RFC3339))
+		i.ID, i.State, i.Zone, i.Type, i.PrivateDNS, i.PublicDNS, i.Launched.UTC().Format(time.RFC3339))
 	if i.PrivateIP.IsValid() {
 		body = fmt.Appendf(body, "<privateIpAddress>%s</privateIpAddress>", i.PrivateIP)
 	}

@@ -30,7 +30,6 @@ type Instance struct {
 	State      string
 	Zone       string
 	Type       string
-	VPC        string
 	PrivateDNS string
 	PrivateIP  netip.Addr
 	Addresses  []netip.Addr // every address of every interface, and the public one
@@ -162,7 +161,6 @@ func convert(from types.Instance) Instance {
 	to := Instance{
 		ID:         aws.ToString(from.InstanceId),
 		Type:       string(from.InstanceType),
-		VPC:        aws.ToString(from.VpcId),
 		PrivateDNS: aws.ToString(from.PrivateDnsName),
 		PublicDNS:  aws.ToString(from.PublicDnsName),
 		Launched:   aws.ToTime(from.LaunchTime),
