@@ -9,8 +9,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -52,13 +50,11 @@ func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
 }
 
 func bootTime(v host.View) time.Time {
-	data, _ := v.ReadFile("/proc/uptime") // only the timeline wants it
-	uptime, _, _ := strings.Cut(string(data), " ")
-	seconds, err := strconv.ParseFloat(uptime, 64)
-	if err != nil {
+	uptime, known := host.Uptime(v) // only the timeline wants it
+	if !known {
 		return time.Time{}
 	}
-	return time.Now().Add(-time.Duration(seconds * float64(time.Second)))
+	return time.Now().Add(-uptime)
 }
 
 // Record returns a copy of the record as it is now.

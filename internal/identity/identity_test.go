@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -88,6 +89,12 @@ func TestFileNamesTheClusterAndTagOverrulesItsProfile(t *testing.T) {
 	w := newWorld(t, nil)
 	w.host.Put(ConfigPath, "cluster: 2024\r\nprofile: worker\r\nprefix: /team/k8s/\r\n")
 	w.publish("/team/k8s", "name: 2024", false)
+	w.describe(privateDNS, map[string]string{ec2.StatusTag: "1 - - waiting spec -"})
+	w.host.Put("/proc/uptime", "12.50 3.00\n")
+	if _, err := w.resolve(); !errors.Is(err, ec2.ErrUntagged) {
+		t.Errorf("just after boot, with no tags: %v", err)
+	}
+	w.host.Put("/proc/uptime", "61.00 3.00\n")
 	if a := w.keep(); a.Profile.Name != "worker" {
 		t.Errorf("with no tags the profile is %s", a.Profile.Name)
 	}

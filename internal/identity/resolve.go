@@ -15,8 +15,12 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// awsPatience is how long a member of a cluster waits for AWS before it goes on with what it kept.
-const awsPatience = 8 * time.Second
+const (
+	// awsPatience is how long a member of a cluster waits for AWS before it goes on with what it kept.
+	awsPatience = 8 * time.Second
+	// tagPatience is how long after boot an instance with no tags at all is taken to have none.
+	tagPatience = time.Minute
+)
 
 // Resolver finds an instance's cluster, spec, profile and name. It writes nothing.
 type Resolver struct {
@@ -79,9 +83,10 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, standing St
 	if err != nil {
 		return Answer{}, err
 	}
-	// Even with the file complete, a tag may overrule its profile: so no tags means waiting.
+	// Even with the file complete, a tag may overrule its profile, and tags can come late.
+	fileWillDo := config.Cluster != "" && (last.Spec != nil || !justBooted(v))
 	a := Answer{Kept: last.Kept, Spec: last.Spec}
-	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || config.Cluster == "") {
+	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || !fileWillDo) {
 		return Answer{}, err
 	}
 	if last.Spec == nil {
@@ -109,9 +114,18 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, standing St
 func (r Resolver) tags(ctx context.Context) (map[string]string, error) {
 	tags, err := r.IMDS.Tags(ctx)
 	if errors.Is(err, imds.ErrNoTags) {
-		return r.EC2.Tags(ctx, r.Instance.ID)
+		tags, err = r.EC2.Tags(ctx, r.Instance.ID)
+	}
+	// The agent's own tag doesn't show that the others have arrived.
+	if delete(tags, ec2.StatusTag); err == nil && len(tags) == 0 {
+		return nil, ec2.ErrUntagged
 	}
 	return tags, err
+}
+
+func justBooted(v host.View) bool {
+	uptime, known := host.Uptime(v)
+	return known && uptime < tagPatience
 }
 
 // readSpec brings a's spec up to date with SSM.

@@ -1,0 +1,14 @@
+package host
+
+import (
+	"strings"
+	"time"
+)
+
+// Uptime returns how long ago the machine booted.
+func Uptime(v View) (uptime time.Duration, known bool) {
+	data, _ := v.ReadFile("/proc/uptime") // nothing doesn't parse
+	seconds, _, _ := strings.Cut(string(data), " ")
+	uptime, err := time.ParseDuration(seconds + "s")
+	return uptime, err == nil
+}
