@@ -15,7 +15,7 @@ import (
 func guardCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "guard",
-		Short:   "Refuse a disk that is a copy of another node's; the kubelet's unit runs this",
+		Short:   "Refuse a copy of another node's disk, or missing etcd data; the kubelet's unit runs this",
 		Example: "  agent guard",
 		Hidden:  true,
 		Args:    cobra.NoArgs,
@@ -23,6 +23,13 @@ func guardCommand() *cobra.Command {
 			mark, err := membership.ReadMark(host.Local())
 			if err != nil || mark.Stage == "" {
 				return err
+			}
+			refuse := func(why error) error {
+				c.PrintErrln(why)
+				return exitCode(membership.GuardRefusal)
+			}
+			if err := mark.CheckData(host.Local()); err != nil {
+				return refuse(err)
 			}
 			// Silence proves nothing, and a node must boot without IMDS: so only an answer refuses.
 			var self imds.Instance
@@ -34,8 +41,7 @@ func guardCommand() *cobra.Command {
 				return err
 			}
 			if err := mark.BelongsTo(self.ID); err != nil {
-				c.PrintErrln(err)
-				return exitCode(membership.GuardRefusal)
+				return refuse(err)
 			}
 			return nil
 		},

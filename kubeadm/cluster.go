@@ -5,6 +5,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -82,6 +83,27 @@ func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
 		return nil, fmt.Errorf("ClusterConfiguration: %w", err)
 	}
 	return &config, nil
+}
+
+// CheckSame reports how c differs from a running cluster in what that can't change.
+func (c Cluster) CheckSame(running *v1beta4.ClusterConfiguration) error {
+	want, err := c.typed()
+	if err != nil {
+		return err
+	}
+	if c.Endpoint != "" && c.Endpoint != running.ControlPlaneEndpoint {
+		return fmt.Errorf("the spec's endpoint is %s, and the cluster's is %s", c.Endpoint, cmp.Or(running.ControlPlaneEndpoint, "none"))
+	}
+	for _, field := range []struct{ name, want, have string }{
+		{"podCIDR", want.Networking.PodSubnet, running.Networking.PodSubnet},
+		{"serviceCIDR", want.Networking.ServiceSubnet, running.Networking.ServiceSubnet},
+		{"DNS domain", cmp.Or(want.Networking.DNSDomain, "cluster.local"), running.Networking.DNSDomain},
+	} {
+		if field.have != "" && field.have != field.want {
+			return fmt.Errorf("the spec's %s is %s, and the cluster's is %s", field.name, field.want, field.have)
+		}
+	}
+	return nil
 }
 
 // CheckLayout refuses a control plane whose data would lie where the agent doesn't look, since

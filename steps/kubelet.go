@@ -40,9 +40,10 @@ func kubeletService(n *Node) engine.Step {
 			if service, registration, err = n.kubeletFiles(ctx, v); err != nil {
 				return finding, err
 			}
-			// Damaged credentials are for the next step to mend, so they must not stop this one.
+			// Damaged credentials and missing data are the next step's business, so they must not stop this one.
 			mark, _ := membership.ReadMark(v)
-			shouldRun := mark.Stage == membership.Joined && kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
+			shouldRun := mark.Stage == membership.Joined && mark.CheckData(v) == nil &&
+				kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
 			service.IfStarted = !shouldRun
 			if finding.Changes, err = host.Diff(v, registration...); err != nil {
 				return finding, err

@@ -29,8 +29,9 @@ func leave(n *Node) engine.Step {
 	}
 }
 
-// leaveEtcd removes this node's member, unless it is the last voter.
-func (n *Node) leaveEtcd(ctx context.Context) error {
+// leaveEtcd removes this node's member, unless it is the last voter. That one's disk is about to go
+// with the instance, so it takes a last backup instead.
+func (n *Node) leaveEtcd(ctx context.Context, m *host.Machine) error {
 	if !n.runsEtcd() {
 		return nil
 	}
@@ -55,5 +56,9 @@ func (n *Node) leaveEtcd(ctx context.Context) error {
 	if err := client.Remove(ctx, self.ID); !errors.Is(err, etcd.ErrLastVoter) {
 		return err
 	}
-	return nil
+	if n.Spec.Backup == nil {
+		return nil
+	}
+	_, err = n.Backup(ctx, m)
+	return err
 }

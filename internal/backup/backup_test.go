@@ -7,11 +7,14 @@ import (
 	"crypto/sha256"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/nodeboot/nodeboot/internal/awstest"
 	"github.com/nodeboot/nodeboot/internal/fault"
@@ -157,4 +160,17 @@ func rewrite(archive []byte, name string, edit func([]byte) []byte) []byte {
 	}
 	must(0, w.Close())
 	return out.Bytes()
+}
+
+func TestBucketInAnotherRegionIsAskedThere(t *testing.T) {
+	account, signature := awstest.New(), ""
+	session := account.Session()
+	session.Config.HTTPClient = smithyhttp.ClientDoFunc(func(r *http.Request) (*http.Response, error) {
+		signature = r.Header.Get("Authorization")
+		return account.Do(r)
+	})
+	must(NewBucket(session, spec.Backup{Bucket: "bucket", Region: "eu-north-1"}, "demo").List(t.Context(), ""))
+	if !strings.Contains(signature, "/eu-north-1/s3/") {
+		t.Errorf("the request was signed %q", signature)
+	}
 }

@@ -48,6 +48,7 @@ type Bucket struct {
 // NewBucket returns the place that settings give to the cluster of this name.
 func NewBucket(session *awsapi.Session, settings spec.Backup, cluster string) *Bucket {
 	client := s3.NewFromConfig(session.Config, func(o *s3.Options) {
+		o.Region = cmp.Or(settings.Region, o.Region)
 		o.UsePathStyle = o.BaseEndpoint != nil // another endpoint seldom has a name for each bucket
 	})
 	return &Bucket{

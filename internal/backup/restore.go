@@ -28,6 +28,8 @@ const (
 
 // Plane is the control plane that this machine is, or is to be.
 type Plane interface {
+	// CheckDown refuses while a cluster with this CA answers.
+	CheckDown(ctx context.Context, caHash string) error
 	// Stop stops the kubelet and its containers.
 	Stop(context.Context, *host.Machine) error
 	// Revive has the daemon build a control plane around the PKI and the data that are in place.
@@ -79,6 +81,9 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	} else if exists && record.CAHash != about.CAHash {
 		return anotherCluster(record)
 	}
+	if err := r.Plane.CheckDown(ctx, about.CAHash); err != nil {
+		return err
+	}
 	if err := r.unpack(ctx); err != nil {
 		return err
 	}
@@ -109,6 +114,9 @@ func (r *Restore) FromLocal(ctx context.Context, hasQuorum func(context.Context)
 		return err
 	}
 	if err := r.awaitOthersGone(ctx); err != nil {
+		return err
+	}
+	if err := r.Plane.CheckDown(ctx, caHash); err != nil {
 		return err
 	}
 
@@ -181,21 +189,21 @@ func (r *Restore) install(from string, files sharedPKI) error {
 		return err
 	}
 	attempt := "set-aside/restore-" + time.Now().UTC().Format("20060102-150405.000")
-	setAside := func(dir, name string) error {
+	setAside := func(name string) error {
 		if !m.Exists(name) {
 			return nil
 		}
-		if err := m.MkdirAll(path.Join(dir, path.Dir(attempt)), 0o700); err != nil {
+		if err := m.MkdirAll(path.Join(kubernetesDir, path.Dir(attempt)), 0o700); err != nil {
 			return err
 		}
-		return m.Rename(name, path.Join(dir, attempt, strings.TrimPrefix(name, dir)))
+		return m.Rename(name, path.Join(kubernetesDir, attempt, strings.TrimPrefix(name, kubernetesDir)))
 	}
 	// The manifest goes first: after a crash, an etcd that found no data would start an empty cluster.
-	if err := setAside(kubernetesDir, etcdManifest); err != nil {
+	if err := setAside(etcdManifest); err != nil {
 		return err
 	}
 	for name, data := range files {
-		if err := setAside(kubernetesDir, name); err != nil {
+		if err := setAside(name); err != nil {
 			return err
 		}
 		file := host.File{Path: name, Data: data, Mode: 0o644}
@@ -206,11 +214,24 @@ func (r *Restore) install(from string, files sharedPKI) error {
 			return err
 		}
 	}
-	if err := setAside(etcd.DataDir, memberDir); err != nil {
-		return err
-	}
-	if err := m.Rename(stagedDataDir+"/member", memberDir); err != nil {
+	if err := replaceData(m, path.Join(etcd.DataDir, attempt, "member")); err != nil {
 		return fmt.Errorf("move the restored data into place: %w", err)
 	}
 	return r.Plane.Revive(m)
+}
+
+// replaceData puts the staged data in place, and any old data at aside. A survivor that is cut off
+// has one or the other, and so can be restored again.
+func replaceData(m *host.Machine, aside string) error {
+	const staged = stagedDataDir + "/member"
+	if !m.Exists(memberDir) {
+		return m.Rename(staged, memberDir)
+	}
+	if err := m.MkdirAll(path.Dir(aside), 0o700); err != nil {
+		return err
+	}
+	if err := m.Rename(staged, aside); err != nil {
+		return err
+	}
+	return m.Exchange(aside, memberDir)
 }

@@ -25,9 +25,11 @@ import (
 )
 
 type fakePlane struct {
-	stopped, revived bool
-	reviveErr        error
+	stopped, revived   bool
+	downErr, reviveErr error
 }
+
+func (p *fakePlane) CheckDown(context.Context, string) error { return p.downErr }
 
 func (p *fakePlane) Stop(context.Context, *host.Machine) error { p.stopped = true; return nil }
 
@@ -136,6 +138,7 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 		"ca.{crt,key}":               inEntry("pki/ca.key", func(b []byte) []byte { return b[:20] }),
 		"format version 2":           inEntry(manifestEntry, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }),
 		"i-old is not gone":          func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
+		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
 		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
 		"this node has v1.35.0":      func(d *disaster) { d.Cluster.Kubernetes = "v1.35.0" },
 		"the backup's ranges":        func(d *disaster) { d.Cluster.PodCIDR = "10.244.0.0/16" },

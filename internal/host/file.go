@@ -178,6 +178,14 @@ func (m *Machine) Rename(from, to string) error {
 	return errors.Join(m.Sync(filepath.Dir(to)), m.Sync(filepath.Dir(from)))
 }
 
+// Exchange durably swaps two files or directories, in one step.
+func (m *Machine) Exchange(a, b string) error {
+	if err := exchange(m.Path(a), m.Path(b)); err != nil {
+		return &os.LinkError{Op: "exchange", Old: a, New: b, Err: err}
+	}
+	return errors.Join(m.Sync(filepath.Dir(a)), m.Sync(filepath.Dir(b)))
+}
+
 // Sync flushes one file or directory to the disk.
 func (m *Machine) Sync(name string) error {
 	f, err := os.Open(m.Path(name))

@@ -41,7 +41,7 @@ type Node struct {
 	Notices Notices
 	Kube    *kube.Client
 	// LeaveEtcd is nil on a worker.
-	LeaveEtcd func(context.Context) error
+	LeaveEtcd func(context.Context, *host.Machine) error
 	// CompleteHook lets Auto Scaling go on.
 	CompleteHook func(context.Context) error
 
@@ -122,7 +122,7 @@ func (n *Node) leave(ctx context.Context, m *host.Machine, p *progress, deadline
 		if err := p.save(m); err != nil {
 			return err
 		}
-		if err := n.LeaveEtcd(ctx); err != nil && time.Until(deadline) > 0 {
+		if err := n.LeaveEtcd(ctx, m); err != nil && time.Until(deadline) > 0 {
 			return err
 		}
 		p.LeftEtcd = true

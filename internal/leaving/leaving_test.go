@@ -18,6 +18,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
@@ -76,7 +77,7 @@ func (s *scene) run() string {
 	for range 120 {
 		n := &Node{
 			Name: "a", Notices: s, Kube: s.cluster.Client,
-			LeaveEtcd:    func(context.Context) error { return s.note("etcd") },
+			LeaveEtcd:    func(context.Context, *host.Machine) error { return s.note("etcd") },
 			CompleteHook: func(context.Context) error { return s.note("hook") },
 		}
 		plan, err := n.Check(s.t.Context(), s.host.View())

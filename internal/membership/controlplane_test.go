@@ -4,12 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
@@ -118,9 +122,13 @@ func TestNothingLeadsAJoinedControlPlaneToTouchItsCluster(t *testing.T) {
 		"the record is lost": func(m *machine) { m.published = "" },
 		"a key is empty":     func(m *machine) { m.put(pkitest.Files{pki.Dir + "/ca.key": nil}) },
 		"the mark is garbage, and the record is another's": func(m *machine) { m.Put(MarkPath, "\x00"); m.published = "sha256:other" },
-		"the cluster ID changes":                           func(m *machine) { m.node.ClusterID = "c2" },
-		"the profile becomes a worker's":                   func(m *machine) { m.node.ControlPlane = false },
-		"the disk is copied to another instance":           func(m *machine) { m.node.Instance = "i-copy" },
+		"etcd's volume is not mounted, and a key is damaged": func(m *machine) {
+			_ = os.RemoveAll(m.Path(etcdData))
+			m.put(pkitest.Files{kube.KubeletConf: nil})
+		},
+		"the cluster ID changes":                 func(m *machine) { m.node.ClusterID = "c2" },
+		"the profile becomes a worker's":         func(m *machine) { m.node.ControlPlane = false },
+		"the disk is copied to another instance": func(m *machine) { m.node.Instance = "i-copy" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -226,6 +234,38 @@ func TestReviveKeepsTheCAAndTheData(t *testing.T) {
 		}
 		m.cutAt = 2
 		m.converge().requireMember()
+	})
+}
+
+func TestRevivedControlPlaneDoesNotInheritItsNamesakesNode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.withCluster().launch(true)
+		w.addNode("me", "aws:///z/i-old")
+		m.put(sharedOf(w.pki))
+		m.Put(etcdData+"/db", w.published)
+		if err := m.node.Revive(m.Machine); err != nil {
+			w.t.Fatal(err)
+		}
+		m.converge()
+		if node, err := w.kube.Core.Nodes().Get(w.t.Context(), "me", metav1.GetOptions{}); err == nil && node.Spec.ProviderID != m.node.ProviderID {
+			w.t.Errorf("its Node has the provider ID %s", node.Spec.ProviderID)
+		}
+	})
+}
+
+func TestOnlyTheSameClusterAnsweringForbidsARestore(t *testing.T) {
+	inWorld(t, func(w *world) {
+		check := func(caHash string) error { return w.launch(true).node.CheckDown(w.t.Context(), caHash) }
+		if err := check(w.withCluster().published); !fault.Failed(err) {
+			w.t.Errorf("while it answers: %v", err)
+		}
+		if err := check("sha256:other"); err != nil {
+			w.t.Errorf("while another cluster answers: %v", err)
+		}
+		w.endpointDown = true
+		if err := check(w.published); err != nil {
+			w.t.Errorf("while nothing answers: %v", err)
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"path"
 	"strings"
@@ -71,25 +72,32 @@ func (n *Node) discover(ctx context.Context, join kubeadm.Join) ([]byte, error) 
 		return nil, fault.Wait("the cluster exists, but its endpoint %s does not answer: %w", join.Endpoint, err).
 			Hint("check the security groups and the load balancer, and start any stopped control plane; if all are gone, run on a new one: agent restore")
 	}
-	var ca []byte
-	if config, err := clientcmd.Load([]byte(info[bootstrapapi.KubeConfigKey])); err == nil && config.Clusters[""] != nil {
-		ca = config.Clusters[""].CertificateAuthorityData
-	}
 	// Each certificate in the bundle would be trusted, so none but the pinned one is kept.
-	certs, _ := certutil.ParseCertsPEM(ca)
-	for _, cert := range certs {
-		if pki.Hash(cert) != join.CAHash {
-			continue
-		}
-		id, _, _ := strings.Cut(join.Token, ".")
-		if info[bootstrapapi.JWSSignatureKeyPrefix+id] == "" {
-			return nil, fault.Wait("the cluster does not know the published join token").
-				Hint("the steward makes a new one; see agent status on a control plane")
-		}
-		return certutil.EncodeCertificates(cert)
+	ca := offeredCA(info, join.CAHash)
+	if ca == nil {
+		return nil, fault.Wait("%s is served by another cluster: its CA is not %s", join.Endpoint, join.CAHash).
+			Hint("check kubernetes.endpoint and the load balancer's targets")
 	}
-	return nil, fault.Wait("%s is served by another cluster: its CA is not %s", join.Endpoint, join.CAHash).
-		Hint("check kubernetes.endpoint and the load balancer's targets")
+	if id, _, _ := strings.Cut(join.Token, "."); info[bootstrapapi.JWSSignatureKeyPrefix+id] == "" {
+		return nil, fault.Wait("the cluster does not know the published join token").
+			Hint("the steward makes a new one; see agent status on a control plane")
+	}
+	return certutil.EncodeCertificates(ca)
+}
+
+// offeredCA returns the certificate in cluster-info that has a hash, or nil.
+func offeredCA(info map[string]string, hash string) *x509.Certificate {
+	config, err := clientcmd.Load([]byte(info[bootstrapapi.KubeConfigKey]))
+	if err != nil || config.Clusters[""] == nil {
+		return nil
+	}
+	certs, _ := certutil.ParseCertsPEM(config.Clusters[""].CertificateAuthorityData)
+	for _, cert := range certs {
+		if pki.Hash(cert) == hash {
+			return cert
+		}
+	}
+	return nil
 }
 
 func (n *Node) checkFit(clusterConfig string) error {
@@ -99,6 +107,10 @@ func (n *Node) checkFit(clusterConfig string) error {
 	}
 	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
 		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
+	}
+	// A node that joined under such a spec would hold to it, and refuse its correction.
+	if err := n.Cluster.CheckSame(config); err != nil && !n.Adopt {
+		return fault.Fail("%w", err).Hint("a running cluster can't change that: put the old value back in the spec")
 	}
 	if !n.ControlPlane {
 		return nil

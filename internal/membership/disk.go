@@ -177,7 +177,11 @@ func (n *Node) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) 
 	if err := m.Write(append(slices.Clone(n.Patches), host.File{Path: kubeadmConfig, Data: config, Mode: 0o600})...); err != nil {
 		return err
 	}
-	err := run(kubeadm.Phases{Run: m.Run, Config: kubeadmConfig})
+	// kubeadm needs no proxy, and would copy the agent's own into the static pods and kube-proxy.
+	direct := []string{"HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=", "NO_PROXY=", "no_proxy="}
+	err := run(kubeadm.Phases{Config: kubeadmConfig, Run: func(ctx context.Context, name string, args ...string) ([]byte, error) {
+		return m.RunCommand(ctx, host.Command{Name: name, Args: args, Env: direct})
+	}})
 	if err == nil {
 		return m.Remove(kubeadmConfig)
 	}

@@ -200,6 +200,7 @@ func (n *Node) seed(ctx context.Context, m *host.Machine) error {
 	return n.kubeadm(m, config, func(p kubeadm.Phases) error {
 		var all errgroup.Group
 		all.Go(func() error { return applySeedObjects(ctx, m, client) })
+		all.Go(func() error { return n.evictNamesake(ctx, m, client) })
 		for _, phase := range phases {
 			all.Go(func() error { return p.Init(ctx, phase, "--kubeconfig", briefConf) })
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -30,10 +29,6 @@ func (n *Node) checkJoined(ctx context.Context, v host.View, mark Mark) (engine.
 			return engine.Differs("point the kubelet at %s, where the cluster now is", endpoint), nil
 		}
 		return engine.Finding{}, nil
-	}
-	if !v.Exists(etcdData) {
-		return engine.Finding{}, fault.Fail("this control plane has joined, but %s holds no data", etcd.DataDir).
-			Hint("mount its volume again; or replace the instance; or, if it was the only one: agent restore")
 	}
 	if err := verify(v, etcdManifest); err != nil {
 		return engine.Finding{Warning: fmt.Sprintf("a file of this control plane is damaged: %v", err)}, nil

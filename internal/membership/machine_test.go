@@ -58,7 +58,7 @@ func (w *world) launch(controlPlane bool) *machine {
 	m.node = &Node{
 		Node:     kubeadm.Node{Name: "me", Address: address(2)},
 		Instance: "i-me", ProviderID: "aws:///z/i-me", ClusterID: "c1", ControlPlane: controlPlane,
-		Cluster:    kubeadm.Cluster{Version: "1.34.3", Endpoint: w.endpoint},
+		Cluster:    kubeadm.Cluster{Version: "1.34.3", Endpoint: w.endpoint, PodCIDR: "192.168.0.0/16"},
 		Rendezvous: m, Network: m,
 		StopPods: func(context.Context, *host.Machine) error { return m.call("stop pods", func() { m.etcdRuns = false }) },
 	}
@@ -174,6 +174,9 @@ func controlPlaneFiles(files pkitest.Files, server string) pkitest.Files {
 func (m *machine) kubeadm(c host.Command) (_ string, err error) {
 	if line := c.String(); strings.Contains(line, "reset") || strings.Contains(line, token) || strings.Contains(line, certificateKey) {
 		m.t.Errorf("ran %s", line)
+	}
+	if !slices.Contains(c.Env, "HTTPS_PROXY=") {
+		m.t.Error("kubeadm inherits the agent's proxy")
 	}
 	if info, err := m.Stat(kubeadmConfig); err != nil || info.Mode().Perm() != 0o600 {
 		m.t.Errorf("kubeadm's configuration is %v, %v", info, err)

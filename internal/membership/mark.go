@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"slices"
 
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -103,6 +105,17 @@ func (mark Mark) BelongsTo(instance string) error {
 	}
 	return fault.Fail("this disk holds the node of instance %s, and this is %s: its image was made from a node that had joined", mark.Instance, instance).
 		Hint("build images with agent bake; to use this copy anyway: agent reset, then systemctl start nodeboot")
+}
+
+// CheckData refuses a control plane whose etcd has run in the cluster, and whose data is now
+// missing, as when its volume isn't mounted. That etcd would start an empty cluster under the real CA.
+func (mark Mark) CheckData(v host.View) error {
+	ran := slices.Contains([]Stage{Committing, Seeding, Voting, Joined}, mark.Stage)
+	if !ran || !mark.ControlPlane || mark.Adopted || v.Exists(etcdData) {
+		return nil
+	}
+	return fault.Fail("this control plane has joined, but %s holds no data", etcd.DataDir).
+		Hint("mount its volume again; or replace the instance; or, if it was the only one: agent restore")
 }
 
 // at returns the mark moved to another stage.

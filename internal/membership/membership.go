@@ -168,7 +168,7 @@ func (n *Node) readMark(v host.View) (Mark, error) {
 	case mark.ControlPlane != n.ControlPlane:
 		return mark, fault.Fail("this node joined in another role than its profile now has").Hint("give it its old profile again; or, " + remedy)
 	}
-	return mark, nil
+	return mark, mark.CheckData(v)
 }
 
 // LocalServer returns the URL of the API server on the control plane at an address. The agent and

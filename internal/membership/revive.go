@@ -3,11 +3,34 @@ package membership
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 )
+
+// CheckDown refuses while the cluster with this CA still answers. SSM knows only of control planes
+// that ran the agent under this prefix, and others may be keeping the cluster alive.
+func (n *Node) CheckDown(ctx context.Context, caHash string) error {
+	join, _ := n.Rendezvous.JoinData(ctx) // it may well have expired
+	for _, endpoint := range slices.Compact([]string{n.Cluster.Endpoint, join.Endpoint}) {
+		if endpoint == "" {
+			continue
+		}
+		if info, err := n.Network.ClusterInfo(ctx, endpoint); err == nil && offeredCA(info, caHash) != nil {
+			return fault.Fail("the cluster still answers at %s, and a restore would make a second one with its CA", endpoint).
+				Hint("let this node join it; or terminate all of its control planes first")
+		}
+	}
+	return nil
+}
 
 // Revive makes this machine the one control plane of a cluster whose shared PKI and etcd data have
 // been put in place, after [Node.Stop]. It only marks the disk: [Node.Apply] does the rest, which
@@ -44,4 +67,20 @@ func (n *Node) rebuild(ctx context.Context, m *host.Machine, mark Mark) (Mark, e
 	}
 	_, err := n.prepareFounder(ctx, m)
 	return mark.at(Seeding), err
+}
+
+// evictNamesake deletes the Node that a restored cluster has under this node's name, if it is an
+// earlier instance's. The kubelet has taken it over, with a provider ID that can't be changed.
+func (n *Node) evictNamesake(ctx context.Context, m *host.Machine, client *kube.Client) error {
+	node, err := client.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && (node.Spec.ProviderID == "" || node.Spec.ProviderID == n.ProviderID) {
+		return nil
+	}
+	if err == nil {
+		err = client.Core.Nodes().Delete(ctx, n.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
+	}
+	if err != nil {
+		return fmt.Errorf("clear the name %s: %w", n.Name, err)
+	}
+	return m.Units.Restart(ctx, kubelet.Unit)
 }

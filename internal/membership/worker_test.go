@@ -21,10 +21,12 @@ func TestJoinIsRefusedBeforeKubeadmRuns(t *testing.T) {
 		arrange func(*machine)
 		want    []string
 	}{
-		"a namesake's Node is there":      {func(m *machine) { m.addNode("me", "aws:///z/i-old") }, []string{"i-old", "i-me"}},
-		"the image has a newer minor":     {func(m *machine) { m.node.Cluster.Version = "1.35.0" }, []string{"1.35.0", "1.34.3"}},
-		"another cluster has the address": {func(m *machine) { m.pki = pkitest.New(m.t) }, []string{"served by another cluster"}},
-		"nobody approves":                 {func(m *machine) { m.approving = false }, []string{"node-csr-i-me", "not approved"}},
+		"a namesake's Node is there":       {func(m *machine) { m.addNode("me", "aws:///z/i-old") }, []string{"i-old", "i-me"}},
+		"the image has a newer minor":      {func(m *machine) { m.node.Cluster.Version = "1.35.0" }, []string{"1.35.0", "1.34.3"}},
+		"another cluster has the address":  {func(m *machine) { m.pki = pkitest.New(m.t) }, []string{"served by another cluster"}},
+		"the spec's pod range has changed": {func(m *machine) { m.node.Cluster.PodCIDR = "10.244.0.0/16" }, []string{"10.244.0.0/16", "192.168.0.0/16"}},
+		"the spec's endpoint has changed":  {func(m *machine) { m.node.Cluster.Endpoint = "new.test:6443" }, []string{"new.test", "api.test"}},
+		"nobody approves":                  {func(m *machine) { m.approving = false }, []string{"node-csr-i-me", "not approved"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

@@ -69,7 +69,8 @@ func newWorld(t *testing.T) *world {
 	w := &world{t: t, endpoint: "api.test:6443", approving: true, kube: kubetest.New(t,
 		configMap("kubelet-config", "kubelet", kubeletConfig),
 		configMap("kubeadm-config", "ClusterConfiguration",
-			"{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3, controlPlaneEndpoint: 'api.test:6443'}"),
+			"{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3, controlPlaneEndpoint: 'api.test:6443', "+
+				"networking: {podSubnet: 192.168.0.0/16}}"),
 	)}
 	w.kube.Serve(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, true)
 	for _, kind := range []string{"Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"} {

@@ -24,6 +24,7 @@ var (
 	artifactPath = regexp.MustCompile(`^\w[\w.+-]*/\w[\w.+-]*/\w[\w.+-]*$`)
 	checkName    = regexp.MustCompile(`^[\w./-]+$`)
 	bucketName   = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
+	regionName   = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
 	keyPrefix    = regexp.MustCompile(`^/?([\w=-][\w.=-]*/?)*$`)
 	kmsKey       = regexp.MustCompile(`^[\w:/-]+$`)
 )
@@ -172,6 +173,7 @@ func (r *reader) checkArtifacts(v *value, a *Artifacts) {
 
 func (r *reader) checkBackup(v *value, b *Backup) {
 	r.checkText(v.get("bucket"), bucketName, "a bucket's name; give it with no s3:// and no path")
+	r.checkText(v.get("region"), regionName, "a region such as eu-west-1")
 	r.checkText(v.get("prefix"), keyPrefix, "a key prefix such as backups/prod")
 	r.checkText(v.get("kmsKey"), kmsKey, "a KMS key's ID, alias or ARN")
 	r.checkInterval(v.get("interval"), b.Interval, 10*time.Second)

@@ -78,6 +78,7 @@ type Artifacts struct {
 // Backup schedules snapshots. Prefix has no slash at either end.
 type Backup struct {
 	Bucket   string        `yaml:"bucket" required:"true" doc:"The S3 bucket's name."`
+	Region   string        `yaml:"region" doc:"The bucket's region. By default, the instance's own."`
 	Prefix   string        `yaml:"prefix" doc:"What comes before NAME/ID/ in each key. By default, nothing."`
 	Interval time.Duration `yaml:"interval" default:"6h" doc:"The time between backups. At least 10s."`
 	Keep     int           `yaml:"keep" default:"28" doc:"How many backups of this cluster ID to keep."`

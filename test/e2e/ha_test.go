@@ -44,6 +44,7 @@ func TestThreeControlPlanes(t *testing.T) {
 	})
 	t.Run("the token and the certificate key are only in private files", c.searchForSecrets)
 	t.Run("a control plane loses nothing with its checkpoint", c.damageCheckpoint)
+	t.Run("the kubelet starts neither a copy of etcd nor an empty one", c.guard)
 	t.Run("a worker and a control plane join after the founder is terminated", c.replaceFounder)
 	t.Run("nodes come back from a reboot with SSM and EC2 down", c.rebootWithoutAWS)
 	t.Run("a control plane that is reset leaves etcd", c.reset)
@@ -123,6 +124,33 @@ func (c *ha) damageCheckpoint(t *testing.T) {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 	c.requireCanary(t)
+}
+
+func (c *ha) guard(t *testing.T) {
+	const mark = "/etc/kubernetes/nodeboot/mark.json"
+	node := c.planes[1]
+	for _, harm := range []struct{ do, says, undo string }{
+		{"sed -i s/" + node.InstanceID + "/i-original/ " + mark, "holds the node of instance i-original", "sed -i s/i-original/" + node.InstanceID + "/ " + mark},
+		// The etcd that is running keeps its own mount.
+		{"mount -t tmpfs empty /var/lib/etcd", "holds no data", "umount /var/lib/etcd"},
+	} {
+		node.Shell(t, "systemctl stop nodeboot; "+harm.do+"; systemctl restart kubelet nodeboot")
+		lab.Eventually(t, "status to say "+harm.says, func() error {
+			if status := node.Status("--json"); !strings.Contains(status, harm.says) {
+				return errors.New(status)
+			}
+			return nil
+		})
+		if _, err := node.TryExec("systemctl", "is-active", "kubelet"); err == nil {
+			t.Errorf("the kubelet runs after: %s", harm.do)
+		}
+		node.Shell(t, harm.undo+"; systemctl restart nodeboot")
+		lab.Eventually(t, "the agent to start the kubelet", func() error {
+			_, err := node.TryExec("systemctl", "is-active", "kubelet")
+			return err
+		})
+	}
+	c.WaitDone(t, node)
 }
 
 // replaceFounder makes it as hard as it gets: the join token is deleted, and the replacement has

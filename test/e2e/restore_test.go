@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ apiVersion: nodeboot/v1
 kind: Cluster
 name: demo
 argocd: {enabled: false}
-backup: {bucket: backups, keep: 2}
+backup: {bucket: backups}
 `
 
 func restoreRefuses(t *testing.T, n *lab.Node, want string, args ...string) {
@@ -96,15 +97,27 @@ func TestRestore(t *testing.T) {
 
 	// As after terraform destroy and apply: nothing is left but the bucket.
 	t.Run("under a new cluster ID", func(t *testing.T) {
+		// Only the backup that the last voter takes as it leaves can have this.
+		l.Kubectl(t, "create", "configmap", "last-words")
+		before := l.S3(t, "GET", "/backups?list-type=2", "")
+		next.Notice(t, "spot")
+		lab.Within(t, 2*lab.Patience, "a last backup", func() error {
+			if strings.Count(l.S3(t, "GET", "/backups?list-type=2", ""), "<Key>") == strings.Count(before, "<Key>") {
+				return errors.New(next.Status())
+			}
+			return nil
+		})
 		for _, n := range []*lab.Node{worker, newer, fresh, next} {
 			n.Terminate(t)
 		}
 		l.Publish(t, restoreSpec+"adopt: true\n", "--new-cluster")
-		plane, worker := l.Launch(t, "control-plane"), l.Launch(t, "worker")
+		// The address gives it the name of a Node in the snapshot.
+		plane, worker := l.Launch(t, "control-plane", "--address", next.Address), l.Launch(t, "worker")
 		restoreAwaitWaiting(t, plane, "adopt: true")
 		restoreRefuses(t, plane, "holds no backup of")
 		t.Log(plane.Exec(t, "agent", "restore", id))
 		restoreWantCanary(t, l)
+		l.Kubectl(t, "get", "configmap", "last-words")
 		l.Publish(t, restoreSpec)
 		plane.Exec(t, "systemctl", "reload", "nodeboot")
 		l.WaitReady(t, plane, worker)
