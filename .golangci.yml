@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, full, vm]
+  build-tags: [e2e, full, vm, bench]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, unconvert]

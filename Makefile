@@ -12,12 +12,12 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeboot
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 ARCHES ?= amd64 arm64
-TAGS := e2e,full,vm
+TAGS := e2e,full,vm,bench
 # One lab runs at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint lab e2e matrix chaos test test-full test-vm clean
+.PHONY: help build dist demo unit race lint lab e2e matrix chaos bench test test-full test-vm clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -62,6 +62,9 @@ matrix: ## Run those on each Kubernetes version that the lab has (root)
 
 chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUME=1 goes on (root)
 	$(LAB_TEST) -timeout 2h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
+
+bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.json (root)
+	$(LAB_TEST) -timeout 2h -tags bench ./test/bench/
 
 test: lint race e2e ## Everything that CI runs (root)
 

@@ -19,23 +19,6 @@ import (
 //go:embed disk.sh
 var diskScript string
 
-// install installs a Debian package, unless its program is there.
-func install(t *testing.T, program, pkg string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		updatePackageLists(t)
-		run(t, "apt-get", "install", "--yes", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=300", pkg)
-	}
-}
-
-// updatePackageLists goes on after a failure, which may be that of a source that isn't needed.
-func updatePackageLists(t *testing.T) {
-	t.Helper()
-	if out, err := exec.Command("apt-get", "update").CombinedOutput(); err != nil {
-		t.Logf("apt-get update: %v\n%s", err, out)
-	}
-}
-
 // disk returns the directory with the guest's disk.img and vmlinuz. It is kept with the baked
 // image that it was made from, so a new bake discards it.
 func disk(t *testing.T, l *lab.Lab) string {
@@ -49,8 +32,8 @@ func disk(t *testing.T, l *lab.Lab) string {
 	}
 	dir := filepath.Join(filepath.Dir(image.Containerd), fmt.Sprintf("vm-%.6x", sha256.Sum256([]byte(diskScript))))
 	if _, err := os.Stat(dir); err != nil {
-		install(t, "mke2fs", "e2fsprogs")
-		updatePackageLists(t)
+		lab.Install(t, "mke2fs", "e2fsprogs")
+		lab.UpdatePackageLists(t)
 		run(t, "unshare", "--mount", "./disk.sh", dir, strings.Join(image.Layers, ":"), image.Containerd)
 	}
 	return dir

@@ -44,7 +44,7 @@ type guest struct {
 // boot starts a guest of the profile, and waits for its shell. It has no agent and no address yet.
 func boot(t *testing.T, l *lab.Lab, profile string) *guest {
 	t.Helper()
-	install(t, "qemu-system-x86_64", "qemu-system-x86")
+	lab.Install(t, "qemu-system-x86_64", "qemu-system-x86")
 	image, dir := disk(t, l), t.TempDir()
 	mac := strings.TrimSpace(l.Run(t, "attach", profile, filepath.Join(dir, "archive")))
 	run(t, "truncate", "--size=64M", filepath.Join(dir, "swap"))

@@ -2,11 +2,15 @@
 
 package vm
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
 
 // Without VirtualBox, this is as far as Vagrant goes.
 func TestVagrantfileIsValid(t *testing.T) {
-	install(t, "vagrant", "vagrant")
+	lab.Install(t, "vagrant", "vagrant")
 	run(t, "env", "VAGRANT_CWD=../vagrant", "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_HOME="+t.TempDir(), "VAGRANT_DOTFILE_PATH="+t.TempDir(),
 		"vagrant", "validate", "--ignore-provider")
 }

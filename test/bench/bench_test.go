@@ -1,0 +1,121 @@
+//go:build bench
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodeboot/nodeboot/test/e2e/lab"
+)
+
+var (
+	rounds = flag.Int("rounds", 5, "how many clusters each contender builds")
+	idle   = flag.Duration("idle", 6*time.Minute, "how long to watch an idle worker; the default always takes in a full recheck")
+)
+
+const (
+	workers = 4
+	spec    = `
+name: bench
+argocd:
+  rootApp: {repoURL: "` + lab.DemoRepository + `", path: apps, revision: main}
+`
+)
+
+// TestSideBySide has the contenders take turns, so that a slow spell of the machine hits them all.
+func TestSideBySide(t *testing.T) {
+	r := newResults()
+	contenders := []contender{nodeboot(), script(t), ansible(t)}
+	for round := 1; round <= *rounds; round++ {
+		for _, c := range contenders {
+			if !t.Run(fmt.Sprintf("%s-%d", c.name, round), func(t *testing.T) {
+				nodes := race(t, c, r)
+				if c.name == "nodeboot" && round == *rounds {
+					measureAgent(t, nodes[1], r)
+				}
+			}) {
+				return
+			}
+		}
+	}
+	r.report(t)
+}
+
+// race builds one cluster, runs the contender again, and adds a worker.
+func race(t *testing.T, c contender, r *results) []*lab.Node {
+	l := lab.Up(t, spec)
+	var began time.Time
+	note := func(measure string) { r.add(t, c.name, measure, time.Since(began).Seconds()) }
+
+	began = time.Now()
+	nodes := []*lab.Node{l.Launch(t, "control-plane", c.launchFlags...)}
+	for range workers {
+		nodes = append(nodes, l.Launch(t, "worker", c.launchFlags...))
+	}
+	finish := start(t, func() error { return c.build(l, nodes) })
+	l.Watch(t, func(string) bool { return true }, "nodes", "--output=name")
+	note(registered)
+	watchReady(t, l, nodes...)
+	note(ready)
+	l.Watch(t, is("1"), "deployment", "argocd-repo-server", "--namespace=argocd", `--output=jsonpath={.status.readyReplicas}{"\n"}`)
+	note(repoServer)
+	l.Watch(t, is("Synced"), "application", "root", "--namespace=argocd", `--output=jsonpath={.status.sync.status}{"\n"}`)
+	note(synced)
+	finish()
+
+	l.WaitKubectl(t, "Hello from Git", "get", "configmap", "greeting", "--namespace=hello", "--output=jsonpath={.data.text}")
+	l.Kubectl(t, "wait", "pods", "--all", "--all-namespaces", "--for=condition=Ready", "--timeout=3m")
+	if c.rerun != nil {
+		began = time.Now()
+		if err := c.rerun(l, nodes); err != nil {
+			t.Fatal(err)
+		}
+		note(rerun)
+	}
+
+	began = time.Now()
+	added := l.Launch(t, "worker", c.launchFlags...)
+	finish = start(t, func() error { return c.add(l, append(nodes, added)) })
+	watchReady(t, l, added)
+	note(join)
+	finish()
+	return nodes
+}
+
+// start runs a contender beside the stopwatch, and returns the wait for its end.
+func start(t *testing.T, work func() error) (finish func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := work(); err != nil {
+			t.Error(err)
+		}
+	}()
+	finish = func() { <-done }
+	t.Cleanup(finish)
+	return finish
+}
+
+// watchReady knows Nodes by their provider IDs, so a contender that leaves those out never finishes.
+func watchReady(t *testing.T, l *lab.Lab, nodes ...*lab.Node) {
+	t.Helper()
+	state := map[string]string{}
+	l.Watch(t, func(line string) bool {
+		id, status, _ := strings.Cut(line, " ")
+		state[id] = status
+		for _, node := range nodes {
+			if state[node.ProviderID()] != "True" {
+				return false
+			}
+		}
+		return true
+	}, "nodes", `--output=jsonpath={.spec.providerID} {.status.conditions[?(@.type=="Ready")].status}{"\n"}`)
+}
+
+func is(want string) func(string) bool {
+	return func(line string) bool { return line == want }
+}
