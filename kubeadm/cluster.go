@@ -57,6 +57,10 @@ func (c Cluster) configuration() ([]byte, error) {
 				{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"},
 			}},
 		},
+		// As it starts, the controller manager makes an account and a token for each of its forty
+		// controllers, and runs none until then. At the default burst of 30 that takes five
+		// seconds. The steady rate stays as it is.
+		ControllerManager: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{{Name: "kube-api-burst", Value: "200"}}},
 	}, c.Extra)
 }
 

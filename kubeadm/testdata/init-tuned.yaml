@@ -24,6 +24,10 @@ apiServer:
 apiVersion: kubeadm.k8s.io/v1beta4
 clusterName: shop
 controlPlaneEndpoint: api.example.com:6443
+controllerManager:
+  extraArgs:
+  - name: kube-api-burst
+    value: "200"
 imageRepository: registry.example.com/k8s
 kind: ClusterConfiguration
 kubernetesVersion: v1.34.3

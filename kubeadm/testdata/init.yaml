@@ -20,6 +20,10 @@ apiServer:
     value: /etc/kubernetes/pki/ca.crt
 apiVersion: kubeadm.k8s.io/v1beta4
 clusterName: shop
+controllerManager:
+  extraArgs:
+  - name: kube-api-burst
+    value: "200"
 kind: ClusterConfiguration
 kubernetesVersion: v1.34.3
 networking:
