@@ -23,7 +23,7 @@ help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/agent and bin/lab
-	go build -ldflags '$(LDFLAGS)' -o bin/agent ./agent
+	go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/agent ./agent
 	go -C test/lab build -o $(CURDIR)/bin/lab .
 
 dist: ## Build the deb and the rpm for both architectures, with checksums, in dist/

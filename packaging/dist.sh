@@ -20,7 +20,7 @@ export PACKAGE_VERSION
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 build() {
-	GOOS=linux GOARCH=$1 CGO_ENABLED=0 go build -ldflags "-s -w -X main.version=$version" -o "$stage/agent" ./agent
+	GOOS=linux GOARCH=$1 CGO_ENABLED=0 go build -tags grpcnotrace -ldflags "-s -w -X main.version=$version" -o "$stage/agent" ./agent
 }
 
 go -C packaging/tools build -o "$stage/nfpm" github.com/goreleaser/nfpm/v2/cmd/nfpm
