@@ -16,21 +16,28 @@ const timeStatus = `for run in {1..21}; do
   began=${EPOCHREALTIME/./}; agent status >/dev/null; echo $((${EPOCHREALTIME/./} - began))
 done`
 
-// usage prints the daemon's PID, its resident KiB, and the milliseconds of CPU that it and its children have had.
+// usage prints the daemon's PID, its resident KiB, the part of those that no file backs, and the milliseconds of CPU that it and its children have had.
 const usage = `pid=$(systemctl show --value --property=MainPID nodeboot)
 read -ra stat </proc/$pid/stat
-echo $pid $(ps -o rss= $pid) $(((stat[13] + stat[14] + stat[15] + stat[16]) * 1000 / $(getconf CLK_TCK)))`
+echo $pid $(awk '/^(VmRSS|RssAnon):/ {print $2}' /proc/$pid/status) $(((stat[13] + stat[14] + stat[15] + stat[16]) * 1000 / $(getconf CLK_TCK)))`
+
+// startCold gives a node a copy of the program that is its own and only on the disk, as an instance
+// has. Other lab nodes share one that has just been written, which the kernel maps in whole.
+const startCold = `until systemctl --quiet is-active basic.target; do sleep 0.1; done
+touch /usr/bin/agent
+sync /usr/bin/agent
+dd if=/usr/bin/agent iflag=nocache count=0
+systemctl start nodeboot`
 
 const megabyte = 1e6
 
 // measureAgent measures what the agent costs a worker that has nothing left to do.
-func measureAgent(t *testing.T, worker *lab.Node, r *results) {
-	var runs series
-	for _, microseconds := range numbers(t, worker.Shell(t, timeStatus)) {
-		runs = append(runs, microseconds/1000)
-	}
-	r.StatusMS = runs.median()
+func measureAgent(t *testing.T, l *lab.Lab, worker *lab.Node, r *results) {
 	r.BinaryMB = numbers(t, worker.Exec(t, "stat", "--format=%s", "/usr/bin/agent"))[0] / megabyte
+
+	cold := l.Launch(t, "worker", "--no-agent")
+	cold.Shell(t, startCold)
+	l.WaitDone(t, cold)
 
 	before, began := numbers(t, worker.Shell(t, usage)), time.Now()
 	time.Sleep(*idle)
@@ -38,8 +45,15 @@ func measureAgent(t *testing.T, worker *lab.Node, r *results) {
 	if before[0] != after[0] {
 		t.Fatal("the daemon restarted while it should have been idle")
 	}
-	r.IdleRSSMB = after[1] * 1024 / megabyte
-	r.IdleCPUPercent = 100 * (after[2] - before[2]) / float64(time.Since(began).Milliseconds())
+	r.IdleRSSMB, r.IdleAnonMB = after[1]*1024/megabyte, after[2]*1024/megabyte
+	r.IdleCPUPercent = 100 * (after[3] - before[3]) / float64(time.Since(began).Milliseconds())
+	r.IdleColdRSSMB = numbers(t, cold.Shell(t, usage))[1] * 1024 / megabyte
+
+	var runs series
+	for _, microseconds := range numbers(t, worker.Shell(t, timeStatus)) {
+		runs = append(runs, microseconds/1000)
+	}
+	r.StatusMS = runs.median()
 }
 
 func numbers(t *testing.T, text string) (all []float64) {

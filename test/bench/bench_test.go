@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
@@ -33,9 +35,10 @@ func TestSideBySide(t *testing.T) {
 	for round := 1; round <= *rounds; round++ {
 		for _, c := range contenders {
 			if !t.Run(fmt.Sprintf("%s-%d", c.name, round), func(t *testing.T) {
-				nodes := race(t, c, r)
+				l := lab.Up(t, spec)
+				nodes := race(t, l, c, r)
 				if c.name == "nodeboot" && round == *rounds {
-					measureAgent(t, nodes[1], r)
+					measureAgent(t, l, nodes[1], r)
 				}
 			}) {
 				return
@@ -46,12 +49,12 @@ func TestSideBySide(t *testing.T) {
 }
 
 // race builds one cluster, runs the contender again, and adds a worker.
-func race(t *testing.T, c contender, r *results) []*lab.Node {
-	l := lab.Up(t, spec)
+func race(t *testing.T, l *lab.Lab, c contender, r *results) []*lab.Node {
 	var began time.Time
 	note := func(measure string) { r.add(t, c.name, measure, time.Since(began).Seconds()) }
 
 	began = time.Now()
+	busy := busySeconds(t)
 	nodes := []*lab.Node{l.Launch(t, "control-plane", c.launchFlags...)}
 	for range workers {
 		nodes = append(nodes, l.Launch(t, "worker", c.launchFlags...))
@@ -65,6 +68,7 @@ func race(t *testing.T, c contender, r *results) []*lab.Node {
 	note(repoServer)
 	l.Watch(t, is("Synced"), "application", "root", "--namespace=argocd", `--output=jsonpath={.status.sync.status}{"\n"}`)
 	note(synced)
+	r.add(t, c.name, cpu, busySeconds(t)-busy)
 	finish()
 
 	l.WaitKubectl(t, "Hello from Git", "get", "configmap", "greeting", "--namespace=hello", "--output=jsonpath={.data.text}")
@@ -84,6 +88,21 @@ func race(t *testing.T, c contender, r *results) []*lab.Node {
 	note(join)
 	finish()
 	return nodes
+}
+
+// busySeconds is the time that the machine's cores have spent working, added up.
+func busySeconds(t *testing.T) float64 {
+	t.Helper()
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		t.Fatal(err)
+	}
+	all := stat.CPUTotal
+	return all.User + all.Nice + all.System + all.IRQ + all.SoftIRQ
 }
 
 // start runs a contender beside the stopwatch, and returns the wait for its end.

@@ -25,6 +25,8 @@ const (
 	synced     = "synced"
 	join       = "join"
 	rerun      = "rerun"
+	// cpu is what the whole machine used until Synced, in core-seconds.
+	cpu = "cpu_until_synced"
 )
 
 var names = []string{"nodeboot", "script", "ansible"}
@@ -59,6 +61,8 @@ type results struct {
 	RerunVsAnsible  float64 `json:"rerun_vs_ansible"`
 	StatusMS        float64 `json:"status_ms"`
 	IdleRSSMB       float64 `json:"idle_rss_mb"`
+	IdleAnonMB      float64 `json:"idle_anon_mb"`
+	IdleColdRSSMB   float64 `json:"idle_cold_rss_mb"`
 	IdleCPUPercent  float64 `json:"idle_cpu_percent"`
 	BinaryMB        float64 `json:"binary_mb"`
 }
@@ -100,7 +104,7 @@ func (r *results) tables() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "seconds: median (range)\t%s\n", strings.Join(names, "\t"))
-	for _, measure := range []string{registered, ready, repoServer, synced, join, rerun} {
+	for _, measure := range []string{registered, ready, repoServer, synced, cpu, join, rerun} {
 		fmt.Fprint(table, measure)
 		for _, name := range names {
 			fmt.Fprint(table, "\t", r.Seconds[name][measure])
@@ -118,6 +122,7 @@ func (r *results) tables() string {
 		{"rerun_vs_ansible", r.RerunVsAnsible, 0.05},
 		{"status_ms", r.StatusMS, 50},
 		{"idle_rss_mb", r.IdleRSSMB, 40},
+		{"idle_cold_rss_mb", r.IdleColdRSSMB, 40},
 		{"idle_cpu_percent", r.IdleCPUPercent, 0.2},
 		{"binary_mb", r.BinaryMB, 50},
 	} {
