@@ -4,6 +4,9 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -41,9 +44,14 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			source := steps.NewSource(m.View(), "", keeper.Record)
 			defer onHangup(source.Reread)()
 
+			announcer := status.NewAnnouncer(m, log)
 			d := &daemon.Daemon{
-				Machine: m, Keeper: keeper, Source: source, Log: log, Once: once,
-				Explain: diagnose.Explain, Observe: status.NewAnnouncer(m, log).Observe,
+				Machine: m, Keeper: keeper, Source: source, Log: log, Once: once, Explain: diagnose.Explain,
+				Observe: func(r checkpoint.Record) {
+					if announcer.Observe(r); r.Ready() {
+						economise()
+					}
+				},
 			}
 			if err = d.Run(c.Context()); errors.Is(err, daemon.ErrInterrupted) {
 				return exitNotYet
@@ -54,6 +62,14 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 	command.Flags().BoolVar(&once, "once", false, "exit when the node is ready, or a step has failed")
 	return command
 }
+
+// economise gives up speed, which a ready node's daemon has no use for, and leaves memory and CPU
+// to its pods. With several processors, each small check wakes threads that find nothing to do.
+var economise = sync.OnceFunc(func() {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
+	debug.FreeOSMemory()
+})
 
 func onHangup(do func()) (stop func()) {
 	hangups := make(chan os.Signal, 1)

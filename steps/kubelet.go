@@ -25,9 +25,9 @@ import (
 // step keeps it running, and says why if it won't.
 func kubeletService(n *Node) engine.Step {
 	var (
-		service      host.Service
-		registration []host.File
-		monitor      kubelet.Monitor
+		files   kubeletFiles
+		service host.Service
+		monitor kubelet.Monitor
 	)
 	return engine.Step{
 		Name:  "kubelet",
@@ -37,15 +37,20 @@ func kubeletService(n *Node) engine.Step {
 			if n.Adopted {
 				return engine.Finding{Note: "keeps its own settings"}, monitor.Check(ctx, v)
 			}
-			if service, registration, err = n.kubeletFiles(ctx, v); err != nil {
+			if err := n.checkKubeletFlags(ctx, v); err != nil {
 				return finding, err
 			}
+			if err := files.render(n, v); err != nil {
+				return finding, err
+			}
+			service = files.service
+			service.Files = slices.Concat(service.Files, kubelet.UnitFile(v))
 			// Damaged credentials and missing data are the next step's business, so they must not stop this one.
 			mark, _ := membership.ReadMark(v)
 			shouldRun := mark.Stage == membership.Joined && mark.CheckData(v) == nil &&
 				kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
 			service.IfStarted = !shouldRun
-			if finding.Changes, err = host.Diff(v, registration...); err != nil {
+			if finding.Changes, err = host.Diff(v, files.registration...); err != nil {
 				return finding, err
 			}
 			changes, err := service.Check(ctx, v)
@@ -55,7 +60,7 @@ func kubeletService(n *Node) engine.Step {
 			return finding, monitor.Check(ctx, v)
 		},
 		Apply: func(ctx context.Context, m *host.Machine) error {
-			if err := m.Write(registration...); err != nil {
+			if err := m.Write(files.registration...); err != nil {
 				return err
 			}
 			return service.Apply(ctx, m)
@@ -63,21 +68,35 @@ func kubeletService(n *Node) engine.Step {
 	}
 }
 
-func (n *Node) kubeletFiles(ctx context.Context, v host.View) (service host.Service, registration []host.File, err error) {
-	if err := n.checkKubeletFlags(ctx, v); err != nil {
-		return service, nil, err
-	}
+// kubeletFiles are kept from one check to the next, since rendering is most of an idle node's work.
+type kubeletFiles struct {
+	service      host.Service
+	registration []host.File
+	// What they were rendered for.
+	cpus, memory int
+	resolvConf   string
+}
+
+func (f *kubeletFiles) render(n *Node, v host.View) error {
 	cpus, memory, err := kubelet.Size(v)
 	if err != nil {
-		return service, nil, err
+		return err
 	}
-	settings := n.kubeletSettings(cpus, memory, kubelet.ResolvConf(v))
-	if service, err = settings.Service(); err != nil {
-		return service, nil, err
+	resolvConf := kubelet.ResolvConf(v)
+	if f.cpus == cpus && f.memory == memory && f.resolvConf == resolvConf {
+		return nil
 	}
-	service.Files = append(service.Files, kubelet.UnitFile(v)...)
-	registration, err = settings.Registration()
-	return service, registration, err
+	settings := n.kubeletSettings(cpus, memory, resolvConf)
+	service, err := settings.Service()
+	if err != nil {
+		return err
+	}
+	registration, err := settings.Registration()
+	if err != nil {
+		return err
+	}
+	*f = kubeletFiles{service, registration, cpus, memory, resolvConf}
+	return nil
 }
 
 func (n *Node) kubeletSettings(cpus, memoryMiB int, resolvConf string) kubelet.Settings {

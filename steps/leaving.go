@@ -23,7 +23,7 @@ func leave(n *Node) engine.Step {
 		node.LeaveEtcd = n.leaveEtcd
 	}
 	return engine.Step{
-		Name: "leaving", Mode: engine.Duty, Advisory: true, Every: 3 * time.Second,
+		Name: "leaving", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) { return planFinding(node.Check(ctx, v)) },
 		Apply: node.Apply,
 	}

@@ -25,7 +25,7 @@ func statusTag(s *Source) engine.Step {
 		Needs:    []string{"identity"},
 		Mode:     engine.Duty,
 		Advisory: true,
-		Every:    2 * time.Second, // a check asks AWS nothing
+		Every:    4 * time.Second, // a check asks AWS nothing
 		Patience: 5 * time.Minute,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			if written {

@@ -5,8 +5,6 @@ package daemon
 import (
 	"context"
 	"log/slog"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -151,15 +149,8 @@ func (d *Daemon) runSteward(ctx context.Context) (err error) {
 	return err
 }
 
-// economise trades speed for memory. A ready node's daemon allocates little, and its pods want the room.
-var economise = sync.OnceFunc(func() {
-	debug.SetGCPercent(25)
-	debug.FreeOSMemory()
-})
-
 func (d *Daemon) observe(r checkpoint.Record) {
 	if r.Ready() {
-		economise()
 		if err := noteReady(d.Machine); err != nil {
 			d.Log.Debug("can't note that the node is ready", "error", err)
 		}

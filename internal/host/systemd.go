@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -75,10 +76,20 @@ func (s *Systemd) connect(ctx context.Context) (*dbus.Conn, error) {
 // State implements Units.
 func (s *Systemd) State(ctx context.Context, unit string) (state UnitState, err error) {
 	err = s.do(ctx, "look at "+unit, func(c *dbus.Conn) error {
-		properties, err := c.GetUnitPropertiesContext(ctx, unit)
-		text := func(key string) string { value, _ := properties[key].(string); return value }
-		state = UnitState{Load: text("LoadState"), Active: text("ActiveState"), Sub: text("SubState"), File: text("UnitFileState")}
-		return err
+		// Asking for all of a unit's properties costs far more, and this runs every few seconds.
+		units, err := c.ListUnitsByNamesContext(ctx, []string{unit})
+		if err != nil {
+			return err
+		}
+		if len(units) != 1 {
+			return errors.New("that is not a unit's name")
+		}
+		file, err := c.GetUnitPropertyContext(ctx, unit, "UnitFileState")
+		if err != nil {
+			return err
+		}
+		state = UnitState{Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState}
+		return file.Value.Store(&state.File)
 	})
 	return state, err
 }
