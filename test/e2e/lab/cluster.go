@@ -20,7 +20,8 @@ func (l *Lab) TryKubectl(args ...string) (string, error) {
 // Apply applies a manifest's text.
 func (l *Lab) Apply(t testing.TB, manifest string) {
 	t.Helper()
-	l.runInput(t, manifest, "kubectl", "--", "apply", "--server-side", "--filename", "-")
+	// Older kubectl takes whatever starts with a brace for JSON.
+	l.runInput(t, "---\n"+manifest, "kubectl", "--", "apply", "--server-side", "--filename", "-")
 }
 
 // WaitKubectl waits until kubectl prints want, give or take surrounding space.
