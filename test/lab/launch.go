@@ -26,15 +26,17 @@ const (
 	profileTag = "nodeboot:profile"
 	unitPath   = "/usr/lib/systemd/system/nodeboot.service"
 	enablePath = "/etc/systemd/system/multi-user.target.wants/nodeboot.service"
+
+	awsByNameHelp = "call AWS at " + vpc.AWSName + ", so that the spec's proxy and the lab's DNS apply"
 )
 
-// imdsTagKey is what EC2 demands of every key when IMDS serves tags.
+// imdsTagKey matches the tag keys that EC2 allows while IMDS serves tags.
 var imdsTagKey = regexp.MustCompile(`^[\w+=,.@:-]+$`)
 
 type launchOptions struct {
 	name, address, role, lifecycle, userData string
 	tags, files                              []string
-	stock, noAgent, noIMDSTags               bool
+	stock, noAgent, noIMDSTags, awsByName    bool
 }
 
 func launchCommand(w *workspace) *cobra.Command {
@@ -71,11 +73,12 @@ func launchCommand(w *workspace) *cobra.Command {
 	flags.BoolVar(&o.stock, "stock", false, "boot the stock image, with nothing but the agent added")
 	flags.BoolVar(&o.noAgent, "no-agent", false, "don't start the agent; with --stock, don't install it either")
 	flags.BoolVar(&o.noIMDSTags, "no-imds-tags", false, "keep tags out of IMDS")
+	flags.BoolVar(&o.awsByName, "aws-by-name", false, awsByNameHelp)
 	flags.BoolVar(&asJSON, "json", false, "print the node as JSON")
 	return cmd
 }
 
-// prepare works out a node of a profile, which may be empty.
+// prepare returns the instance, image and files of a new node. The profile may be empty.
 func (s *session) prepare(profile string, o launchOptions) (launch supervisor.Launch, err error) {
 	if launch.Instance, err = s.instance(profile, o); err != nil {
 		return launch, err
@@ -94,7 +97,7 @@ func (s *session) prepare(profile string, o launchOptions) (launch supervisor.La
 }
 
 func (s *session) instance(profile string, o launchOptions) (i vpc.Instance, err error) {
-	i = vpc.Instance{Name: o.name, Profile: profile, Lifecycle: o.lifecycle, NoIMDSTags: o.noIMDSTags}
+	i = vpc.Instance{Name: o.name, Profile: profile, Lifecycle: o.lifecycle, NoIMDSTags: o.noIMDSTags, AWSByName: o.awsByName}
 	i.Tags = map[string]string{clusterTag: s.state.Spec.Name, profileTag: profile}
 	for _, tag := range o.tags {
 		key, value, ok := strings.Cut(tag, "=")
@@ -121,7 +124,7 @@ func (s *session) instance(profile string, o launchOptions) (i vpc.Instance, err
 	return i, err
 }
 
-// files returns what a node has beyond its image.
+// files returns the files to lay over a node's image.
 func (s *session) files(i vpc.Instance, o launchOptions) (map[string]machine.File, error) {
 	files, sources := map[string]machine.File{}, o.files
 	if o.noAgent {
@@ -150,7 +153,8 @@ func (s *session) files(i vpc.Instance, o launchOptions) (map[string]machine.Fil
 	return files, nil
 }
 
-// userData fills in the template as its comment tells users to. An empty value leaves its line out.
+// userData sets the cluster and profile in the user-data template, as a user would.
+// An empty value removes its line.
 func userData(template, cluster, profile string) string {
 	for key, value := range map[string]string{"cluster": cluster, "profile": profile} {
 		line := regexp.MustCompile(`(?m)^ +` + key + `: .*\n`)

@@ -15,7 +15,7 @@ import (
 )
 
 func upCommand(w *workspace) *cobra.Command {
-	var keep bool
+	var keep, awsByName bool
 	cmd := &cobra.Command{
 		Use:   "up [SPEC [PROFILE=COUNT...]]",
 		Short: "Start a lab in place of any other, publish a spec, and launch nodes together",
@@ -30,6 +30,7 @@ func upCommand(w *workspace) *cobra.Command {
 				if err != nil {
 					return err
 				}
+				plan.awsByName = awsByName
 				populate = func(s *session) error { return s.populate(ctx, plan) }
 			}
 			if keep {
@@ -39,6 +40,7 @@ func upCommand(w *workspace) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "use the running lab")
+	cmd.Flags().BoolVar(&awsByName, "aws-by-name", false, "make these nodes "+awsByNameHelp)
 	return cmd
 }
 
@@ -77,6 +79,8 @@ type plan struct {
 	// profiles has an entry for each node.
 	profiles []string
 	balanced bool
+	// awsByName applies to every node.
+	awsByName bool
 }
 
 // plan checks the arguments of lab up before anything is changed.
@@ -118,7 +122,7 @@ func (s *session) populate(ctx context.Context, p plan) error {
 	launches := make([]supervisor.Launch, len(p.profiles))
 	var err error
 	for n, profile := range p.profiles {
-		if launches[n], err = s.prepare(profile, launchOptions{}); err != nil {
+		if launches[n], err = s.prepare(profile, launchOptions{awsByName: p.awsByName}); err != nil {
 			return err
 		}
 	}

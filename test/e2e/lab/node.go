@@ -24,7 +24,7 @@ type Node struct {
 // Launch starts one node and does not wait for it. The profile "-" sets no
 // profile tag. Flags: --tag K=V, --name NAME, --address IP, --role ROLE,
 // --stock, --no-agent, --user-data FILE, --file PATH=SOURCE, --no-imds-tags,
-// --lifecycle STATE.
+// --lifecycle STATE, --aws-by-name.
 func (l *Lab) Launch(t testing.TB, profile string, flags ...string) *Node {
 	t.Helper()
 	node := decode[*Node](t, l.Run(t, append([]string{"launch", profile, "--json"}, flags...)...))

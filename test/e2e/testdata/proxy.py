@@ -13,7 +13,8 @@ class Proxy(http.server.BaseHTTPRequestHandler):
             self.send_error(403)
             return
         origin = http.client.HTTPConnection(url.netloc)
-        origin.request(self.command, url._replace(scheme="", netloc="").geturl(), headers=dict(self.headers))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        origin.request(self.command, url._replace(scheme="", netloc="").geturl(), body or None, dict(self.headers))
         reply = origin.getresponse()
         self.send_response(reply.status)
         for name, value in reply.getheaders():
@@ -22,7 +23,7 @@ class Proxy(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         shutil.copyfileobj(reply, self.wfile)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
 
 
 http.server.ThreadingHTTPServer(("", 3128), Proxy).serve_forever()

@@ -53,12 +53,17 @@ func WriteLayer(dir string, files map[string]File) error {
 	return nil
 }
 
-// Environment points programs on a node at the lab's IMDS and AWS.
-func Environment() []string {
-	return []string{"AWS_EC2_METADATA_SERVICE_ENDPOINT=http://" + vpc.IMDS, "AWS_ENDPOINT_URL=http://" + vpc.AWS}
+// Environment points programs on the instance at the lab's IMDS and AWS.
+func Environment(i vpc.Instance) []string {
+	aws := vpc.AWS
+	if i.AWSByName {
+		aws = vpc.AWSName
+	}
+	return []string{"AWS_EC2_METADATA_SERVICE_ENDPOINT=http://" + vpc.IMDS, "AWS_ENDPOINT_URL=http://" + aws}
 }
 
-// cloudConfig leaves the network to the lab. The stock list of modules ends in an error here.
+// cloudConfig keeps cloud-init from configuring the network, which the lab has done.
+// It lists the modules to run, because cloud-init's default list fails on a lab node.
 const cloudConfig = `datasource_list: [NoCloud]
 network: {config: disabled}
 cloud_init_modules: [bootcmd, write-files, set_hostname, update_hostname]
@@ -66,24 +71,24 @@ cloud_config_modules: [runcmd]
 cloud_final_modules: [scripts-per-boot, scripts-per-instance, scripts-user]
 `
 
-// platformFiles stand for what EC2, DHCP and the hardware give an instance.
+// platformFiles returns files with the settings that a real instance gets from EC2 and DHCP.
 func platformFiles(i vpc.Instance) map[string]File {
 	files := map[string]File{
 		"/etc/hostname":    Text(i.Hostname() + "\n"),
 		"/etc/hosts":       Text("127.0.0.1 localhost\n::1 localhost ip6-localhost\n"),
 		"/etc/resolv.conf": Text("nameserver " + vpc.Gateway + "\nsearch " + vpc.Domain + "\n"),
 		"/etc/machine-id":  Text(""),
-		"/etc/environment": Text(strings.Join(Environment(), "\n") + "\n"),
+		"/etc/environment": Text(strings.Join(Environment(i), "\n") + "\n"),
 
 		"/etc/systemd/system.conf.d/lab.conf": Text(
-			"[Manager]\nDefaultTimeoutStopSec=5s\nDefaultEnvironment=" + strings.Join(Environment(), " ") + "\n"),
+			"[Manager]\nDefaultTimeoutStopSec=5s\nDefaultEnvironment=" + strings.Join(Environment(i), " ") + "\n"),
 		"/etc/systemd/journald.conf.d/lab.conf": Text("[Journal]\nStorage=persistent\nReadKMsg=no\nAudit=\nRateLimitBurst=0\n"),
 
 		"/etc/cloud/cloud.cfg.d/99-lab.cfg":     Text(cloudConfig),
 		"/var/lib/cloud/seed/nocloud/meta-data": Text(fmt.Sprintf("instance-id: %s\nlocal-hostname: %s\n", i.ID, i.PrivateDNS)),
 		UserDataPath:                            Text("#cloud-config\n{}\n"),
 	}
-	// These would act on the machine's own kernel and devices, or use up its time.
+	// Mask the units that would change the host's kernel and devices, or waste its CPU.
 	for unit := range strings.FieldsSeq(`
 		systemd-udevd.service systemd-udevd-control.socket systemd-udevd-kernel.socket systemd-udev-trigger.service
 		systemd-sysctl.service systemd-modules-load.service modprobe@.service kmod-static-nodes.service

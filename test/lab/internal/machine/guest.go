@@ -8,7 +8,8 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// guestNetwork stands for DHCP. The route gives way to any other, such as that of Vagrant's own interface.
+// guestNetwork configures what DHCP would. The default route has a high metric,
+// so that any other wins, such as that of Vagrant's own interface.
 const guestNetwork = `[Match]
 MACAddress=%s
 
@@ -21,7 +22,8 @@ Gateway=%s
 Metric=2048
 `
 
-// GuestFiles make a virtual machine the instance. It has its own kernel, so no unit is masked.
+// GuestFiles returns the files that give a virtual machine the instance's name and
+// address. A virtual machine has its own kernel, so they mask no unit.
 func GuestFiles(i vpc.Instance) map[string]File {
 	platform := platformFiles(i)
 	return map[string]File{
@@ -29,7 +31,7 @@ func GuestFiles(i vpc.Instance) map[string]File {
 		"/etc/resolv.conf": platform["/etc/resolv.conf"],
 		"/etc/environment": platform["/etc/environment"],
 
-		"/etc/systemd/system.conf.d/lab.conf": Text("[Manager]\nDefaultEnvironment=" + strings.Join(Environment(), " ") + "\n"),
+		"/etc/systemd/system.conf.d/lab.conf": Text("[Manager]\nDefaultEnvironment=" + strings.Join(Environment(i), " ") + "\n"),
 		"/etc/systemd/network/10-lab.network": Text(
 			fmt.Sprintf(guestNetwork, i.MAC(), i.Address, netip.MustParsePrefix(vpc.CIDR).Bits(), vpc.Gateway)),
 		// A DHCP client on another interface would put its own DNS server back.

@@ -48,21 +48,21 @@ func (c *Client) State() (State, error) {
 	return Call[State](c, "State", None(false))
 }
 
-// process returns the /proc directory of a node's PID 1.
-func (c *Client) process(name string) (string, error) {
-	pid, err := Call[int](c, "PID", name)
-	return fmt.Sprintf("/proc/%d/root/proc/%d", c.pid, pid), err
+// process returns the /proc directory of a node's PID 1, and the node's environment.
+func (c *Client) process(name string) (dir string, environment []string, err error) {
+	p, err := Call[Process](c, "Process", name)
+	return fmt.Sprintf("/proc/%d/root/proc/%d", c.pid, p.PID), p.Environment, err
 }
 
 // NodePath returns where this machine sees a running node's file.
 func (c *Client) NodePath(name, path string) (string, error) {
-	process, err := c.process(name)
+	process, _, err := c.process(name)
 	return process + "/root" + path, err
 }
 
 // OnNode returns a command that runs as root on a node.
 func (c *Client) OnNode(ctx context.Context, name string, command ...string) (*exec.Cmd, error) {
-	process, err := c.process(name)
+	process, environment, err := c.process(name)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (c *Client) OnNode(ctx context.Context, name string, command ...string) (*e
 		args = append(args, "--time="+process+"/ns/time")
 	}
 	cmd := exec.CommandContext(ctx, "nsenter", slices.Concat(args, []string{"--"}, command)...)
-	cmd.Env = append(machine.Environment(),
+	cmd.Env = append(environment,
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C.UTF-8", "TERM="+os.Getenv("TERM"))
 	return cmd, nil
 }
@@ -88,12 +88,12 @@ func (c *Client) OnLaptop(ctx context.Context, command ...string) (*exec.Cmd, er
 	}
 	enter := []string{"--target", fmt.Sprint(c.pid), "--mount", "--pid", "--net", "--", "env", "--chdir", here, "--"}
 	cmd := exec.CommandContext(ctx, "nsenter", append(enter, command...)...)
-	// The user's own credentials and proxy have no place in the lab.
+	// Drop the user's own AWS credentials and proxy, so that the command can reach only the lab's AWS.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return strings.HasPrefix(name, "AWS_") || strings.HasSuffix(name, "_PROXY")
 	})
-	cmd.Env = append(slices.Concat(cmd.Env, machine.Environment()),
+	cmd.Env = append(slices.Concat(cmd.Env, machine.Environment(vpc.Instance{})),
 		"AWS_REGION="+vpc.Region, "AWS_ACCESS_KEY_ID="+vpc.LaptopKey, "AWS_SECRET_ACCESS_KEY=lab",
 		"AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null", "AWS_EC2_METADATA_DISABLED=true",
 		"LAB_MOTO=http://"+vpc.Moto)

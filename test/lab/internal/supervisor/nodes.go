@@ -101,7 +101,7 @@ type Power struct {
 	LoseUnsynced bool
 }
 
-// Power makes the change, and returns the files that lost data by it.
+// Power reboots, stops, starts or terminates a node. It returns the files that LoseUnsynced truncated.
 func (l *Lab) Power(p Power, truncated *[]string) error {
 	m, err := l.machine(p.Node)
 	if err != nil {
@@ -120,19 +120,28 @@ func (l *Lab) Power(p Power, truncated *[]string) error {
 	return err
 }
 
-// PID returns a node's PID 1, as the supervisor's namespace numbers it.
-func (l *Lab) PID(name string, pid *int) error {
+// Process describes a running node's systemd.
+type Process struct {
+	// PID is its ID in the supervisor's PID namespace.
+	PID int
+	// Environment holds the variables that point the node at the lab's services.
+	Environment []string
+}
+
+// Process finds a node's systemd.
+func (l *Lab) Process(name string, process *Process) error {
 	m, err := l.machine(name)
 	if err == nil {
-		*pid, err = m.PID()
+		process.Environment = machine.Environment(m.Instance)
+		process.PID, err = m.PID()
 	}
 	return err
 }
 
-// Notice is news for a node's IMDS: "spot", "none" or a target lifecycle state.
+// Notice is what a node's IMDS should announce: "spot", "none" or a target lifecycle state.
 type Notice struct{ Node, Notice string }
 
-// Notice makes IMDS give the news.
+// Notice changes what IMDS announces to the node.
 func (l *Lab) Notice(n Notice, _ *None) error {
 	if _, err := l.machine(n.Node); err != nil {
 		return err
@@ -153,7 +162,7 @@ func (l *Lab) Notice(n Notice, _ *None) error {
 	return err
 }
 
-// Access is a way into the cluster.
+// Access is what kubectl needs to reach one control plane as its administrator.
 type Access struct{ Kubeconfig, Server string }
 
 // Access picks a control plane that is ready or, failing that, one that answers at all.

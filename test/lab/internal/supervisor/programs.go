@@ -49,6 +49,8 @@ func (l *Lab) startMoto() (http.Handler, error) {
 	proxy.Transport = &http.Transport{DisableKeepAlives: true, DisableCompression: true}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		<-listening
+		// moto would take the first label of a host name for an S3 bucket.
+		r.Host = vpc.AWS
 		proxy.ServeHTTP(w, r)
 	}), startProgram(cmd)
 }

@@ -17,7 +17,7 @@ const (
 	Terminated = "terminated"
 )
 
-// What every instance claims to be.
+// The instance type and AMI that IMDS and EC2 report for every instance.
 const (
 	InstanceType = "t3.large"
 	ImageID      = "ami-0123456789abcdef0"
@@ -37,10 +37,13 @@ type Instance struct {
 	Launched   time.Time         `json:"launched"`
 	// Lifecycle is the target state of an instance in an Auto Scaling group, else empty.
 	Lifecycle string `json:"lifecycle,omitempty"`
-	// SpotDeadline is set while a Spot notice stands.
+	// SpotDeadline is set while the instance has a Spot notice.
 	SpotDeadline time.Time `json:"spotDeadline,omitzero"`
 	// NoIMDSTags keeps the tags out of IMDS.
 	NoIMDSTags bool `json:"noIMDSTags,omitempty"`
+	// AWSByName makes the instance call AWS at AWSName. A spec's proxy then applies
+	// to those calls, as on EC2; it never applies to an address in the VPC.
+	AWSByName bool `json:"awsByName,omitempty"`
 }
 
 // MAC follows from the address, so that neighbours' ARP caches stay right when
@@ -54,7 +57,7 @@ func (i Instance) Hostname() string {
 	return "ip-" + strings.ReplaceAll(i.Address.String(), ".", "-")
 }
 
-// AccessKey names the instance in each request that it signs.
+// AccessKey is the instance's access key ID, by which the lab's AWS knows the caller.
 func (i Instance) AccessKey() string {
 	return "ASIA" + strings.ToUpper(strings.TrimPrefix(i.ID, "i-"))
 }

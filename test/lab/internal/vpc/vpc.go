@@ -30,13 +30,14 @@ const (
 	Moto = "127.0.0.1:5001"
 )
 
-// The names under which specs refer to the services.
+// The host names under which specs and nodes refer to the services.
 const (
+	AWSName  = "aws." + ServiceDomain + ":4566"
 	GitURL   = "http://git." + ServiceDomain
 	Endpoint = "api." + ServiceDomain + ":6443"
 )
 
-// Roles, which stand for IAM roles too.
+// The roles of nodes. Each is also the name of an IAM role.
 const (
 	ControlPlane = "control-plane"
 	Worker       = "worker"
