@@ -1,0 +1,115 @@
+package compat
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/awstest"
+	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/status"
+	"github.com/nodeboot/nodeboot/steps"
+)
+
+// This file has the parts of the surface that the program shows only on a node. They come from
+// the packages behind it.
+
+// statusJSON lists the keys and states of agent status --json. It reads the report's type, since
+// no single report has every key.
+func statusJSON() []string {
+	surface := jsonKeys("json status ", sampleJSON(reflect.TypeFor[status.Report]()))
+	for _, state := range []status.State{status.NotStarted, status.Working, status.Waiting, status.Failed, status.Ready} {
+		surface = append(surface, "json status .state = "+string(state))
+	}
+	return append(surface, fmt.Sprintf("json status .formatVersion = %d", checkpoint.FormatVersion))
+}
+
+// sampleJSON returns a decoded JSON value with every key that encoding/json can write for a type.
+func sampleJSON(t reflect.Type) any {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return sampleJSON(t.Elem())
+	case kind == reflect.String, t.Implements(reflect.TypeFor[interface{ MarshalText() ([]byte, error) }]()):
+		return ""
+	case kind == reflect.Bool:
+		return true
+	case kind == reflect.Slice:
+		return []any{sampleJSON(t.Elem())}
+	case kind == reflect.Map:
+		return map[string]any{"*": sampleJSON(t.Elem())}
+	case kind == reflect.Struct:
+		object := map[string]any{}
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				object[name] = sampleJSON(field.Type)
+			}
+		}
+		return object
+	}
+	return 0.0
+}
+
+var (
+	metricType   = regexp.MustCompile(`(?m)^# TYPE (\w+) (\w+)$`)
+	metricSample = regexp.MustCompile(`(?m)^(\w+)\{(.*)\} `)
+	metricLabel  = regexp.MustCompile(`(\w+)="([^"]*)"`)
+)
+
+// metrics lists each metric's type and labels, and the values of the label "state".
+func metrics() []string {
+	now := time.Now()
+	text := string(status.Metrics(checkpoint.Record{Steps: []engine.Status{{Name: "join", State: engine.Done, Started: now, Finished: now}}}))
+	var surface []string
+	for _, m := range metricType.FindAllStringSubmatch(text, -1) {
+		surface = append(surface, "metric "+m[1]+" is a "+m[2])
+	}
+	for _, sample := range metricSample.FindAllStringSubmatch(text, -1) {
+		for _, label := range metricLabel.FindAllStringSubmatch(sample[2], -1) {
+			line := "metric " + sample[1] + " has the label " + label[1]
+			if label[1] == "state" {
+				line += "=" + label[2]
+			}
+			surface = append(surface, line)
+		}
+	}
+	return surface
+}
+
+// stepNames lists the steps of a worker, a control plane and the steward. It runs none of them.
+func stepNames(t *testing.T) []string {
+	cluster, err := spec.Parse("full.yaml", []byte(read(t, checkout+"/examples/full.yaml")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	view := hosttest.New(t).View()
+	var surface []string
+	add := func(owner string, list []engine.Step) {
+		for _, step := range list {
+			surface = append(surface, "step "+owner+" "+step.Name)
+		}
+	}
+	for _, name := range []string{"control-plane", "web"} {
+		profile, err := cluster.Profile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		node, err := steps.Sample(view, cluster, profile)
+		if err != nil {
+			t.Fatal(err)
+		}
+		node.AWS, node.Kube = awstest.New().Session(), kube.New(view, "/no-kubeconfig", "")
+		add(string(profile.Role), slices.Concat(steps.NewSource(view, "http://127.0.0.1:0", nil).Steps(), node.Steps()))
+		if node.ControlPlane() {
+			add("steward", node.Steward())
+		}
+	}
+	return surface
+}
