@@ -69,7 +69,7 @@ bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.
 test: lint race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
-	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/addons
+	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...
 
 test-vm: lab ## Boot a worker in QEMU, for what needs a kernel of its own (root)
 	$(LAB_TEST) -timeout 30m -tags vm ./test/vm/

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeboot/nodeboot/internal/daemon"
-	"github.com/nodeboot/nodeboot/internal/diagnose"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/report/diagnose"
 )
 
 func applyCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/redact"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 func backupCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/support"
+	"github.com/nodeboot/nodeboot/internal/report/bundle"
 )
 
 func bundleCommand() *cobra.Command {
@@ -29,14 +29,14 @@ file is never overwritten.`,
 			}
 			view := host.Local().View()
 			if name == "-" {
-				_, err := support.Bundle(c.Context(), view, c.OutOrStdout())
+				_, err := bundle.Bundle(c.Context(), view, c.OutOrStdout())
 				return err
 			}
 			file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 			if err != nil {
 				return fault.Fail("%w", err).Hint("name a new file in a directory that you can write to")
 			}
-			missing, err := support.Bundle(c.Context(), view, file)
+			missing, err := bundle.Bundle(c.Context(), view, file)
 			if err = errors.Join(err, file.Close()); err != nil {
 				return fmt.Errorf("writing %s: %w", name, errors.Join(err, os.Remove(name)))
 			}

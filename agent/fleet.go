@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
-	"github.com/nodeboot/nodeboot/internal/ec2"
-	"github.com/nodeboot/nodeboot/internal/fleet"
+	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/report/fleet"
 )
 
 func fleetCommand() *cobra.Command {
@@ -36,7 +36,7 @@ It exits 0 if every running instance is ready, 1 if one has failed, and else 3.`
 			if wait {
 				query.Wait = timeout
 			}
-			session, err := awsapi.OnLaptop(c.Context(), region)
+			session, err := aws.OnLaptop(c.Context(), region)
 			if err != nil {
 				return err
 			}

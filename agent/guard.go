@@ -9,7 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 )
 
 func guardCommand() *cobra.Command {
@@ -20,13 +20,13 @@ func guardCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			mark, err := membership.ReadMark(host.Local())
+			mark, err := join.ReadMark(host.Local())
 			if err != nil || mark.Stage == "" {
 				return err
 			}
 			refuse := func(why error) error {
 				c.PrintErrln(why)
-				return exitCode(membership.GuardRefusal)
+				return exitCode(join.GuardRefusal)
 			}
 			if err := mark.CheckData(host.Local()); err != nil {
 				return refuse(err)

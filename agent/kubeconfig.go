@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kubeconfig"
+	"github.com/nodeboot/nodeboot/internal/node/kubeconfig"
 )
 
 // longestTTL keeps credentials short-lived: Kubernetes can't revoke a certificate.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/support"
+	"github.com/nodeboot/nodeboot/internal/report/bundle"
 )
 
 func logsCommand() *cobra.Command {
-	var logs support.Logs
+	var logs bundle.Logs
 	c := &cobra.Command{
 		Use:   "logs [STEP]",
 		Short: "Print the agent's journal, or one step's part of it",
@@ -20,7 +20,7 @@ func logsCommand() *cobra.Command {
   sudo agent logs --follow`,
 		Args: cobra.MaximumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return support.StepNames(host.Local().View()), cobra.ShellCompDirectiveNoFileComp
+			return bundle.StepNames(host.Local().View()), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			if len(args) == 1 {
@@ -30,7 +30,7 @@ func logsCommand() *cobra.Command {
 			if err != nil || lines > 0 || logs.Follow {
 				return err
 			}
-			if known := support.StepNames(host.Local().View()); logs.Step != "" && len(known) > 0 && !slices.Contains(known, logs.Step) {
+			if known := bundle.StepNames(host.Local().View()); logs.Step != "" && len(known) > 0 && !slices.Contains(known, logs.Step) {
 				return usageError("this node has no step %q; it has %s", logs.Step, strings.Join(known, ", "))
 			}
 			return fault.Fail("the journal shows no such entries").Hint("only root sees them all; for earlier boots add --all-boots")

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/plan"
-	"github.com/nodeboot/nodeboot/internal/redact"
+	"github.com/nodeboot/nodeboot/internal/engine/plan"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 func planCommand() *cobra.Command {

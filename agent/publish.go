@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/redact"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -37,7 +37,7 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 			if err != nil {
 				return err
 			}
-			session, err := awsapi.OnLaptop(ctx, region)
+			session, err := aws.OnLaptop(ctx, region)
 			if err != nil {
 				return err
 			}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeboot/nodeboot/internal/awstest"
-	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 )
 
 // laptop points the AWS SDK at an account of the test's own, and at nothing else.

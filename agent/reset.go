@@ -14,9 +14,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/identity"
-	"github.com/nodeboot/nodeboot/internal/membership"
-	"github.com/nodeboot/nodeboot/internal/redact"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 func resetCommand() *cobra.Command {
@@ -46,7 +46,7 @@ The node joins again when the daemon next starts, as it does at boot.`,
 			if !yes && !confirmed(c, fmt.Sprintf("Stop every pod on %s, and take it out of its cluster?", self.ID)) {
 				return fault.Fail("nothing was changed").Hint("answer yes, or pass --yes")
 			}
-			node := &membership.Node{Instance: self.ID, Network: &membership.Direct{}, StopPods: membership.RemovePods}
+			node := &join.Node{Instance: self.ID, Network: &join.Direct{}, StopPods: join.RemovePods}
 			node.Address = self.PrivateIP
 			return reset(c, m, node, force)
 		},
@@ -71,7 +71,7 @@ func confirmed(c *cobra.Command, question string) bool {
 	}
 }
 
-func reset(c *cobra.Command, m *host.Machine, node *membership.Node, force bool) error {
+func reset(c *cobra.Command, m *host.Machine, node *join.Node, force bool) error {
 	const unit = "nodeboot.service"
 	ctx, cancel := context.WithTimeout(c.Context(), 5*time.Minute)
 	defer cancel()
@@ -100,7 +100,7 @@ func reset(c *cobra.Command, m *host.Machine, node *membership.Node, force bool)
 	}
 	out := c.OutOrStdout()
 	fmt.Fprintln(out, "This machine is no longer a node. Its files, keys included, are kept in:")
-	for _, dir := range membership.AsideDirs() {
+	for _, dir := range join.AsideDirs() {
 		if m.Exists(dir) {
 			fmt.Fprintln(out, "  "+dir)
 		}

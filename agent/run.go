@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/daemon"
-	"github.com/nodeboot/nodeboot/internal/diagnose"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/status"
+	"github.com/nodeboot/nodeboot/internal/report/diagnose"
+	"github.com/nodeboot/nodeboot/internal/report/status"
 	"github.com/nodeboot/nodeboot/steps"
 )
 

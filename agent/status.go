@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/status"
+	"github.com/nodeboot/nodeboot/internal/report/status"
 )
 
 func statusCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/imds/imdstest"
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/imdstest"
 )
 
 func TestIdentityOutlivesItsToken(t *testing.T) {

@@ -3,10 +3,10 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/handover"
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/handover"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
 )
 
 func (n *Node) handover() handover.Cluster {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/backup"
+	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
 )
 
 // backups: S3 holds a recent copy of etcd and the PKI, and no more copies than the spec keeps.

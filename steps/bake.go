@@ -4,13 +4,13 @@ import (
 	"context"
 	"path"
 
-	"github.com/nodeboot/nodeboot/internal/addons"
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/distro"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/network"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/host/system/distro"
+	"github.com/nodeboot/nodeboot/internal/host/system/network"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 

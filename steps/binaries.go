@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
-	"github.com/nodeboot/nodeboot/internal/ecr"
+	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 

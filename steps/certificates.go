@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/containerd"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
-	"github.com/nodeboot/nodeboot/internal/renewal"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/renewal"
 )
 
 // certificates keeps the node's certificates valid. It can't need the Node to be Ready, which one

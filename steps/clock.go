@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 )
 
 // clock starts the image's time service if nothing disciplines the clock. The join waits for the

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
 )
 
 // containerRuntime configures and starts containerd, and is done when CRI says so.

@@ -5,12 +5,12 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 )
 
 // guard: if this disk is ever copied to another instance, its kubelet won't start there.
 func guard(n *Node) engine.Step {
-	files := []host.File{membership.Guard()}
+	files := []host.File{join.Guard()}
 	if n.Adopted {
 		files = nil // how its kubelet starts is its owner's business
 	}

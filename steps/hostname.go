@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/network"
+	"github.com/nodeboot/nodeboot/internal/host/system/network"
 )
 
 // hostname gives the machine the Node's name, and makes it resolve locally: with a silent DNS

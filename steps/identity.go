@@ -3,12 +3,12 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
-	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/identity"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
@@ -35,14 +35,14 @@ func (s *Source) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	mark, err := membership.ReadMark(s.view)
+	mark, err := join.ReadMark(s.view)
 	if err != nil {
 		return err
 	}
 	if err := mark.BelongsTo(instance.ID); err != nil {
 		return err
 	}
-	session, err := awsapi.OnInstance(ctx, instance.Region, s.endpoint)
+	session, err := aws.OnInstance(ctx, instance.Region, s.endpoint)
 	if err != nil {
 		return err
 	}

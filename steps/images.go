@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
-	"github.com/nodeboot/nodeboot/internal/ecr"
+	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
 )
 
 // images pulls the images of kubeadm's own components that this node's role runs, all at once.

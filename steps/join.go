@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/addons"
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -37,9 +37,9 @@ func joinCluster(n *Node) engine.Step {
 }
 
 // membership leaves the Kubernetes version unset, as that is the installed kubeadm's.
-func (n *Node) membership() *membership.Node {
+func (n *Node) membership() *join.Node {
 	k := n.Spec.Kubernetes
-	member := &membership.Node{
+	member := &join.Node{
 		Node: kubeadm.Node{
 			Name: n.Name, Address: n.Instance.PrivateIP, CRISocket: containerd.Endpoint, IgnorePreflightErrors: k.IgnorePreflightErrors,
 		},
@@ -49,13 +49,13 @@ func (n *Node) membership() *membership.Node {
 			Name: n.Spec.Name, Endpoint: k.Endpoint, PodCIDR: k.PodCIDR, ServiceCIDR: k.ServiceCIDR, CertSANs: k.CertSANs,
 			ImageRepository: k.ImageRepository, Extra: k.ClusterConfiguration, KubeProxy: k.KubeProxy,
 		},
-		Rendezvous: membership.InSSM(n.Cluster, n.ControlPlane(), rendezvous.Candidate{
+		Rendezvous: join.InSSM(n.Cluster, n.ControlPlane(), rendezvous.Candidate{
 			Member: rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
 			Adopt:  n.Spec.Adopt,
 			Gone:   n.EC2.Gone,
 		}),
-		Network:  &membership.Direct{},
-		StopPods: membership.RemovePods,
+		Network:  &join.Direct{},
+		StopPods: join.RemovePods,
 	}
 	if n.ControlPlane() {
 		member.PatchDir = kubeadmPatchDir

@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/jointoken"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/joindata"
 	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 // joinData keeps a fresh token in SSM. It needs no other step, so that workers never wait for add-ons.
 func joinData(n *Node) engine.Step {
-	keeper := &joindata.Keeper{Kube: n.Kube, Cluster: n.Cluster, Files: n.View, Endpoint: n.Spec.Kubernetes.Endpoint}
+	keeper := &jointoken.Keeper{Kube: n.Kube, Cluster: n.Cluster, Files: n.View, Endpoint: n.Spec.Kubernetes.Endpoint}
 	return planned(engine.Step{Name: "join-data", Mode: engine.Duty, Every: time.Minute, Wake: keeper.Wake},
 		func(ctx context.Context) (host.Plan, error) {
 			if n.Spec.Kubernetes.Endpoint == "" {
@@ -30,7 +30,7 @@ func joinData(n *Node) engine.Step {
 // controlPlaneJoinData keeps the shared certificates where a new control plane can fetch them. A
 // cluster with no load balancer takes no second one, so its keys stay on its own disk.
 func controlPlaneJoinData(n *Node) engine.Step {
-	keeper := &joindata.Keeper{Kube: n.Kube, Cluster: n.Cluster, Files: n.View}
+	keeper := &jointoken.Keeper{Kube: n.Kube, Cluster: n.Cluster, Files: n.View}
 	return planned(engine.Step{Name: "shared-certs", Mode: engine.Duty, Every: time.Minute, Wake: keeper.Wake},
 		func(ctx context.Context) (host.Plan, error) {
 			if n.Spec.Kubernetes.Endpoint == "" {

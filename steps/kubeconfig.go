@@ -6,14 +6,14 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kubeconfig"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/kubeconfig"
 )
 
 // userKubeconfigs serves kubeconfigFor. It looks often, because Session Manager makes ssm-user only
 // when somebody first logs in.
 func userKubeconfigs(n *Node) engine.Step {
-	homes := kubeconfig.Homes{Cluster: n.Spec.Name, Server: membership.LocalServer(n.Instance.PrivateIP)}
+	homes := kubeconfig.Homes{Cluster: n.Spec.Name, Server: join.LocalServer(n.Instance.PrivateIP)}
 	var every time.Duration
 	if n.ControlPlane() && len(n.Profile.KubeconfigFor) > 0 {
 		homes.Users, every = n.Profile.KubeconfigFor, 5*time.Second

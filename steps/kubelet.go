@@ -9,14 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
-	"github.com/nodeboot/nodeboot/internal/ecr"
+	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kubelet"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -46,8 +46,8 @@ func kubeletService(n *Node) engine.Step {
 			service = files.service
 			service.Files = slices.Concat(service.Files, kubelet.UnitFile(v))
 			// Damaged credentials and missing data are the next step's business, so they must not stop this one.
-			mark, _ := membership.ReadMark(v)
-			shouldRun := mark.Stage == membership.Joined && mark.CheckData(v) == nil &&
+			mark, _ := join.ReadMark(v)
+			shouldRun := mark.Stage == join.Joined && mark.CheckData(v) == nil &&
 				kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
 			service.IfStarted = !shouldRun
 			if finding.Changes, err = host.Diff(v, files.registration...); err != nil {
@@ -119,7 +119,7 @@ func (n *Node) kubeletSettings(cpus, memoryMiB int, resolvConf string) kubelet.S
 	for _, t := range n.Profile.Taints {
 		s.Taints = append(s.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 	}
-	own := corev1.Taint{Key: membership.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
+	own := corev1.Taint{Key: join.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
 	if n.ControlPlane() && !slices.ContainsFunc(s.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
 		s.Taints = append(s.Taints, own)
 	}

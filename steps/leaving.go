@@ -9,13 +9,13 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/leaving"
+	"github.com/nodeboot/nodeboot/internal/node/termination"
 )
 
 // leave acts on a Spot notice or an Auto Scaling termination. It needs no other step: the lifecycle
 // hook also holds an instance that never managed to join.
 func leave(n *Node) engine.Step {
-	node := &leaving.Node{
+	node := &termination.Node{
 		Name: n.Name, Notices: n.IMDS, Kube: n.Kube,
 		CompleteHook: func(ctx context.Context) error { return n.EC2.CompleteLifecycle(ctx, n.Instance.ID) },
 	}

@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/etcdmembers"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/reaper"
 )
 
 // members removes the etcd members that would keep a replacement from joining.
 func members(n *Node) engine.Step {
-	r := &reaper.Members{Records: n.Cluster.Members, Gone: n.EC2.GoneAmong}
+	r := &etcdmembers.Cleaner{Records: n.Cluster.Members, Gone: n.EC2.GoneAmong}
 	return planned(engine.Step{Name: "members", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second, Patience: 10 * time.Second},
 		func(ctx context.Context) (host.Plan, error) {
 			if !n.runsEtcd() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 )
 
 // modules loads kernel modules, now and at every boot. A package may be what brings one.

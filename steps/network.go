@@ -5,7 +5,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/network"
+	"github.com/nodeboot/nodeboot/internal/host/system/network"
 )
 
 // Network returns the interface that holds the instance's address.

@@ -6,8 +6,8 @@ package steps
 
 import (
 	"github.com/nodeboot/nodeboot/imds"
-	"github.com/nodeboot/nodeboot/internal/awsapi"
-	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -31,7 +31,7 @@ type Node struct {
 	// What steps reach the world through.
 	View    host.View
 	IMDS    *imds.Client
-	AWS     *awsapi.Session
+	AWS     *aws.Session
 	EC2     *ec2.Client
 	Store   *rendezvous.Store
 	Cluster *rendezvous.Cluster

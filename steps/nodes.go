@@ -6,24 +6,23 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/cluster/nodes"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
-	"github.com/nodeboot/nodeboot/internal/nodelabel"
-	"github.com/nodeboot/nodeboot/internal/reaper"
-	"github.com/nodeboot/nodeboot/internal/roster"
 )
 
 // nodeLabels makes Nodes' labels and taints follow the spec, those that a kubelet may not set too.
-func nodeLabels(n *Node, instances *roster.Roster, nodes *kube.Mirror[*corev1.Node]) engine.Step {
-	return planned(engine.Step{Name: "node-labels", Advisory: true, Every: 15 * time.Second, Patience: 15 * time.Second, Wake: nodes.Follow},
-		func(ctx context.Context) (host.Plan, error) { return nodelabel.Plan(ctx, n.Kube, nodes, instances) },
+func nodeLabels(n *Node, roster *instances.Roster, cache *kube.Mirror[*corev1.Node]) engine.Step {
+	return planned(engine.Step{Name: "node-labels", Advisory: true, Every: 15 * time.Second, Patience: 15 * time.Second, Wake: cache.Follow},
+		func(ctx context.Context) (host.Plan, error) { return nodes.Plan(ctx, n.Kube, cache, roster) },
 		(*host.Plan).ApplyEach)
 }
 
 // goneNodes deletes the Nodes of gone instances. It reads the mirror that nodeLabels keeps current.
-func goneNodes(n *Node, nodes *kube.Mirror[*corev1.Node]) engine.Step {
-	r := &reaper.Nodes{Kube: n.Kube, Mirror: nodes, Gone: n.EC2.GoneAmong, Region: n.Instance.Region}
+func goneNodes(n *Node, cache *kube.Mirror[*corev1.Node]) engine.Step {
+	r := &nodes.Cleaner{Kube: n.Kube, Mirror: cache, Gone: n.EC2.GoneAmong, Region: n.Instance.Region}
 	return planned(engine.Step{Name: "nodes", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second, Patience: 15 * time.Second},
 		r.Plan, (*host.Plan).ApplyEach)
 }

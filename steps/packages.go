@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/distro"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/system/distro"
 )
 
 // packages installs the OS packages that Kubernetes needs and the profile asks for. One of the

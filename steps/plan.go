@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/plan"
+	"github.com/nodeboot/nodeboot/internal/engine/plan"
 )
 
 // Plan checks every step once, and changes nothing. The steward's steps count on the control plane

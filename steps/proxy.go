@@ -5,7 +5,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/proxy"
+	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 )
 
 // Proxy returns the profile's HTTP proxy, which this node and its VPC bypass.

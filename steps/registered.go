@@ -3,10 +3,10 @@ package steps
 import (
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/containerd"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/kube"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 )
 
 // registered reads the Node back. One Node without a provider ID is enough for the load balancer
@@ -24,8 +24,8 @@ func registered(n *Node) engine.Step {
 	}
 }
 
-func (n *Node) registration() *membership.Registration {
-	return &membership.Registration{
+func (n *Node) registration() *join.Registration {
+	return &join.Registration{
 		Client: n.Kube, ProviderID: n.Instance.ProviderID(), CRISocket: containerd.Endpoint, ControlPlane: n.ControlPlane(),
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/nodeboot/nodeboot/imds"
-	"github.com/nodeboot/nodeboot/internal/addons"
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/identity"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -34,7 +34,7 @@ func Sample(v host.View, cluster *spec.Cluster, profile spec.Profile) (*Node, er
 func (n *Node) Files() ([]host.File, error) {
 	machine, machineErr := n.MachineFiles()
 	cluster, clusterErr := n.ClusterFiles(cmp.Or(n.Spec.Kubernetes.Version, spec.KubernetesVersion))
-	all := slices.Concat(machine, cluster, []host.File{membership.Guard()})
+	all := slices.Concat(machine, cluster, []host.File{join.Guard()})
 	all = slices.DeleteFunc(all, func(f host.File) bool { return f.Absent })
 	slices.SortFunc(all, func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
 	return all, errors.Join(machineErr, clusterErr)

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeboot/nodeboot/internal/backup"
-	"github.com/nodeboot/nodeboot/internal/containerd"
+	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
@@ -22,7 +22,7 @@ func afterRestore(n *Node) engine.Step {
 		Name: "after-restore",
 		Mode: engine.Duty,
 		Check: func(_ context.Context, v host.View) (engine.Finding, error) {
-			if mark, err := membership.ReadMark(v); err != nil || mark.Stage != membership.Joined || !v.Exists(backup.NotePath) {
+			if mark, err := join.ReadMark(v); err != nil || mark.Stage != join.Joined || !v.Exists(backup.NotePath) {
 				return engine.Finding{}, err
 			}
 			return engine.Differs("restart kube-proxy"), nil
@@ -40,7 +40,7 @@ func (n *Node) Restore(ctx context.Context, m *host.Machine, name string, fromLo
 	case n.Adopted:
 		return fault.Fail("this control plane was adopted, so the agent won't rebuild it").Hint("restore a backup on a new instance")
 	}
-	mark, err := membership.ReadMark(m)
+	mark, err := join.ReadMark(m)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (n *Node) Restore(ctx context.Context, m *host.Machine, name string, fromLo
 			Member: rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
 			Gone:   n.EC2.Gone,
 		},
-		Joined: slices.Contains([]membership.Stage{membership.Reviving, membership.Seeding, membership.Joined}, mark.Stage),
+		Joined: slices.Contains([]join.Stage{join.Reviving, join.Seeding, join.Joined}, mark.Stage),
 	}
 	if r.EtcdImage, err = n.heldEtcdImage(ctx, m); err != nil {
 		return err
@@ -90,11 +90,11 @@ func (n *Node) heldEtcdImage(ctx context.Context, v host.View) (string, error) {
 
 // AwaitsRevival says what a restored node still lacks, or returns nil once its API server is ready.
 func (n *Node) AwaitsRevival(ctx context.Context) error {
-	mark, err := membership.ReadMark(n.View)
+	mark, err := join.ReadMark(n.View)
 	if err != nil {
 		return err
 	}
-	if mark.Stage != membership.Joined {
+	if mark.Stage != join.Joined {
 		return fault.Wait("the control plane is at the stage %s", mark.Stage)
 	}
 	_, err = n.Kube.Raw(ctx, "/readyz")

@@ -5,12 +5,12 @@ import (
 	"sync"
 
 	"github.com/nodeboot/nodeboot/imds"
-	"github.com/nodeboot/nodeboot/internal/awsapi"
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
 )
 
 // Source makes the Node, by the two steps that come before all others. As no other step exists
@@ -22,7 +22,7 @@ type Source struct {
 	record   func() checkpoint.Record
 
 	// Set by the identity step, and read by those that need it.
-	aws      *awsapi.Session
+	aws      *aws.Session
 	resolver identity.Resolver
 
 	reread chan struct{}

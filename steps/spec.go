@@ -11,9 +11,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/identity"
-	"github.com/nodeboot/nodeboot/internal/kubelet"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -109,13 +109,13 @@ func (s *Source) pace(ctx context.Context, stale func() bool, reread func(asked 
 
 // resolve asks who this node is, bound by what its disk shows.
 func (s *Source) resolve(ctx context.Context) (answer identity.Answer, adopted bool, err error) {
-	mark, err := membership.ReadMark(s.view)
+	mark, err := join.ReadMark(s.view)
 	if err != nil {
 		return answer, false, err
 	}
 	var standing identity.Standing
 	// A node that is only waiting to join follows a new cluster ID, or a corrected profile.
-	if mark.Stage != "" && mark.Stage != membership.Preparing {
+	if mark.Stage != "" && mark.Stage != join.Preparing {
 		standing = identity.Standing{ClusterID: mark.ClusterID, Role: spec.Worker}
 		if mark.ControlPlane {
 			standing.Role = spec.ControlPlane
@@ -125,5 +125,5 @@ func (s *Source) resolve(ctx context.Context) (answer identity.Answer, adopted b
 		standing.NodeName = credentials.NodeName
 	}
 	answer, err = s.resolver.Resolve(ctx, s.view, standing)
-	return answer, membership.Adopted(s.view), err
+	return answer, join.Adopted(s.view), err
 }

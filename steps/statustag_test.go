@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/imds"
-	"github.com/nodeboot/nodeboot/internal/awstest"
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
-	"github.com/nodeboot/nodeboot/internal/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
-	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
 )
 
 func TestStatusTagSpeaksBeforeTheSpecAndNeverHoldsTheNodeUp(t *testing.T) {

@@ -1,13 +1,13 @@
 package steps
 
 import (
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/roster"
 )
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func (n *Node) Steward() []engine.Step {
-	instances, nodes := roster.New(n.EC2, n.Spec), n.Kube.MirrorNodes()
+	instances, nodes := instances.New(n.EC2, n.Spec), n.Kube.MirrorNodes()
 	return []engine.Step{
 		// Who belongs to the cluster.
 		joinData(n),

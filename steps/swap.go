@@ -5,7 +5,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 )
 
 // swap turns swap off for good, unless the profile's kubelet is set to live with it.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 )
 
 // sysctls sets kernel settings, now and at every boot. Some exist only once a module is loaded.

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
-	"github.com/nodeboot/nodeboot/internal/containerd"
-	"github.com/nodeboot/nodeboot/internal/ecr"
+	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kernel"
-	"github.com/nodeboot/nodeboot/internal/membership"
-	"github.com/nodeboot/nodeboot/internal/network"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
+	"github.com/nodeboot/nodeboot/internal/host/system/network"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -41,7 +41,7 @@ func (n *Node) systemFiles() ([]host.File, error) {
 // untilJoined returns needs that only a first join has. A member's services start at boot by
 // themselves, and a package or a command that fails must not hold up its renewals or its steward.
 func (n *Node) untilJoined(needs ...string) []string {
-	if mark, err := membership.ReadMark(n.View); err == nil && mark.Stage == membership.Joined {
+	if mark, err := join.ReadMark(n.View); err == nil && mark.Stage == join.Joined {
 		return nil
 	}
 	return needs

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeboot/nodeboot/internal/artifact"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -121,7 +121,7 @@ func TestFailingPackageOrCommandHoldsUpOnlyAFirstJoin(t *testing.T) {
 	n, h := systemNode(t, "")
 	for _, joined := range []bool{false, true} {
 		if joined {
-			h.Put(membership.MarkPath, `{"format": 1, "stage": "joined"}`)
+			h.Put(join.MarkPath, `{"format": 1, "stage": "joined"}`)
 		}
 		held := map[string]bool{"files": true, "packages": true, "commands-before": true}
 		for _, step := range []engine.Step{modules(n), containerRuntime(n), images(n), kubeletService(n)} {

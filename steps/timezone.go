@@ -3,9 +3,9 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/distro"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/system/distro"
 )
 
 // timezone sets the time zone, if the profile names one.

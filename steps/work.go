@@ -3,11 +3,11 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/daemon"
-	"github.com/nodeboot/nodeboot/internal/identity"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/kube"
-	"github.com/nodeboot/nodeboot/internal/membership"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -27,7 +27,7 @@ func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 	n.Kube = kube.New(s.view, kube.KubeletConf, "")
 	if n.ControlPlane() {
 		// The balancer may not be up yet, or may not loop back to its caller.
-		n.Kube = kube.New(s.view, kube.AdminConf, membership.LocalServer(n.Instance.PrivateIP))
+		n.Kube = kube.New(s.view, kube.AdminConf, join.LocalServer(n.Instance.PrivateIP))
 	}
 	return n
 }

@@ -6,7 +6,7 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 )
 
 // notify does nothing outside systemd. A message that is lost shows as systemd's own timeout.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/aws"
 )
 
 // An account may read SSM forty times a second. A few hundred workers that poll for join data use
@@ -41,7 +41,7 @@ func (i insistent) Put(ctx context.Context, w Write) error {
 
 func insist(ctx context.Context, call func() error) error {
 	for start := time.Now(); ; {
-		if err := call(); !awsapi.Throttled(err) || time.Since(start) > patience || !pause(ctx, rand.N(100*time.Millisecond)) {
+		if err := call(); !aws.Throttled(err) || time.Since(start) > patience || !pause(ctx, rand.N(100*time.Millisecond)) {
 			return err
 		}
 	}
@@ -72,7 +72,7 @@ func (p *polite) Get(ctx context.Context, names ...string) (map[string]Parameter
 		}
 		found, err := p.Parameters.Get(ctx, names...)
 		p.note(err, len(found) == len(names))
-		if !awsapi.Throttled(err) || time.Since(start) > patience {
+		if !aws.Throttled(err) || time.Since(start) > patience {
 			return found, err
 		}
 	}
@@ -82,7 +82,7 @@ func (p *polite) note(err error, fruitful bool) {
 	const calmReads = 3
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if awsapi.Throttled(err) {
+	if aws.Throttled(err) {
 		// A node that has not been throttled for a long while is not in the same crowd any more.
 		if p.since.IsZero() || time.Since(p.notBefore) > longestYield {
 			p.since = time.Now()

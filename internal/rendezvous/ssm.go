@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/aws"
 )
 
 // parameterStore holds method values, not the client, so that the linker drops SSM's other operations.
@@ -20,7 +20,7 @@ type parameterStore struct {
 }
 
 // SSM returns the real Parameter Store.
-func SSM(session *awsapi.Session) Parameters {
+func SSM(session *aws.Session) Parameters {
 	client := ssm.NewFromConfig(session.Config)
 	return &parameterStore{client.GetParameters, client.GetParametersByPath, client.PutParameter}
 }
@@ -31,12 +31,12 @@ func (s *parameterStore) Get(ctx context.Context, names ...string) (map[string]P
 	for chunk := range slices.Chunk(names, namesPerCall) {
 		out, err := s.get(ctx, &ssm.GetParametersInput{Names: chunk, WithDecryption: new(true)})
 		if err != nil {
-			return nil, awsapi.Explain(err, "ssm:GetParameters", strings.Join(chunk, ", "))
+			return nil, aws.Explain(err, "ssm:GetParameters", strings.Join(chunk, ", "))
 		}
 		for _, p := range out.Parameters {
 			// A name may have been asked for as an ARN, or with a version or label after it.
 			for _, name := range []*string{p.Name, p.ARN} {
-				if asked := aws.ToString(name) + aws.ToString(p.Selector); slices.Contains(chunk, asked) {
+				if asked := awssdk.ToString(name) + awssdk.ToString(p.Selector); slices.Contains(chunk, asked) {
 					found[asked] = convert(p)
 				}
 			}
@@ -51,13 +51,13 @@ func (s *parameterStore) List(ctx context.Context, path string) (map[string]Para
 	for {
 		out, err := s.list(ctx, in)
 		if err != nil {
-			return nil, awsapi.Explain(err, "ssm:GetParametersByPath", path)
+			return nil, aws.Explain(err, "ssm:GetParametersByPath", path)
 		}
 		for _, p := range out.Parameters {
-			found[aws.ToString(p.Name)] = convert(p)
+			found[awssdk.ToString(p.Name)] = convert(p)
 		}
 		// An empty page is not the end; only a missing token is.
-		if in.NextToken = out.NextToken; aws.ToString(in.NextToken) == "" {
+		if in.NextToken = out.NextToken; awssdk.ToString(in.NextToken) == "" {
 			return found, nil
 		}
 	}
@@ -69,12 +69,12 @@ func (s *parameterStore) Put(ctx context.Context, w Write) error {
 		in.Type = types.ParameterTypeSecureString
 	}
 	_, err := s.put(ctx, in)
-	if awsapi.Code(err) == "ParameterAlreadyExists" {
+	if aws.Code(err) == "ParameterAlreadyExists" {
 		return ErrExists
 	}
-	return awsapi.Explain(err, "ssm:PutParameter", w.Name)
+	return aws.Explain(err, "ssm:PutParameter", w.Name)
 }
 
 func convert(p types.Parameter) Parameter {
-	return Parameter{Value: aws.ToString(p.Value), Modified: aws.ToTime(p.LastModifiedDate)}
+	return Parameter{Value: awssdk.ToString(p.Value), Modified: awssdk.ToTime(p.LastModifiedDate)}
 }

@@ -9,13 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/awstest"
-	"github.com/nodeboot/nodeboot/internal/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/report/status"
 	"github.com/nodeboot/nodeboot/internal/spec"
-	"github.com/nodeboot/nodeboot/internal/status"
 	"github.com/nodeboot/nodeboot/steps"
 )
 

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/nodeboot/nodeboot/internal/awsapi"
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
@@ -24,9 +24,9 @@ import (
 
 var updatePolicies = flag.Bool("update-policies", false, "rewrite the lab's copies of the module's policies")
 
-func storedSpec(t *testing.T, moto aws.Config, prefix string) rendezvous.Spec {
+func storedSpec(t *testing.T, moto awssdk.Config, prefix string) rendezvous.Spec {
 	t.Helper()
-	stored, err := rendezvous.New(rendezvous.SSM(&awsapi.Session{Config: moto}), prefix).ReadSpec(t.Context(), rendezvous.Spec{})
+	stored, err := rendezvous.New(rendezvous.SSM(&aws.Session{Config: moto}), prefix).ReadSpec(t.Context(), rendezvous.Spec{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +83,7 @@ func TestTerraformStoresSpecsByteForByte(t *testing.T) {
 	}
 
 	t.Run("every value is one that the real SSM takes", func(t *testing.T) {
-		all, err := rendezvous.SSM(&awsapi.Session{Config: moto}).List(t.Context(), "/specs")
+		all, err := rendezvous.SSM(&aws.Session{Config: moto}).List(t.Context(), "/specs")
 		if _, split := all["/specs/parts/spec-parts/10"]; err != nil || !split {
 			t.Fatalf("the large spec is not in over ten parts: %v", err)
 		}

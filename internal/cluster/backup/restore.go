@@ -1,0 +1,237 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+const (
+	kubernetesDir = "/etc/kubernetes"
+	etcdManifest  = kubernetesDir + "/manifests/etcd.yaml"
+)
+
+// Plane is the control plane that this machine is, or is to be.
+type Plane interface {
+	// CheckDown refuses while a cluster with this CA answers.
+	CheckDown(ctx context.Context, caHash string) error
+	// Stop stops the kubelet and its containers.
+	Stop(context.Context, *host.Machine) error
+	// Revive has the daemon build a control plane around the PKI and the data that are in place.
+	Revive(*host.Machine) error
+}
+
+// Restore makes this machine the one control plane of an existing cluster. Its caller holds the
+// machine's lock. All that can refuse comes before the claim; after it, a restore that was cut off
+// can be run again. What it replaces is set aside, never deleted.
+type Restore struct {
+	Machine    *host.Machine
+	Rendezvous *rendezvous.Cluster
+	Self       rendezvous.Candidate
+	Plane      Plane
+	// Joined says that the machine has been made a control plane, by a restore or otherwise.
+	Joined    bool
+	Cluster   Cluster
+	EtcdImage string
+	Say       func(string)
+}
+
+// FromBucket restores the backup named ID/TIME, or the latest of an ID, by default the cluster's own.
+func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) error {
+	m := r.Machine
+	if cutOff := m.Exists(NotePath) && !r.Joined; m.Exists(memberDir) && !cutOff {
+		return fault.Fail("this control plane has etcd data of its own, which a restore would replace").
+			Hint("restore on a new instance; or, if this one has only lost quorum: agent restore --from-local")
+	}
+	entry, err := bucket.choose(ctx, name, r.Rendezvous.ID())
+	if err != nil {
+		return err
+	}
+	if err := r.awaitOthersGone(ctx); err != nil {
+		return err
+	}
+
+	defer func() { _ = clearStage(m) }()
+	r.Say("fetching " + bucket.URL(entry))
+	about, files, err := fetch(ctx, m, bucket, entry)
+	if err != nil {
+		return err
+	}
+	if err := about.fits(r.Cluster); err != nil {
+		return err
+	}
+	record, exists, err := r.Rendezvous.Record(ctx)
+	if err != nil {
+		return err
+	} else if exists && record.CAHash != about.CAHash {
+		return anotherCluster(record)
+	}
+	if err := r.Plane.CheckDown(ctx, about.CAHash); err != nil {
+		return err
+	}
+	if err := r.unpack(ctx); err != nil {
+		return err
+	}
+	if err := r.claim(ctx, about.CAHash); err != nil {
+		return err
+	}
+	if err := r.Plane.Stop(ctx, m); err != nil {
+		return err
+	}
+	return r.install(entry.Name(), files)
+}
+
+// FromLocal restores from this member's own database. hasQuorum asks its etcd.
+func (r *Restore) FromLocal(ctx context.Context, hasQuorum func(context.Context) bool) error {
+	m := r.Machine
+	if !r.Joined || !m.Exists(database) {
+		return fault.Fail("this machine has no etcd data of a control plane that has joined").
+			Hint("run this on a surviving control plane, or restore from a backup: agent restore")
+	}
+	if hasQuorum(ctx) {
+		return fault.Fail("etcd has quorum, so there is nothing to restore").Hint("see what is wrong: agent status")
+	}
+	if err := pki.VerifyShared(m); err != nil {
+		return err
+	}
+	caHash, err := pki.CAHash(m)
+	if err != nil {
+		return err
+	}
+	if err := r.awaitOthersGone(ctx); err != nil {
+		return err
+	}
+	if err := r.Plane.CheckDown(ctx, caHash); err != nil {
+		return err
+	}
+
+	defer func() { _ = clearStage(m) }()
+	r.Say("stopping the control plane")
+	if err := r.Plane.Stop(ctx, m); err != nil {
+		return err
+	}
+	if err := stageDatabase(m); err != nil {
+		return err
+	}
+	// A database, unlike a snapshot, doesn't end in a hash.
+	if err := r.unpack(ctx, "--skip-hash-check"); err != nil {
+		return err
+	}
+	if err := r.claim(ctx, caHash); err != nil {
+		return err
+	}
+	return r.install("this node's own data", nil)
+}
+
+func stageDatabase(m *host.Machine) error {
+	db, err := os.Open(m.Path(database))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	staged, err := createStage(m)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(staged, db)
+	return errors.Join(err, staged.Close())
+}
+
+// awaitOthersGone asks for long enough that an instance which EC2 no longer lists can count as gone.
+func (r *Restore) awaitOthersGone(ctx context.Context) (err error) {
+	const pace = 2 * time.Second
+	r.Say("checking that the other control planes are gone")
+	deadline := time.Now().Add(ec2.OmissionSpan + pace)
+	interrupted := wait.PollUntilContextCancel(ctx, pace, true, func(ctx context.Context) (bool, error) {
+		err = r.Rendezvous.MayRestore(ctx, r.Self)
+		return !errors.Is(err, rendezvous.ErrNotGone) || time.Now().After(deadline), nil
+	})
+	return cmp.Or(err, interrupted)
+}
+
+// claim also commits, which under a new cluster ID makes the old CA that ID's.
+func (r *Restore) claim(ctx context.Context, caHash string) error {
+	r.Say("claiming the restore")
+	if err := r.Rendezvous.ClaimRestore(ctx, r.Self); err != nil {
+		return err
+	}
+	record, err := r.Rendezvous.Commit(ctx, r.Self.Instance, caHash)
+	if err == nil && record.CAHash != caHash {
+		return anotherCluster(record)
+	}
+	return err
+}
+
+func anotherCluster(record rendezvous.Record) error {
+	return fault.Fail("this cluster ID belongs to a cluster with another CA, founded by %s", record.Founder).
+		Hint("publish the spec with adopt: true under a new ID, and restore on a new instance; see docs/backup.md")
+}
+
+func (r *Restore) install(from string, files sharedPKI) error {
+	m := r.Machine
+	r.Say("putting the data in place")
+	if err := writeNote(m, from); err != nil {
+		return err
+	}
+	attempt := "set-aside/restore-" + time.Now().UTC().Format("20060102-150405.000")
+	setAside := func(name string) error {
+		if !m.Exists(name) {
+			return nil
+		}
+		if err := m.MkdirAll(path.Join(kubernetesDir, path.Dir(attempt)), 0o700); err != nil {
+			return err
+		}
+		return m.Rename(name, path.Join(kubernetesDir, attempt, strings.TrimPrefix(name, kubernetesDir)))
+	}
+	// The manifest goes first: after a crash, an etcd that found no data would start an empty cluster.
+	if err := setAside(etcdManifest); err != nil {
+		return err
+	}
+	for name, data := range files {
+		if err := setAside(name); err != nil {
+			return err
+		}
+		file := host.File{Path: name, Data: data, Mode: 0o644}
+		if path.Ext(name) == ".key" {
+			file.Mode = 0o600
+		}
+		if err := m.Write(file); err != nil {
+			return err
+		}
+	}
+	if err := replaceData(m, path.Join(etcd.DataDir, attempt, "member")); err != nil {
+		return fmt.Errorf("move the restored data into place: %w", err)
+	}
+	return r.Plane.Revive(m)
+}
+
+// replaceData puts the staged data in place, and any old data at aside. A survivor that is cut off
+// has one or the other, and so can be restored again.
+func replaceData(m *host.Machine, aside string) error {
+	const staged = stagedDataDir + "/member"
+	if !m.Exists(memberDir) {
+		return m.Rename(staged, memberDir)
+	}
+	if err := m.MkdirAll(path.Dir(aside), 0o700); err != nil {
+		return err
+	}
+	if err := m.Rename(staged, aside); err != nil {
+		return err
+	}
+	return m.Exchange(aside, memberDir)
+}

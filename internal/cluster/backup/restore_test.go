@@ -1,0 +1,221 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+type fakePlane struct {
+	stopped, revived   bool
+	downErr, reviveErr error
+}
+
+func (p *fakePlane) CheckDown(context.Context, string) error { return p.downErr }
+
+func (p *fakePlane) Stop(context.Context, *host.Machine) error { p.stopped = true; return nil }
+
+func (p *fakePlane) Revive(*host.Machine) error { p.revived = p.reviveErr == nil; return p.reviveErr }
+
+// disaster is a cluster that was backed up, and whose control plane i-old is terminated.
+type disaster struct {
+	*fixture
+	*Restore
+	host    *hosttest.Host
+	plane   *fakePlane
+	entry   Entry
+	ctrArgs []string // the arguments of the last run of ctr
+}
+
+func newDisaster(t *testing.T, restoreUnder string) *disaster {
+	d := &disaster{fixture: newFixture(t), host: hosttest.New(t), plane: &fakePlane{}}
+	d.entry = must(d.take(t.Context(), d.old.Machine))
+	store := rendezvous.New(&d.account.Parameters, "/nodeboot/demo")
+	must(0, store.Cluster("one").Register(t.Context(), rendezvous.Member{Instance: "i-old", Address: netip.MustParseAddr("10.0.0.1")}))
+	must(store.Cluster("one").Commit(t.Context(), "i-old", must(pki.CAHash(d.old))))
+	d.account.SetInstance(ec2.Instance{ID: "i-old", State: ec2.Terminated})
+	d.Restore = &Restore{
+		Rendezvous: store.Cluster(restoreUnder), Plane: d.plane, Cluster: sampleCluster(), EtcdImage: "etcd:3", Say: func(string) {},
+		Self: rendezvous.Candidate{
+			Member: rendezvous.Member{Instance: "i-new", Address: netip.MustParseAddr("10.0.0.2"), Name: "new"},
+			Gone:   ec2.New(d.account.Session()).Gone,
+		},
+	}
+	d.on(d.host)
+	return d
+}
+
+// on moves the restore to a machine, whose etcdutl copies the snapshot as it is.
+func (d *disaster) on(h *hosttest.Host) {
+	d.host, d.Machine = h, h.Machine
+	h.Handle("ctr", func(c host.Command) (string, error) {
+		d.ctrArgs = c.Args
+		h.Put(stagedDataDir+"/member/snap/db", "restored "+h.Get(stagedCopy))
+		return "", nil
+	})
+}
+
+func (d *disaster) damage(edit func([]byte) []byte) {
+	name := d.keys()[0]
+	d.account.SetObject(name, edit(d.account.Objects()[name].Data))
+}
+
+func files(h *hosttest.Host) (names []string) {
+	must(0, fs.WalkDir(os.DirFS(h.Path("/")), ".", func(name string, e fs.DirEntry, err error) error {
+		if err == nil && !e.IsDir() {
+			names = append(names, "/"+name)
+		}
+		return err
+	}))
+	return names
+}
+
+func TestRestoreInstallsTheSameCluster(t *testing.T) {
+	for id, name := range map[string]string{"one": "", "after-destroy": "one"} {
+		d := newDisaster(t, id)
+		must(0, d.FromBucket(t.Context(), d.bucket, name))
+		if !strings.HasPrefix(d.host.Get(database), "restored canary") || !d.plane.revived || d.host.Exists(stage) {
+			t.Errorf("%s: the disk holds %q", id, files(d.host))
+		}
+		const key = pki.Dir + "/ca.key"
+		if d.host.Get(key) != d.old.Get(key) || must(d.host.Stat(key)).Mode() != 0o600 {
+			t.Errorf("%s: the CA's key differs, or can be read", id)
+		}
+		if record, _, _ := d.Rendezvous.Record(t.Context()); record.CAHash != must(pki.CAHash(d.old)) {
+			t.Errorf("%s: the record is %+v", id, record)
+		}
+		for _, want := range []string{"--bump-revision", "--mark-compacted", "new=https://10.0.0.2:2380"} {
+			if !slices.Contains(d.ctrArgs, want) {
+				t.Errorf("%s: etcdutl got %q", id, d.ctrArgs)
+			}
+		}
+	}
+}
+
+func TestImageWithoutEtcdutlRestoresByEtcdctl(t *testing.T) {
+	d := newDisaster(t, "one")
+	d.host.Handle("ctr", func(c host.Command) (string, error) {
+		if !slices.Contains(c.Args, "etcdctl") {
+			return "", errors.New(`runc create failed: exec: "etcdutl": executable file not found in $PATH`)
+		}
+		d.host.Put(stagedDataDir+"/member/snap/db", "restored")
+		return "", nil
+	})
+	if err := d.FromBucket(t.Context(), d.bucket, ""); err != nil || d.host.Get(database) != "restored" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRefusedRestoreChangesNothing(t *testing.T) {
+	flip := func(b []byte) []byte { b[len(b)/3] ^= 1; return b }
+	inEntry := func(name string, edit func([]byte) []byte) func(*disaster) {
+		return func(d *disaster) { d.damage(func(b []byte) []byte { return rewrite(b, name, edit) }) }
+	}
+	under := func(d *disaster, id string) {
+		d.Rendezvous = rendezvous.New(&d.account.Parameters, "/nodeboot/demo").Cluster(id)
+	}
+	for want, spoil := range map[string]func(*disaster){
+		"not a valid zip file":       func(d *disaster) { d.damage(func(b []byte) []byte { return b[:len(b)/2] }) },
+		"does not match its SHA-256": inEntry(snapshotEntry, flip),
+		"ca.{crt,key}":               inEntry("pki/ca.key", func(b []byte) []byte { return b[:20] }),
+		"format version 2":           inEntry(manifestEntry, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }),
+		"i-old is not gone":          func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
+		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
+		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
+		"this node has v1.35.0":      func(d *disaster) { d.Cluster.Kubernetes = "v1.35.0" },
+		"the backup's ranges":        func(d *disaster) { d.Cluster.PodCIDR = "10.244.0.0/16" },
+		"etcd data of its own":       func(d *disaster) { d.host.Put(database, "precious") },
+		"agent restore one/2000":     func(d *disaster) { under(d, "two") },
+		"wrote no database":          func(d *disaster) { d.host.Handle("ctr", func(host.Command) (string, error) { return "", nil }) },
+		"another CA": func(d *disaster) {
+			d.account.Parameters.Delete("/nodeboot/demo/state/one/cluster")
+			must(d.Rendezvous.Commit(context.Background(), "i-old", "sha256:"+strings.Repeat("0", 64)))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d := newDisaster(t, "one")
+			spoil(d)
+			before, writes := files(d.host), len(d.account.Parameters.Writes())
+			wantError(t, d.FromBucket(t.Context(), d.bucket, ""), want)
+			if after := files(d.host); !slices.Equal(after, before) || len(d.account.Parameters.Writes()) != writes || d.plane.stopped {
+				t.Errorf("%s: something changed; the disk holds %q", want, after)
+			}
+		})
+	}
+}
+
+func TestRestoreGivesUpOnAPlaneThatEC2HasForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisaster(t, "one")
+		d.account.Unlist("i-old")
+		time.Sleep(2 * time.Hour)
+		if err := d.FromBucket(t.Context(), d.bucket, d.bucket.URL(d.entry)); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestRestoreResumesButHappensOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisaster(t, "one")
+		d.plane.reviveErr = errors.New("power cut")
+		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "power cut")
+		d.plane.reviveErr = nil
+		must(0, d.FromBucket(t.Context(), d.bucket, d.entry.Name()))
+
+		d.Joined = true
+		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "etcd data of its own")
+		d.on(hosttest.New(t))
+		d.Joined, d.Self.Instance = false, "i-third"
+		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "i-new is not gone")
+	})
+}
+
+func TestSurvivorIsRevivedOnlyWithoutQuorumAndKeepsItsOldData(t *testing.T) {
+	d := newDisaster(t, "one")
+	quorum := true
+	hasQuorum := func(context.Context) bool { return quorum }
+	wantError(t, d.FromLocal(t.Context(), hasQuorum), "no etcd data")
+	d.on(d.old)
+	d.Joined = true
+	if wantError(t, d.FromLocal(t.Context(), hasQuorum), "has quorum"); d.plane.stopped {
+		t.Error("a healthy control plane was stopped")
+	}
+	quorum = false
+	must(0, d.FromLocal(t.Context(), hasQuorum))
+	kept := slices.ContainsFunc(files(d.old), func(name string) bool { return d.old.Get(name) == "local data" })
+	if d.old.Get(database) != "restored local data" || !kept || !d.plane.revived {
+		t.Errorf("the disk holds %q", files(d.old))
+	}
+}
+
+func TestSettleReplacesOnlyKubeProxy(t *testing.T) {
+	pod := func(app string) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: app, Namespace: "kube-system", Labels: map[string]string{"k8s-app": app}}}
+	}
+	h, cluster := hosttest.New(t), kubetest.New(t, pod("kube-proxy"), pod("kube-dns"))
+	must(0, writeNote(h.Machine, "one"))
+	must(0, Settle(t.Context(), h.Machine, cluster.Client))
+	left := must(cluster.Core.Pods("kube-system").List(t.Context(), metav1.ListOptions{})).Items
+	if len(left) != 1 || left[0].Name != "kube-dns" || h.Exists(NotePath) {
+		t.Errorf("left %v", left)
+	}
+}

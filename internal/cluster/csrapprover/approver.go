@@ -1,0 +1,169 @@
+// Package csrapprover decides which kubelets get certificates, by what EC2 says of their instances.
+//
+// A request that doesn't pass is as a rule left pending, not denied: EC2 may not have caught up
+// yet, and an administrator can still approve a machine that the steward knows nothing of.
+package csrapprover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/pki"
+)
+
+// blanketBinding has the controller manager approve whatever a holder of the token asks for.
+// `kubeadm upgrade` makes it again.
+const blanketBinding = "kubeadm:node-autoapprove-bootstrap"
+
+// Approver judges one cluster's requests. It is for one goroutine, apart from Wake.
+type Approver struct {
+	kube    *kube.Client
+	roster  *instances.Roster
+	files   pki.Files
+	adopted bool
+
+	pending *kube.Mirror[*certificatesv1.CertificateSigningRequest]
+	// decided holds requests that the mirror may still show as pending.
+	decided map[types.UID]bool
+}
+
+// New returns an approver that finds the cluster's CA in files. An adopted cluster keeps kubeadm's
+// automatic approval, since its other tools rely on it.
+func New(client *kube.Client, instances *instances.Roster, files pki.Files, adopted bool) *Approver {
+	return &Approver{kube: client, roster: instances, files: files, adopted: adopted, pending: client.MirrorPendingRequests()}
+}
+
+// Wake calls wake for each new request, and when automatic approval comes back.
+func (a *Approver) Wake(ctx context.Context, wake func()) {
+	kube.Any(a.pending.Follow, kube.Watch(a.kube.RBAC.ClusterRoleBindings().Watch, kube.Named(blanketBinding)))(ctx, wake)
+}
+
+// Plan returns the approvals that are due. Its warning says why a request is not among them.
+func (a *Approver) Plan(ctx context.Context) (host.Plan, error) {
+	var plan host.Plan
+	if err := a.planBinding(ctx, &plan); err != nil || len(plan.Changes) > 0 {
+		return plan, err // this must not wait for EC2
+	}
+	requests, refusals, err := a.requests(ctx)
+	if err != nil {
+		return plan, err
+	}
+	// EC2 is asked less and less often about a request that goes on failing.
+	tolerated := map[string]time.Duration{}
+	for _, r := range requests {
+		age := min(time.Since(r.CreationTimestamp.Time)/4, 5*time.Minute)
+		if other, ok := tolerated[r.node]; !ok || age < other {
+			tolerated[r.node] = age
+		}
+	}
+	instances, err := a.roster.Lookup(ctx, tolerated)
+	if err != nil {
+		return plan, err
+	}
+	for _, r := range requests {
+		facts, err := a.evidence(ctx, r.node, instances[r.node])
+		if err != nil {
+			return plan, err
+		}
+		instance, err := judge(r, facts)
+		switch {
+		case err == nil:
+			plan.Add(fmt.Sprintf("approve the %s certificate of %s (%s)", r.kind(), r.node, instance.ID), func(ctx context.Context) error {
+				return a.decide(ctx, r, certificatesv1.CertificateApproved, "it matches what EC2 says of "+instance.ID)
+			})
+		case errors.Is(err, errTooEarly):
+			plan.Add(fmt.Sprintf("deny the request %q: %v", r.Name, err), func(ctx context.Context) error {
+				return a.decide(ctx, r, certificatesv1.CertificateDenied, errTooEarly.Error())
+			})
+		default:
+			refusals = append(refusals, fmt.Sprintf("%q is not approved: %v", r.Name, err))
+		}
+	}
+	if len(refusals) > 0 {
+		plan.Warning = "certificate request " + refusals[0]
+	}
+	if len(refusals) > 1 {
+		plan.Warning += fmt.Sprintf(" (and %d more)", len(refusals)-1)
+	}
+	return plan, nil
+}
+
+func (a *Approver) planBinding(ctx context.Context, plan *host.Plan) error {
+	if a.adopted {
+		return nil
+	}
+	bindings := a.kube.RBAC.ClusterRoleBindings()
+	if _, err := bindings.Get(ctx, blanketBinding, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	plan.Add("delete ClusterRoleBinding "+blanketBinding, func(ctx context.Context) error {
+		return bindings.Delete(ctx, blanketBinding, metav1.DeleteOptions{})
+	})
+	return nil
+}
+
+// requests returns the pending requests that are well-formed, and what is wrong with the others.
+func (a *Approver) requests(ctx context.Context) (requests []request, refusals []string, err error) {
+	pending, err := a.pending.List(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the certificate requests: %w", err)
+	}
+	decided := map[types.UID]bool{}
+	for _, csr := range pending {
+		if a.decided[csr.UID] {
+			decided[csr.UID] = true
+		} else if concerns(csr) {
+			if r, err := parse(csr); err != nil {
+				refusals = append(refusals, fmt.Sprintf("%q is not approved: %v", csr.Name, err))
+			} else {
+				requests = append(requests, r)
+			}
+		}
+	}
+	a.decided = decided
+	return requests, refusals, nil
+}
+
+func (a *Approver) evidence(ctx context.Context, name string, instances []instances.Entry) (evidence, error) {
+	e := evidence{instances: instances}
+	if len(instances) == 0 {
+		return e, nil
+	}
+	// Asked afresh: a cache might not show a Node that has only just registered.
+	node, err := a.kube.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return e, nil
+	} else if err != nil {
+		return e, err
+	}
+	e.node = node
+	e.ca, err = pki.ReadCert(a.files, pki.CACert)
+	return e, err
+}
+
+// decide fails if the request has been replaced since it was judged: the update carries its UID.
+func (a *Approver) decide(ctx context.Context, r request, verdict certificatesv1.RequestConditionType, why string) error {
+	csr := r.DeepCopy()
+	csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{
+		Type: verdict, Status: corev1.ConditionTrue, LastUpdateTime: metav1.Now(),
+		Reason: "NodebootSteward", Message: why,
+	}}
+	if _, err := a.kube.Certificates.CertificateSigningRequests().UpdateApproval(ctx, csr.Name, csr, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("answer the request %q: %w", csr.Name, err)
+	}
+	a.decided[csr.UID] = true
+	return nil
+}

@@ -1,0 +1,125 @@
+// Package etcdmembers removes the etcd members that terminated control planes leave behind.
+//
+// It asks EC2 only about members that don't answer, so a healthy cluster costs no call. A voter is
+// removed only when EC2 says that its instance is terminated; an error removes nothing.
+package etcdmembers
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// learnerLimit is how long a learner may keep every other control plane from joining. Its own
+// agent, if it comes back, adds it again.
+const learnerLimit = 10 * time.Minute
+
+// Etcd is the part of an etcd client that a Cleaner uses.
+type Etcd interface {
+	Members(context.Context) (etcd.Members, error)
+	Healthy(context.Context, netip.Addr) error
+	// Remove refuses if the other members would have no quorum.
+	Remove(ctx context.Context, id uint64) error
+}
+
+// Cleaner removes the etcd members of gone control planes, and learners that never finish.
+type Cleaner struct {
+	// Records returns every control plane that ever registered.
+	Records func(context.Context) ([]rendezvous.Member, error)
+	Gone    instances.TerminatedFunc
+
+	suspects map[uint64]*suspect
+}
+
+// suspect is a member that is a learner, or doesn't answer.
+type suspect struct {
+	since, asked time.Time
+	verdict      string
+	gone         bool
+}
+
+// Plan returns the members to remove.
+func (r *Cleaner) Plan(ctx context.Context, client Etcd) (host.Plan, error) {
+	var plan host.Plan
+	members, err := client.Members(ctx)
+	if err != nil {
+		return plan, err
+	}
+	plan.Note = fmt.Sprintf("%d voting", len(members.Voters()))
+	r.observe(ctx, client, members)
+
+	var warnings []string
+	for _, m := range members {
+		s := r.suspects[m.ID]
+		if s == nil {
+			continue
+		}
+		overdue := m.Learner && time.Since(s.since) > learnerLimit
+		if overdue {
+			s.verdict = "it has been a learner for over " + learnerLimit.String()
+		} else if !s.gone && instances.DueToAsk(s.asked, s.since) {
+			if s.gone, s.verdict, err = r.inquire(ctx, m); err != nil {
+				return plan, err
+			}
+			s.asked = time.Now()
+		}
+		if s.gone || overdue {
+			plan.Add(fmt.Sprintf("remove etcd member %s: %s", m, s.verdict), func(ctx context.Context) error {
+				return client.Remove(ctx, m.ID)
+			})
+		} else if !m.Learner {
+			warnings = append(warnings, fmt.Sprintf("etcd member %s does not answer, and stays: %s", m, s.verdict))
+		}
+	}
+	plan.Warning = strings.Join(warnings, "; ")
+	return plan, nil
+}
+
+func (r *Cleaner) observe(ctx context.Context, client Etcd, members etcd.Members) {
+	suspects := map[uint64]*suspect{}
+	for _, m := range members {
+		// A member that its peers know by name can't be tied to an instance.
+		if !m.Address().IsValid() || !m.Learner && client.Healthy(ctx, m.Address()) == nil {
+			continue
+		}
+		if suspects[m.ID] = r.suspects[m.ID]; suspects[m.ID] == nil {
+			suspects[m.ID] = &suspect{since: time.Now()}
+		}
+	}
+	r.suspects = suspects
+}
+
+// inquire reports whether every instance that ever registered the member's address is gone. A
+// replacement with the same address registers only once the old member is out.
+func (r *Cleaner) inquire(ctx context.Context, m etcd.Member) (gone bool, verdict string, err error) {
+	records, err := r.Records(ctx)
+	if err != nil {
+		return false, "", err
+	}
+	holders := map[string]time.Time{}
+	var ids []string
+	for _, record := range records {
+		if record.Address == m.Address() {
+			holders[record.Instance], ids = record.Recorded, append(ids, record.Instance)
+		}
+	}
+	if len(ids) == 0 {
+		return false, "no instance has registered its address", nil
+	}
+	answers, err := r.Gone(ctx, holders)
+	if err != nil {
+		return false, "", err
+	}
+	if i := slices.IndexFunc(ids, func(id string) bool { return !answers[id] }); i >= 0 {
+		return false, ids[i] + " is not terminated", nil
+	}
+	return true, strings.Join(ids, ", ") + " is gone", nil
+}

@@ -1,0 +1,80 @@
+package etcdmembers
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// fakeEtcd has a healthy voter, and a second member at 10.0.0.2.
+type fakeEtcd struct {
+	learner, silent bool
+	removed         []uint64
+}
+
+func (e *fakeEtcd) Members(context.Context) (etcd.Members, error) {
+	return etcd.Members{{ID: 1, PeerURL: "https://10.0.0.1:2380"}, {ID: 2, PeerURL: "https://10.0.0.2:2380", Learner: e.learner}}, nil
+}
+
+func (e *fakeEtcd) Healthy(_ context.Context, address netip.Addr) error {
+	if e.silent && address.String() == "10.0.0.2" {
+		return errors.New("silent")
+	}
+	return nil
+}
+
+func (e *fakeEtcd) Remove(_ context.Context, id uint64) error {
+	e.removed = append(e.removed, id)
+	return nil
+}
+
+func TestMemberIsRemovedOnlyOnEvidence(t *testing.T) {
+	for _, test := range []struct {
+		name    string
+		etcd    fakeEtcd
+		holders []string // of the address
+		ec2Err  error
+		after   time.Duration
+		removed bool
+	}{
+		{name: "its instance is gone", etcd: fakeEtcd{silent: true}, holders: []string{"i-gone"}, removed: true},
+		{name: "its instance is stopped", etcd: fakeEtcd{silent: true}, holders: []string{"i-stopped"}, after: 48 * time.Hour},
+		{name: "a replacement has registered the address", etcd: fakeEtcd{silent: true}, holders: []string{"i-gone", "i-new"}},
+		{name: "nobody has", etcd: fakeEtcd{silent: true}, after: 48 * time.Hour},
+		{name: "it answers, whatever old records say", holders: []string{"i-gone"}},
+		{name: "EC2 fails", etcd: fakeEtcd{silent: true}, holders: []string{"i-gone"}, ec2Err: errors.New("throttled")},
+		{name: "a learner whose instance is gone", etcd: fakeEtcd{learner: true}, holders: []string{"i-gone"}, removed: true},
+		{name: "a learner at work", etcd: fakeEtcd{learner: true}, holders: []string{"i-new"}, after: 5 * time.Minute},
+		{name: "a learner that never finishes", etcd: fakeEtcd{learner: true}, holders: []string{"i-new"}, after: 11 * time.Minute, removed: true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var records []rendezvous.Member
+				for _, id := range test.holders {
+					records = append(records, rendezvous.Member{Instance: id, Address: netip.MustParseAddr("10.0.0.2")})
+				}
+				r := &Cleaner{
+					Gone:    (&instancestest.Cloud{Err: test.ec2Err}).Terminated,
+					Records: func(context.Context) ([]rendezvous.Member, error) { return records, nil },
+				}
+				_, _ = r.Plan(t.Context(), &test.etcd)
+				time.Sleep(test.after)
+				plan, err := r.Plan(t.Context(), &test.etcd)
+				if err := errors.Join(err, plan.ApplyEach(t.Context())); !errors.Is(err, test.ec2Err) {
+					t.Fatal(err)
+				}
+				if got := test.etcd.removed; slices.Equal(got, []uint64{2}) != test.removed || slices.Contains(got, 1) {
+					t.Errorf("removed %v", got)
+				}
+			})
+		})
+	}
+}

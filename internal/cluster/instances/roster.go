@@ -1,0 +1,197 @@
+// Package instances ties Node names to the cluster's instances, by the name that EC2's facts imply and
+// never by what a node says of itself. It remembers answers, so that EC2 is asked sparingly.
+package instances
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+// forgetAfter is longer than any caller tolerates.
+const forgetAfter = 15 * time.Minute
+
+// Entry is an instance of the cluster that has not been terminated.
+type Entry struct {
+	ec2.Instance
+	// Profile is nil unless the instance's tags give one.
+	Profile *spec.Profile
+	// Role is that of Profile, or else of the profile that the instance reports. It may be empty.
+	Role spec.Role
+}
+
+// EC2 is the part of an EC2 client that a Roster uses.
+type EC2 interface {
+	Find(ctx context.Context, filter string, values ...string) ([]ec2.Instance, error)
+	Cluster(ctx context.Context, name string) ([]ec2.Instance, error)
+}
+
+// Roster is safe for concurrent use.
+type Roster struct {
+	ec2  EC2
+	spec *spec.Cluster
+	// pace keeps a flood of certificate requests from using up the account's EC2 quota.
+	pace flowcontrol.RateLimiter
+
+	mu      sync.Mutex
+	answers map[string]answer
+}
+
+type answer struct {
+	entries []Entry
+	asked   time.Time
+}
+
+// New returns the roster of the cluster that the spec describes.
+func New(client EC2, cluster *spec.Cluster) *Roster {
+	return &Roster{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]answer{}}
+}
+
+// Lookup returns the instances that imply each name. With each name comes how old an answer the
+// caller tolerates; an empty answer lasts half as long, since EC2 is slow to list new instances.
+func (r *Roster) Lookup(ctx context.Context, tolerated map[string]time.Duration) (map[string][]Entry, error) {
+	found, ask := r.recall(tolerated)
+	if len(ask) == 0 {
+		return found, nil
+	}
+	if err := r.pace.Wait(ctx); err != nil {
+		return nil, err
+	}
+	asked := time.Now()
+	instances, err := r.list(ctx, ask)
+	if err != nil {
+		return nil, err
+	}
+	named := map[string][]Entry{}
+	for _, instance := range instances {
+		if name, entry, ok := r.place(instance); ok {
+			named[name] = append(named[name], entry)
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.answers, func(_ string, a answer) bool { return time.Since(a.asked) > forgetAfter })
+	for _, name := range ask {
+		found[name], r.answers[name] = named[name], answer{named[name], asked}
+	}
+	return found, nil
+}
+
+// recall returns what is remembered, and the names to ask about.
+func (r *Roster) recall(tolerated map[string]time.Duration) (found map[string][]Entry, ask []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found, stale := map[string][]Entry{}, false
+	for name, limit := range tolerated {
+		a := r.answers[name]
+		if found[name] = a.entries; len(a.entries) == 0 {
+			limit /= 2
+		}
+		age := time.Since(a.asked)
+		stale = stale || age >= limit
+		// Names that will soon be due go in the same call, so that they fall into step.
+		if age >= limit/2 {
+			ask = append(ask, name)
+		}
+	}
+	if !stale {
+		return found, nil
+	}
+	slices.Sort(ask)
+	return found, ask
+}
+
+// list returns at least the instances that imply the names, each once.
+func (r *Roster) list(ctx context.Context, names []string) ([]ec2.Instance, error) {
+	// A name from a tag has lost its letter case, which EC2's filters insist on.
+	fromTag := strings.HasPrefix(r.spec.Defaults.NodeName, spec.NameFromTag)
+	for _, p := range r.spec.Profiles {
+		fromTag = fromTag || strings.HasPrefix(p.NodeName, spec.NameFromTag)
+	}
+	if fromTag {
+		return r.ec2.Cluster(ctx, r.spec.Name)
+	}
+	filters := map[string][]string{}
+	for _, name := range names {
+		filter := "private-dns-name"
+		if strings.HasPrefix(name, "i-") && !strings.Contains(name, ".") {
+			filter = "instance-id"
+		}
+		filters[filter] = append(filters[filter], name)
+	}
+	byID := map[string]ec2.Instance{}
+	for filter, values := range filters {
+		found, err := r.ec2.Find(ctx, filter, values...)
+		if err != nil {
+			return nil, err
+		}
+		for _, instance := range found {
+			byID[instance.ID] = instance
+		}
+	}
+	return slices.SortedFunc(maps.Values(byID), func(a, b ec2.Instance) int { return strings.Compare(a.ID, b.ID) }), nil
+}
+
+// place returns an instance's name and entry, if it is one of the cluster's.
+//
+// An instance may have its cluster and profile from agent.yaml, which only its status tag tells of.
+// That tag is the instance's own word, so it counts only where the other tags are silent. Even a
+// lie there gets an instance no name but its own.
+func (r *Roster) place(instance ec2.Instance) (string, Entry, bool) {
+	reported, _ := ec2.ParseStatus(instance.Tags[ec2.StatusTag])
+	cluster := reported.Cluster
+	for key, value := range instance.Tags {
+		if strings.EqualFold(strings.TrimSpace(key), ec2.ClusterTag) {
+			cluster = strings.TrimSpace(value)
+		}
+	}
+	if instance.State == ec2.Terminated || !strings.EqualFold(cluster, r.spec.Name) {
+		return "", Entry{}, false
+	}
+
+	entry := Entry{Instance: instance}
+	profile, err := r.spec.Select(instance.Tags, "")
+	if err == nil {
+		entry.Profile = &profile
+	} else if profile, err = r.spec.Select(instance.Tags, reported.Profile); err != nil {
+		profile = spec.Profile{Node: r.spec.Defaults}
+	}
+	entry.Role = profile.Role
+	name, err := identity.NodeName(profile.NodeName, instance)
+	return name, entry, err == nil
+}
+
+// Owner returns the one instance that a name belongs to, among those that imply it. The Node of
+// that name, if there is one, can narrow the choice by its provider ID, but never widen it.
+func Owner(name string, entries []Entry, node *corev1.Node) (Entry, error) {
+	if len(entries) == 0 {
+		return Entry{}, fmt.Errorf("EC2 lists no instance of this cluster that would be named %s", name)
+	}
+	if node != nil && node.Spec.ProviderID != "" {
+		i := slices.IndexFunc(entries, func(e Entry) bool { return strings.HasSuffix(node.Spec.ProviderID, "/"+e.ID) })
+		if i < 0 {
+			return Entry{}, fmt.Errorf("%s would be named %s, but that Node belongs to %q", entries[0].ID, name, node.Spec.ProviderID)
+		}
+		return entries[i], nil
+	}
+	running := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.State != ec2.Running })
+	switch len(running) {
+	case 0:
+		return entries[0], nil
+	case 1:
+		return running[0], nil
+	}
+	return Entry{}, fmt.Errorf("both %s and %s would be named %s", running[0].ID, running[1].ID, name)
+}

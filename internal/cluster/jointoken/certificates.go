@@ -1,0 +1,137 @@
+package jointoken
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/crypto"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// The names under which kubeadm looks for the shared certificates.
+const (
+	certsSecret = "kubeadm-certs"
+	certsRole   = "kubeadm:kubeadm-certs"
+)
+
+// PlanCertificates returns what must be done for a control plane to be able to join. The upload is
+// in kubeadm's format, but no token owns it, so it doesn't vanish after two hours.
+func (k *Keeper) PlanCertificates(ctx context.Context) (host.Plan, error) {
+	var plan host.Plan
+	shared, err := k.sharedFiles()
+	if err != nil {
+		return plan, err
+	}
+	if err := k.planAccess(ctx, &plan); err != nil {
+		return plan, err
+	}
+	key, err := k.Cluster.CertificateKey(ctx)
+	if err != nil && !errors.Is(err, rendezvous.ErrNoCertificateKey) {
+		return plan, err
+	}
+	secret, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return plan, err
+	}
+	if err != nil || len(secret.OwnerReferences) > 0 || !opens(secret, key, shared) {
+		plan.Add("upload the shared certificates", func(ctx context.Context) error { return k.upload(ctx, shared) })
+	}
+	return plan, nil
+}
+
+// sharedFiles returns the files by their keys in the Secret. As in kubeadm, one that is missing,
+// such as the key of an external CA, is empty.
+func (k *Keeper) sharedFiles() (map[string][]byte, error) {
+	shared := map[string][]byte{}
+	for _, name := range pki.SharedFiles() {
+		data, err := k.Files.ReadFile(path.Join(pki.Dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		shared[strings.ReplaceAll(name, "/", "-")] = data
+	}
+	return shared, nil
+}
+
+// opens reports whether the key opens the Secret, and finds this machine's files in it.
+func opens(secret *corev1.Secret, hexKey string, shared map[string][]byte) bool {
+	key, err := hex.DecodeString(hexKey)
+	if err != nil {
+		return false
+	}
+	for name, want := range shared {
+		if len(want) == 0 {
+			continue
+		}
+		if have, err := crypto.DecryptBytes(secret.Data[name], key); err != nil || !bytes.Equal(have, want) {
+			return false
+		}
+	}
+	return true
+}
+
+func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
+	hexKey, err := k.Cluster.EnsureCertificateKey(ctx)
+	if err != nil {
+		return err
+	}
+	key, err := hex.DecodeString(hexKey)
+	if err != nil {
+		return errors.New("the certificate key is not in hex")
+	}
+	secret := &corev1.Secret{ObjectMeta: objectMeta(certsSecret), Data: map[string][]byte{}}
+	for name, data := range shared {
+		if len(data) > 0 {
+			if data, err = crypto.EncryptBytes(data, key); err != nil {
+				return err
+			}
+		}
+		secret.Data[name] = data
+	}
+	secrets := k.Kube.Core.Secrets(metav1.NamespaceSystem)
+	if _, err = secrets.Create(ctx, secret, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// planAccess lets holders of the token read the encrypted Secret.
+func (k *Keeper) planAccess(ctx context.Context, plan *host.Plan) error {
+	roles, bindings := k.Kube.RBAC.Roles(metav1.NamespaceSystem), k.Kube.RBAC.RoleBindings(metav1.NamespaceSystem)
+	if _, err := roles.Get(ctx, certsRole, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		plan.Add("create Role "+certsRole, func(ctx context.Context) error {
+			_, err := roles.Create(ctx, &rbacv1.Role{
+				ObjectMeta: objectMeta(certsRole),
+				Rules:      []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{certsSecret}}},
+			}, metav1.CreateOptions{})
+			return err
+		})
+	} else if err != nil {
+		return err
+	}
+	_, err := bindings.Get(ctx, certsRole, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	plan.Add("create RoleBinding "+certsRole, func(ctx context.Context) error {
+		_, err := bindings.Create(ctx, &rbacv1.RoleBinding{
+			ObjectMeta: objectMeta(certsRole),
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: certsRole},
+			Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: Group}},
+		}, metav1.CreateOptions{})
+		return err
+	})
+	return nil
+}

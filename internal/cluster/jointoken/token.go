@@ -1,0 +1,199 @@
+// Package jointoken keeps what a new node needs in order to join good at any age of the cluster: a
+// short-lived token, its signature on cluster-info, their copy in SSM, and the shared certificates.
+package jointoken
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	bootstrap "k8s.io/cluster-bootstrap/token/api"
+	"k8s.io/cluster-bootstrap/token/jws"
+	tokens "k8s.io/cluster-bootstrap/token/util"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// Group is kubeadm's group for nodes that hold a join token.
+const Group = "system:bootstrappers:kubeadm:default-node-token"
+
+const (
+	// A token is replaced at half its life, so one that was just read has half an hour left.
+	// The controller manager deletes it when it expires.
+	tokenLife = time.Hour
+	// staleReads is how long SSM is allowed to serve an older value than the one just written.
+	staleReads = 30 * time.Second
+
+	ownerLabel = "app.kubernetes.io/managed-by"
+)
+
+// ours selects the Secrets that the keeper makes. Other people's tokens are left alone.
+func ours() metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: ownerLabel + "=" + kube.Manager}
+}
+
+// Keeper keeps one cluster's join data. It is for one goroutine, apart from Wake.
+type Keeper struct {
+	Kube    *kube.Client
+	Cluster *rendezvous.Cluster
+	// Files holds the PKI.
+	Files pki.Files
+	// Endpoint is where joiners reach the API server, as HOST:PORT.
+	Endpoint string
+
+	published   rendezvous.JoinData
+	publishedAt time.Time
+}
+
+// Wake calls wake when a token or cluster-info changes.
+func (k *Keeper) Wake(ctx context.Context, wake func()) {
+	kube.Any(
+		kube.Watch(k.Kube.Core.Secrets(metav1.NamespaceSystem).Watch, ours()),
+		kube.Watch(k.Kube.Core.ConfigMaps(metav1.NamespacePublic).Watch, kube.Named(bootstrap.ConfigMapClusterInfo)),
+	)(ctx, wake)
+}
+
+// PlanToken returns what must be done, in order, for a worker to be able to join. Publishing comes
+// last, so whoever reads the data can use it at once.
+func (k *Keeper) PlanToken(ctx context.Context) (host.Plan, error) {
+	var plan host.Plan
+	caHash, err := pki.CAHash(k.Files)
+	if err != nil {
+		return plan, err
+	}
+	current, err := k.newestToken(ctx)
+	if err != nil {
+		return plan, err
+	}
+	if time.Until(current.expires) < tokenLife/2 {
+		if current, err = newToken(); err != nil {
+			return plan, err
+		}
+		plan.Add("make a join token", func(ctx context.Context) error {
+			_, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
+			return err
+		})
+	}
+	plan.Note = "token valid until " + current.expires.Format("15:04 MST")
+	if err := k.planSignature(ctx, &plan, current); err != nil {
+		return plan, err
+	}
+	want := rendezvous.JoinData{Endpoint: k.Endpoint, CAHash: caHash, Token: current.id + "." + current.secret, Expires: current.expires}
+	if len(plan.Changes) == 0 {
+		if published, err := k.isPublished(ctx, want); published || err != nil {
+			return plan, err
+		}
+	}
+	plan.Add("publish the join data", func(ctx context.Context) error {
+		if err := k.Cluster.PublishJoinData(ctx, want); err != nil {
+			return err
+		}
+		k.published, k.publishedAt = want, time.Now()
+		return nil
+	})
+	return plan, nil
+}
+
+func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (bool, error) {
+	have := k.published
+	if time.Since(k.publishedAt) > staleReads {
+		var err error
+		if have, err = k.Cluster.JoinData(ctx); err != nil && !errors.Is(err, rendezvous.ErrNoJoinData) {
+			return false, err
+		}
+	}
+	return have.Token == want.Token && have.Endpoint == want.Endpoint && have.CAHash == want.CAHash && have.Expires.Equal(want.Expires), nil
+}
+
+// planSignature does what the controller manager would, since that takes seconds to start.
+func (k *Keeper) planSignature(ctx context.Context, plan *host.Plan, t token) error {
+	public := k.Kube.Core.ConfigMaps(metav1.NamespacePublic)
+	info, err := public.Get(ctx, bootstrap.ConfigMapClusterInfo, metav1.GetOptions{})
+	if err != nil {
+		return fault.Wait("read cluster-info: %w", err).
+			Hint("if it was deleted, run on a control plane: kubeadm init phase bootstrap-token")
+	}
+	signature, err := jws.ComputeDetachedSignature(info.Data[bootstrap.KubeConfigKey], t.id, t.secret)
+	if err != nil {
+		return fmt.Errorf("sign cluster-info: %w", err)
+	}
+	key := bootstrap.JWSSignatureKeyPrefix + t.id
+	if info.Data[key] == signature {
+		return nil
+	}
+	patch, err := json.Marshal(map[string]map[string]string{"data": {key: signature}})
+	plan.Add("sign cluster-info", func(ctx context.Context) error {
+		_, err := public.Patch(ctx, info.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	return err
+}
+
+type token struct {
+	id, secret string
+	expires    time.Time
+}
+
+func newToken() (token, error) {
+	text, err := tokens.GenerateBootstrapToken()
+	id, secret, _ := strings.Cut(text, ".")
+	return token{id, secret, time.Now().Add(tokenLife).UTC().Truncate(time.Second)}, err
+}
+
+// newestToken returns the zero token if there is none that a node could use.
+func (k *Keeper) newestToken(ctx context.Context) (token, error) {
+	list, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).List(ctx, ours())
+	if err != nil {
+		return token{}, fmt.Errorf("list the join tokens: %w", err)
+	}
+	var newest token
+	for _, s := range list.Items {
+		t := token{id: string(s.Data[bootstrap.BootstrapTokenIDKey]), secret: string(s.Data[bootstrap.BootstrapTokenSecretKey])}
+		t.expires, _ = time.Parse(time.RFC3339, string(s.Data[bootstrap.BootstrapTokenExpirationKey])) // unreadable counts as expired
+		if t.expires.After(newest.expires) && t.describes(&s) {
+			newest = t
+		}
+	}
+	return newest, nil
+}
+
+// describes reports whether s is still the Secret that was made for t.
+func (t token) describes(s *corev1.Secret) bool {
+	want := t.object()
+	for key, value := range want.Data {
+		if string(s.Data[key]) != string(value) {
+			return false
+		}
+	}
+	return s.Name == want.Name && s.Type == want.Type && s.DeletionTimestamp == nil && tokens.IsValidBootstrapToken(t.id+"."+t.secret)
+}
+
+func (t token) object() *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: objectMeta(tokens.BootstrapTokenSecretName(t.id)),
+		Type:       bootstrap.SecretTypeBootstrapToken,
+		Data: map[string][]byte{
+			bootstrap.BootstrapTokenDescriptionKey:      []byte("Lets new instances join. nodeboot rotates it."),
+			bootstrap.BootstrapTokenIDKey:               []byte(t.id),
+			bootstrap.BootstrapTokenSecretKey:           []byte(t.secret),
+			bootstrap.BootstrapTokenExpirationKey:       []byte(t.expires.Format(time.RFC3339)),
+			bootstrap.BootstrapTokenUsageAuthentication: []byte("true"),
+			bootstrap.BootstrapTokenUsageSigningKey:     []byte("true"),
+			bootstrap.BootstrapTokenExtraGroupsKey:      []byte(Group),
+		},
+	}
+}
+
+func objectMeta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name, Labels: map[string]string{ownerLabel: kube.Manager}}
+}

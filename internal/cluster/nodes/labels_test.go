@@ -1,0 +1,105 @@
+package nodes
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+func foreignNode() *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "node-1", Labels: map[string]string{"theirs": "x"}},
+		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: "gpu", Effect: "NoExecute"}}},
+	}
+}
+
+func describe(node *corev1.Node) string {
+	node = node.DeepCopy()
+	delete(node.Labels, sealLabel)
+	text := fmt.Sprint(node.Labels)
+	for _, taint := range node.Spec.Taints {
+		text += " " + taint.ToString()
+	}
+	return text
+}
+
+// A kubelet that is given a node-role label exits, so the steward has to set it.
+func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
+	cluster := kubetest.New(t, foreignNode())
+	cloud := &instancestest.EC2{Instances: []ec2.Instance{instancestest.Instance(1, "worker")}}
+	for _, stage := range []struct{ settings, want string }{
+		{`{labels: {node-role.kubernetes.io/api: "", tier: a}, taints: ["gpu=a:NoSchedule"]}`,
+			"map[node-role.kubernetes.io/api: theirs:x tier:a] gpu:NoExecute gpu=a:NoSchedule"},
+		{`{labels: {tier: b}, taints: ["gpu=b:NoSchedule"]}`, "map[theirs:x tier:b] gpu:NoExecute gpu=b:NoSchedule"},
+		{`{}`, "map[theirs:x] gpu:NoExecute"},
+	} {
+		instances := cloud.Roster(t, "defaults: "+stage.settings)
+		for _, changes := range []int{1, 0} {
+			plan, err := Plan(t.Context(), cluster.Client, cluster.MirrorNodes(), instances)
+			if err != nil || len(plan.Changes) != changes {
+				t.Fatalf("%s: planned %v, %v", stage.settings, plan.Changes, err)
+			}
+			if err := plan.ApplyEach(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if node, _ := cluster.Core.Nodes().Get(t.Context(), "node-1", metav1.GetOptions{}); describe(node) != stage.want {
+			t.Errorf("got %s, want %s", describe(node), stage.want)
+		}
+	}
+}
+
+func TestKubeletCannotClaimOthersTaintsForTheSpec(t *testing.T) {
+	node, profile := foreignNode(), &spec.Profile{Node: spec.Node{Labels: map[string]string{"tier": "a"}}}
+	conform(node, profile)
+	node.Annotations[recordAnnotation] = `{"format":1,"labels":["theirs","tier"],"taints":["gpu:NoExecute"]}`
+	conform(node, profile)
+	if got, want := describe(node), "map[theirs:x tier:a] gpu:NoExecute"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
+	instance := instancestest.Instance(1, "")
+	instance.Tags[ec2.StatusTag] = "1 shop worker ready -"
+	cluster, cloud := kubetest.New(t, foreignNode()), &instancestest.EC2{Instances: []ec2.Instance{instance}}
+	plan, err := Plan(t.Context(), cluster.Client, cluster.MirrorNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}"))
+	if err != nil || len(plan.Changes) > 0 {
+		t.Errorf("planned %v, %v", plan.Changes, err)
+	}
+}
+
+func TestLargeClusterAtRestCostsOneListingInFiveMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := &instancestest.EC2{}
+		var nodes []runtime.Object
+		for i := range 2500 {
+			cloud.Instances = append(cloud.Instances, instancestest.Instance(i, "worker"))
+			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cloud.Instances[i].PrivateDNS}})
+		}
+		cluster, instances := kubetest.New(t, nodes...), cloud.Roster(t, "")
+		mirror := cluster.MirrorNodes()
+		go mirror.Follow(t.Context(), func() {})
+		synctest.Wait()
+		cluster.Typed.ClearActions()
+		for range 10 {
+			if _, err := Plan(t.Context(), cluster.Client, mirror, instances); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+		}
+		if calls := len(cluster.Typed.Actions()); cloud.Calls != 2 || calls != 0 {
+			t.Errorf("%d listings of EC2 and %d calls to Kubernetes in ten minutes", cloud.Calls, calls)
+		}
+	})
+}

@@ -1,0 +1,79 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+)
+
+// Cleaner deletes the Nodes of gone instances, which frees their names.
+type Cleaner struct {
+	Kube   *kube.Client
+	Mirror *kube.Mirror[*corev1.Node]
+	Gone   instances.TerminatedFunc
+	// Region is the one that Gone asks. EC2 would omit an instance of another, alive or not.
+	Region string
+
+	asked time.Time
+	gone  map[string]bool
+}
+
+// Plan returns the Nodes to delete.
+func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
+	var plan host.Plan
+	nodes, err := r.Mirror.List(ctx)
+	if err != nil {
+		return plan, fmt.Errorf("list the Nodes: %w", err)
+	}
+	suspects, ask := map[string]time.Time{}, false
+	for _, node := range nodes {
+		if id, since, ok := r.suspect(node); ok {
+			suspects[id], ask = node.CreationTimestamp.Time, ask || instances.DueToAsk(r.asked, since)
+		}
+	}
+	if ask {
+		if r.gone, err = r.Gone(ctx, suspects); err != nil {
+			return plan, err
+		}
+		r.asked = time.Now()
+	}
+	for _, node := range nodes {
+		if id, _, ok := r.suspect(node); ok && r.gone[id] {
+			plan.Add(fmt.Sprintf("delete the Node %s: %s is gone", node.Name, id), func(ctx context.Context) error {
+				// The UID keeps a replacement that has taken the name safe.
+				err := r.Kube.Core.Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
+				if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+					return fmt.Errorf("delete the Node %s: %w", node.Name, err)
+				}
+				delete(r.gone, id)
+				return nil
+			})
+		}
+	}
+	plan.Note = fmt.Sprintf("%d registered", len(nodes))
+	return plan, nil
+}
+
+// suspect returns the instance of a Node that is not Ready or is cordoned. A Node stays Ready for
+// most of a minute after its instance has gone, but one that had notice was cordoned first.
+func (r *Cleaner) suspect(node *corev1.Node) (id string, since time.Time, ok bool) {
+	ready, since := kube.NodeReady(node)
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && taint.TimeAdded.After(since) {
+			since = taint.TimeAdded.Time
+		}
+	}
+	place, isAWS := strings.CutPrefix(node.Spec.ProviderID, "aws:///")
+	zone, id, _ := strings.Cut(place, "/")
+	ours := isAWS && strings.HasPrefix(zone, r.Region) && strings.HasPrefix(id, "i-")
+	return id, since, ours && node.DeletionTimestamp == nil && (!ready || node.Spec.Unschedulable)
+}

@@ -1,0 +1,53 @@
+package nodes
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+)
+
+func nodeWith(name, providerID string, ready corev1.ConditionStatus) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{ProviderID: providerID},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}}},
+	}
+}
+
+func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, ec2 := kubetest.New(t,
+			nodeWith("gone", "aws:///eu-west-1a/i-gone", "Unknown"),
+			nodeWith("stopped", "aws:///eu-west-1a/i-stopped", "Unknown"),
+			nodeWith("healthy", "aws:///eu-west-1a/i-healthy", "True"),
+			nodeWith("abroad", "aws:///us-east-1a/i-abroad", "Unknown"),
+			nodeWith("metal", "", "Unknown"),
+		), &instancestest.Cloud{Err: errors.New("throttled")}
+		r := &Cleaner{Kube: cluster.Client, Mirror: cluster.MirrorNodes(), Gone: ec2.Terminated, Region: "eu-west-1"}
+		if plan, err := r.Plan(t.Context()); err == nil || len(plan.Changes) > 0 {
+			t.Fatalf("with EC2 down: %v, %v", plan.Changes, err)
+		}
+		ec2.Err = nil
+		for range 720 {
+			plan, err := r.Plan(t.Context())
+			if err = errors.Join(err, plan.ApplyEach(t.Context())); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(5 * time.Second)
+		}
+		left, _ := r.Mirror.List(t.Context())
+		if len(left) != 4 || slices.ContainsFunc(left, func(n *corev1.Node) bool { return n.Name == "gone" }) {
+			t.Errorf("left: %v", left)
+		}
+		if !slices.Equal(ec2.Asked[0], []string{"i-gone", "i-stopped"}) || len(ec2.Asked) > 70 {
+			t.Errorf("asked %d times in an hour, first about %v", len(ec2.Asked), ec2.Asked[0])
+		}
+	})
+}

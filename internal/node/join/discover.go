@@ -1,0 +1,157 @@
+package join
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"path"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	certutil "k8s.io/client-go/util/cert"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+// contact is a cluster that has been found, has proved itself, and has no objection to this node.
+type contact struct {
+	kubeadm.Join
+	ca []byte
+	// client holds the join token.
+	client *kube.Client
+	// clusterConfig and kubeletConfig are the cluster's own, which may be newer than the spec.
+	clusterConfig, kubeletConfig string
+	// registered says that the cluster has this instance's Node already.
+	registered bool
+}
+
+// secrets lists what must not show in an error. The token's first half is only its name.
+func (c contact) secrets() []string {
+	_, secret, _ := strings.Cut(c.Token, ".")
+	return []string{secret, c.CertificateKey}
+}
+
+// approach reads the join data afresh, and makes the checks that kubeadm would make slowly or not
+// at all. The caller removes briefConf.
+func (n *Node) approach(ctx context.Context, m *host.Machine) (c contact, err error) {
+	if c.Join, err = n.Rendezvous.JoinData(ctx); err != nil {
+		return c, err
+	}
+	if c.ca, err = n.discover(ctx, c.Join); err != nil {
+		return c, err
+	}
+	if err := writeBriefConf(m, "https://"+c.Endpoint, c.ca, clientcmdapi.AuthInfo{Token: c.Token}); err != nil {
+		return c, err
+	}
+	c.client = n.Network.Kube(m.View(), briefConf, "")
+	if c.clusterConfig, err = configMapValue(ctx, c.client, "kubeadm-config", "ClusterConfiguration"); err != nil {
+		return c, err
+	}
+	if c.kubeletConfig, err = configMapValue(ctx, c.client, "kubelet-config", "kubelet"); err != nil {
+		return c, err
+	}
+	if err := n.checkFit(c.clusterConfig); err != nil {
+		return c, err
+	}
+	c.registered, err = n.checkName(ctx, c.client)
+	return c, err
+}
+
+// discover returns the cluster's CA, if the endpoint offers the one that the join data pins.
+func (n *Node) discover(ctx context.Context, join kubeadm.Join) ([]byte, error) {
+	info, err := n.Network.ClusterInfo(ctx, join.Endpoint)
+	if err != nil {
+		return nil, fault.Wait("the cluster exists, but its endpoint %s does not answer: %w", join.Endpoint, err).
+			Hint("check the security groups and the load balancer, and start any stopped control plane; if all are gone, run on a new one: agent restore")
+	}
+	// Each certificate in the bundle would be trusted, so none but the pinned one is kept.
+	ca := offeredCA(info, join.CAHash)
+	if ca == nil {
+		return nil, fault.Wait("%s is served by another cluster: its CA is not %s", join.Endpoint, join.CAHash).
+			Hint("check kubernetes.endpoint and the load balancer's targets")
+	}
+	if id, _, _ := strings.Cut(join.Token, "."); info[bootstrapapi.JWSSignatureKeyPrefix+id] == "" {
+		return nil, fault.Wait("the cluster does not know the published join token").
+			Hint("the steward makes a new one; see agent status on a control plane")
+	}
+	return certutil.EncodeCertificates(ca)
+}
+
+// offeredCA returns the certificate in cluster-info that has a hash, or nil.
+func offeredCA(info map[string]string, hash string) *x509.Certificate {
+	config, err := clientcmd.Load([]byte(info[bootstrapapi.KubeConfigKey]))
+	if err != nil || config.Clusters[""] == nil {
+		return nil
+	}
+	certs, _ := certutil.ParseCertsPEM(config.Clusters[""].CertificateAuthorityData)
+	for _, cert := range certs {
+		if pki.Hash(cert) == hash {
+			return cert
+		}
+	}
+	return nil
+}
+
+func (n *Node) checkFit(clusterConfig string) error {
+	config, err := kubeadm.ParseCluster([]byte(clusterConfig))
+	if err != nil {
+		return err
+	}
+	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
+		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
+	}
+	// A node that joined under such a spec would hold to it, and refuse its correction.
+	if err := n.Cluster.CheckSame(config); err != nil && !n.Adopt {
+		return fault.Fail("%w", err).Hint("a running cluster can't change that: put the old value back in the spec")
+	}
+	if !n.ControlPlane {
+		return nil
+	}
+	if config.ControlPlaneEndpoint == "" {
+		return fault.Fail("the cluster was founded with no load balancer, so it can have only one control plane").
+			Hint("terminate this instance; if the old control plane is gone, run here: agent restore")
+	}
+	if err := kubeadm.CheckLayout(config); err != nil {
+		return fault.Fail("the cluster's ClusterConfiguration: %w", err)
+	}
+	return nil
+}
+
+// checkName refuses a name that another instance's Node holds. kubeadm would take over that Node if
+// it were NotReady, and with it a provider ID that can never be changed.
+func (n *Node) checkName(ctx context.Context, client *kube.Client) (registered bool, err error) {
+	node, err := client.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("look for the Node %s: %w", n.Name, err)
+	case node.Spec.ProviderID == n.ProviderID:
+		return true, nil
+	}
+	holder := "a machine with no provider ID"
+	if node.Spec.ProviderID != "" {
+		holder = "instance " + path.Base(node.Spec.ProviderID)
+	}
+	return false, fault.Wait("the name %s is held by the Node of %s, and this is %s", n.Name, holder, n.Instance).
+		Hint("terminate the other instance, and its Node is deleted; or give this one another name")
+}
+
+func configMapValue(ctx context.Context, client *kube.Client, name, key string) (string, error) {
+	configMap, err := client.Core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("read the ConfigMap %s: %w", name, err)
+	}
+	if configMap.Data[key] == "" {
+		return "", fmt.Errorf("the ConfigMap %s has no %s", name, key)
+	}
+	return configMap.Data[key], nil
+}

@@ -1,0 +1,215 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+const (
+	kubernetesDir = "/etc/kubernetes"
+	bootstrapConf = kubernetesDir + "/bootstrap-kubelet.conf"
+	etcdManifest  = kubernetesDir + "/manifests/etcd.yaml"
+	apiManifest   = kubernetesDir + "/manifests/kube-apiserver.yaml"
+	etcdData      = etcd.DataDir + "/member"
+	// asideDir is made in each directory that has something to set aside, since any of them may
+	// be a volume of its own, and a rename can't cross volumes.
+	asideDir = "set-aside"
+
+	// Files with secrets that are needed for a moment lie where a reboot removes them.
+	kubeadmConfig = host.RunDir + "/kubeadm.yaml"
+	briefConf     = host.RunDir + "/joining.conf"
+
+	// thisBoot says that etcd's first start belongs to this boot. Power loss during that start can
+	// leave a log without the membership, from which etcd runs but never elects a leader.
+	thisBoot = host.RunDir + "/etcd-first-start"
+)
+
+func manifests() []string {
+	return []string{apiManifest, kubernetesDir + "/manifests/kube-controller-manager.yaml", kubernetesDir + "/manifests/kube-scheduler.yaml"}
+}
+
+func kubeconfigs() []string {
+	return []string{kube.AdminConf, kubernetesDir + "/controller-manager.conf", kubernetesDir + "/scheduler.conf"}
+}
+
+// ownFiles lists what kubeadm and the kubelet make for one node. Anything else in their
+// directories is the user's, and is never touched. The kubelet's kubeconfig is first: without it
+// the unit doesn't start.
+func ownFiles() []string {
+	files := slices.Concat([]string{kube.KubeletConf, bootstrapConf, kube.SuperAdminConf, etcdManifest}, manifests(), kubeconfigs())
+	for _, leaf := range pki.Leaves() {
+		files = append(files, path.Join(pki.Dir, leaf.Name+".crt"), path.Join(pki.Dir, leaf.Name+".key"))
+	}
+	return append(files, kubelet.ClientCert, kubelet.ServingCert, requestKey, kubelet.Config, kubelet.FlagsFile, kubelet.InstanceConfig)
+}
+
+// traces lists what is on the disk of any init or join, with etcd's data last.
+func traces(v host.View) []string {
+	files := ownFiles()
+	for _, name := range pki.SharedFiles() {
+		files = append(files, path.Join(pki.Dir, name))
+	}
+	return present(v, append(files, etcdData))
+}
+
+func present(v host.View, names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !v.Exists(name) })
+}
+
+// verify checks what kubeadm wrote for a control plane. Its exit code of 0 is no proof.
+func verify(v host.View, staticPods ...string) error {
+	errs := []error{pki.Verify(v), kubelet.CheckConfig(v)}
+	for _, name := range kubeconfigs() {
+		access, err := kube.ReadAccess(v, name)
+		if err == nil {
+			if _, err = (pki.Pair{Cert: access.Certificate, Key: access.Key}).TLS(); err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		errs = append(errs, err)
+	}
+	for _, name := range append(manifests(), staticPods...) {
+		var pod corev1.Pod
+		data, err := v.ReadFile(name)
+		if err == nil && (yaml.Unmarshal(data, &pod) != nil || len(pod.Spec.Containers) == 0) {
+			err = fmt.Errorf("%s is not a whole static pod", name)
+		}
+		errs = append(errs, err)
+	}
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+		return errs[i]
+	}
+	return nil
+}
+
+// seal makes what kubeadm wrote for a control plane survive power loss, and then verifies it.
+func seal(m *host.Machine, staticPods ...string) error {
+	if err := flush(m); err != nil {
+		return err
+	}
+	if err := verify(m, staticPods...); err != nil {
+		return fault.Wait("kubeadm succeeded, but %w", err)
+	}
+	return nil
+}
+
+// flush syncs kubeadm's files, and the directories that lead to them.
+func flush(m *host.Machine) error {
+	synced := map[string]bool{}
+	for _, name := range traces(m) {
+		for ; !synced[name]; name = path.Dir(name) {
+			if err := m.Sync(name); err != nil && !errors.Is(err, os.ErrNotExist) {
+				return fmt.Errorf("sync %s: %w", name, err)
+			}
+			synced[name] = true
+		}
+	}
+	return nil
+}
+
+// Stop stops the kubelet and every container, so that nothing holds etcd's data or a port.
+func (n *Node) Stop(ctx context.Context, m *host.Machine) error {
+	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
+		return err
+	}
+	return n.StopPods(ctx, m)
+}
+
+// setAside stops all that runs from an attempt's files, and renames them out of the way.
+func (n *Node) setAside(ctx context.Context, m *host.Machine) error {
+	if err := n.Stop(ctx, m); err != nil {
+		return err
+	}
+	return moveAside(m, time.Now().UTC().Format("20060102-150405.000"), traces(m))
+}
+
+// clearUnstarted makes way for kubeadm, and claims what it will write. Only the latest attempt is
+// kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
+func (n *Node) clearUnstarted(m *host.Machine) error {
+	if m.Exists(etcdData) {
+		return fault.Fail("%s holds data that this attempt did not make", etcd.DataDir).
+			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
+	}
+	if err := moveAside(m, "unstarted", traces(m)); err != nil {
+		return err
+	}
+	return n.newMark(Preparing).write(m)
+}
+
+func moveAside(m *host.Machine, attempt string, names []string) error {
+	for _, name := range names {
+		for _, dir := range []string{kubernetesDir, kubelet.Dir, etcd.DataDir} {
+			rest, within := strings.CutPrefix(name, dir+"/")
+			if !within {
+				continue
+			}
+			if err := m.MkdirAll(path.Join(dir, asideDir), 0o700); err != nil {
+				return err
+			}
+			if err := m.Rename(name, path.Join(dir, asideDir, attempt, rest)); err != nil {
+				return fmt.Errorf("set %s aside: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// kubeadm runs phases with a configuration that is on disk, and root's alone, only meanwhile.
+// Any secrets are taken out of the error.
+func (n *Node) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
+	if err := m.Write(append(slices.Clone(n.Patches), host.File{Path: kubeadmConfig, Data: config, Mode: 0o600})...); err != nil {
+		return err
+	}
+	// kubeadm needs no proxy, and would copy the agent's own into the static pods and kube-proxy.
+	direct := []string{"HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=", "NO_PROXY=", "no_proxy="}
+	err := run(kubeadm.Phases{Config: kubeadmConfig, Run: func(ctx context.Context, name string, args ...string) ([]byte, error) {
+		return m.RunCommand(ctx, host.Command{Name: name, Args: args, Env: direct})
+	}})
+	if err == nil {
+		return m.Remove(kubeadmConfig)
+	}
+	_ = m.Remove(kubeadmConfig)
+	return explain(err.Error(), secrets)
+}
+
+// explain turns what a failed kubeadm printed into a fault.
+func explain(text string, secrets []string) error {
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "(secret)")
+		}
+	}
+	var checks []string
+	lasting := false
+	for line := range strings.Lines(text) {
+		if _, check, ok := strings.Cut(line, "[ERROR "); ok {
+			checks = append(checks, "["+strings.TrimSpace(check))
+			lasting = lasting || !strings.HasPrefix(check, "Port-") && !strings.HasPrefix(check, "CRI") && !strings.HasPrefix(check, "ImagePull")
+		}
+	}
+	switch {
+	case lasting:
+		return fault.Fail("kubeadm's preflight checks fail: %s", strings.Join(checks, "; ")).
+			Hint("mend the machine, or name the check in kubernetes.ignorePreflightErrors")
+	case len(checks) > 0:
+		return fault.Wait("kubeadm's preflight checks fail: %s", strings.Join(checks, "; "))
+	}
+	return fault.Wait("%s", text)
+}

@@ -1,0 +1,52 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+)
+
+// containerRuntime is the part of [containerd.Client] that stopping a node needs.
+type containerRuntime interface {
+	Containers(ctx context.Context) ([]containerd.Container, error)
+	Stop(ctx context.Context, id string, grace time.Duration) error
+	RemovePods(ctx context.Context) error
+}
+
+// RemovePods is the real Node.StopPods.
+func RemovePods(ctx context.Context, m *host.Machine) error {
+	return removePods(ctx, containerd.Dial(m.Path("/")))
+}
+
+// removePods succeeds once no container runs. Removing a pod also tears down its network, for which
+// Calico needs the API server, and that is often gone by now. So that part is only tried.
+func removePods(ctx context.Context, runtime containerRuntime) error {
+	const grace, tidyLimit = 2 * time.Second, 15 * time.Second
+	containers, err := runtime.Containers(ctx)
+	if err != nil {
+		return err
+	}
+	var all errgroup.Group
+	for _, container := range containers {
+		if container.Running {
+			all.Go(func() error { return runtime.Stop(ctx, container.ID, grace) })
+		}
+	}
+	stopErr := all.Wait()
+	tidy, cancel := context.WithTimeout(ctx, tidyLimit)
+	defer cancel()
+	_ = runtime.RemovePods(tidy)
+
+	containers, err = runtime.Containers(ctx)
+	for _, container := range containers {
+		if container.Running {
+			return errors.Join(errors.New("the container "+container.Name+" is still running"), stopErr)
+		}
+	}
+	return err
+}

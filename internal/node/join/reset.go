@@ -1,0 +1,110 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+)
+
+// AsideDirs lists where the files of a reset node, or of an abandoned attempt, are kept.
+func AsideDirs() []string {
+	return []string{kubernetesDir + "/" + asideDir, etcd.DataDir + "/" + asideDir, kubelet.Dir + "/" + asideDir}
+}
+
+// Reset takes the machine out of its cluster, and sets its files aside. Unless forced, it changes
+// nothing when the cluster would not survive. It returns the name of a Node that it had no right
+// or no way to delete.
+//
+// Of the Node's fields it needs only Instance, Address, Network and StopPods.
+func (n *Node) Reset(ctx context.Context, m *host.Machine, force bool) (leftover string, err error) {
+	mark, err := ReadMark(m)
+	if err != nil {
+		return "", err
+	}
+	// The member and the Node that a copied disk names are the original's, which may be alive.
+	if copied := mark.BelongsTo(n.Instance) != nil; !copied {
+		if leftover, err = n.leave(ctx, m, mark, force); err != nil {
+			return "", err
+		}
+	}
+	if err := n.setAside(ctx, m); err != nil {
+		return "", err
+	}
+	return leftover, m.Remove(MarkPath)
+}
+
+func (n *Node) leave(ctx context.Context, m *host.Machine, mark Mark, force bool) (leftover string, err error) {
+	const anyway = "to reset it all the same: agent reset --force"
+	if !force && (mark.Adopted || mark.Stage == "" && len(traces(m)) > 0) {
+		return "", fault.Fail("this node was not built by the agent").Hint(anyway)
+	}
+	credentials, _ := kubelet.ReadCredentials(m)
+	if !m.Exists(etcdData) || mark.Stage == Founding || mark.Stage == Abandoned {
+		return credentials.NodeName, nil
+	}
+	switch err := n.leaveEtcd(ctx, m, mark); {
+	case err == nil:
+	case force:
+		return credentials.NodeName, nil
+	case errors.Is(err, etcd.ErrLastVoter):
+		return "", fault.Fail("this is the cluster's last control plane: resetting it ends the cluster").Hint(anyway)
+	default:
+		return "", fault.Fail("this control plane can't leave etcd: %w", err).Hint("try again when the other control planes are up; or, " + anyway)
+	}
+	if err := n.Stop(ctx, m); err != nil {
+		return "", err
+	}
+	// With this node's API server stopped, the load balancer leads to the others.
+	nodes := n.Network.Kube(m.View(), kube.AdminConf, "").Core.Nodes()
+	err = await(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, probeLimit)
+		defer cancel()
+		if err := nodes.Delete(ctx, credentials.NodeName, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		leftover = credentials.NodeName
+	}
+	return leftover, nil
+}
+
+func (n *Node) leaveEtcd(ctx context.Context, m *host.Machine, mark Mark) error {
+	mark.Peers = append(mark.Peers, n.Address)
+	_, members, err := n.members(ctx, m, mark)
+	if err != nil {
+		return err
+	}
+	member, ok := members.At(n.Address)
+	if !ok {
+		return nil
+	}
+	// A reset that is cut off after the removal can then still ask the others.
+	mark.Peers = nil
+	for _, peer := range members {
+		mark.Peers = append(mark.Peers, peer.Address())
+	}
+	if len(members.Voters()) > 1 && mark.Stage != "" {
+		if err := mark.write(m); err != nil {
+			return err
+		}
+	}
+	client, err := n.Network.Etcd(m.View(), mark.Peers...)
+	if err == nil {
+		err = client.Remove(ctx, member.ID)
+	}
+	if err != nil {
+		return fmt.Errorf("remove %s: %w", member, err)
+	}
+	return nil
+}

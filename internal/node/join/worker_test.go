@@ -1,0 +1,167 @@
+package join
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+)
+
+func TestJoinIsRefusedBeforeKubeadmRuns(t *testing.T) {
+	for name, c := range map[string]struct {
+		arrange func(*machine)
+		want    []string
+	}{
+		"a namesake's Node is there":       {func(m *machine) { m.addNode("me", "aws:///z/i-old") }, []string{"i-old", "i-me"}},
+		"the image has a newer minor":      {func(m *machine) { m.node.Cluster.Version = "1.35.0" }, []string{"1.35.0", "1.34.3"}},
+		"another cluster has the address":  {func(m *machine) { m.pki = pkitest.New(m.t) }, []string{"served by another cluster"}},
+		"the spec's pod range has changed": {func(m *machine) { m.node.Cluster.PodCIDR = "10.244.0.0/16" }, []string{"10.244.0.0/16", "192.168.0.0/16"}},
+		"the spec's endpoint has changed":  {func(m *machine) { m.node.Cluster.Endpoint = "new.test:6443" }, []string{"new.test", "api.test"}},
+		"nobody approves":                  {func(m *machine) { m.approving = false }, []string{"node-csr-i-me", "not approved"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				m := w.withCluster().launch(false)
+				c.arrange(m)
+				if _ = m.stuck(c.want...); m.called("kubeadm") > 0 || m.Exists(kubelet.ClientCert) {
+					w.t.Errorf("it went on to %q", m.calls)
+				}
+			})
+		})
+	}
+}
+
+func TestKubeadmsErrorsAreShortAndHoldNoSecret(t *testing.T) {
+	for printed, want := range map[string]string{
+		"bad token " + token + " or key " + certificateKey: "bad token abcdef.(secret) or key (secret)",
+		"noise\n\t[ERROR NumCPU]: too few\nnoise":          "kubeadm's preflight checks fail: [NumCPU]: too few",
+	} {
+		t.Run(want, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				m := w.withCluster().launch(true)
+				m.spoil = func(pkitest.Files) error { return errors.New(printed) }
+				if err := m.stuck(want); fault.Failed(err) != strings.Contains(want, "preflight") || m.Exists(kubeadmConfig) {
+					w.t.Errorf("got %v", err)
+				}
+			})
+		})
+	}
+}
+
+func TestWorkerFollowsOnlyItsOwnClusterToANewAddress(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m, own := w.withCluster().launch(false).converge(), w.published
+		server := func() string { return must(kubelet.ReadCredentials(m.converge())).Server }
+		w.endpoint, w.ssmDown = "10.0.0.9:6443", true
+		if got := server(); got != "https://api.test:6443" {
+			w.t.Errorf("with SSM down, it moved to %s", got)
+		}
+		w.ssmDown, w.published = false, "sha256:another"
+		if got := server(); got != "https://api.test:6443" {
+			w.t.Errorf("it moved to another cluster at %s", got)
+		}
+		w.published = own
+		if got := server(); got != "https://10.0.0.9:6443" {
+			w.t.Errorf("it stayed at %s", got)
+		}
+	})
+}
+
+// builtByHand returns a control plane as plain kubeadm leaves it, with a Node named old-name.
+func builtByHand(w *world) *machine {
+	m, files := w.launch(true), pkitest.New(w.t)
+	m.put(controlPlaneFiles(files, w.endpoint))
+	pair := must(must(pki.LoadAuthority(m, pki.ClusterCA)).Client(kubelet.UserPrefix+"old-name", nil, time.Hour))
+	if err := errors.Join(kubelet.Install(m.Machine, "https://"+w.endpoint, pair), m.Machine.Remove(kubelet.DropIn)); err != nil {
+		w.t.Fatal(err)
+	}
+	w.addNode("old-name", "")
+	return m
+}
+
+func TestAdoptionWritesOnlyTheMark(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := builtByHand(w)
+		before := m.files()
+		if err := m.stuck("adopt: true"); !fault.Failed(err) || !Adopted(m) {
+			w.t.Errorf("got %v", err)
+		}
+		m.node.Adopt = true
+		after := m.converge().files()
+		delete(after, MarkPath)
+		if !maps.Equal(before, after) || strings.Join(m.calls, " ") != "commit register" || w.published != must(pki.CAHash(m)) || !Adopted(m) {
+			w.t.Errorf("files changed, or the calls were %q", m.calls)
+		}
+		if _, err := m.node.Reset(w.t.Context(), m.Machine, false); !fault.Failed(err) {
+			w.t.Errorf("reset: got %v", err)
+		}
+	})
+}
+
+func TestNodeOfAnotherClusterIsNotAdopted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := builtByHand(w.withCluster())
+		m.node.Adopt = true
+		_ = m.stuck("in another cluster")
+	})
+}
+
+// register is one round of the engine, and returns the Node.
+func (m *machine) register(r *Registration) (*corev1.Node, error) {
+	r.Client, r.ProviderID, r.ControlPlane = m.kube.Client, m.node.ProviderID, m.node.ControlPlane
+	finding, err := r.Check(m.t.Context(), m)
+	if err == nil && len(finding.Changes) > 0 {
+		err = r.Apply(m.t.Context(), m.Machine)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.Node(m.t.Context(), m)
+}
+
+func TestAdoptedNodeGetsItsProviderIDAndNothingElse(t *testing.T) {
+	inWorld(t, func(w *world) {
+		node, err := builtByHand(w).register(&Registration{})
+		if err != nil || node.Name != "old-name" || node.Spec.ProviderID != "aws:///z/i-me" || len(node.Labels) > 0 {
+			w.t.Errorf("got %+v, %v", node, err)
+		}
+	})
+}
+
+func TestControlPlaneIsLabelledAndItsProviderIDReadBack(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.launch(true).converge()
+		if _, ok := must(m.register(&Registration{})).Labels[ControlPlaneRole]; !ok {
+			w.t.Error("the role label is missing")
+		}
+		m.node.ProviderID += "0"
+		if _, err := m.register(&Registration{}); !fault.Failed(err) {
+			w.t.Errorf("a provider ID that is cut short gave %v", err)
+		}
+	})
+}
+
+func TestNodeThatARestoreLostIsRegisteredAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m, registration := w.withCluster().launch(false).converge(), &Registration{}
+		if err := w.kube.Core.Nodes().Delete(w.t.Context(), "me", metav1.DeleteOptions{}); err != nil {
+			w.t.Fatal(err)
+		}
+		if _, err := m.register(registration); err == nil {
+			w.t.Error("the kubelet was given no time")
+		}
+		time.Sleep(2 * registerLimit)
+		if _, err := m.register(registration); err != nil {
+			w.t.Error(err)
+		}
+	})
+}

@@ -1,0 +1,205 @@
+package renewal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/csrapprover"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+const day = 24 * time.Hour
+
+type scene struct {
+	*Plane
+	t       *testing.T
+	host    *hosttest.Host
+	ca      *pki.Authority
+	stopped []string
+	stopErr error
+}
+
+// newScene returns a control plane whose admin.conf has some time left.
+func newScene(t *testing.T, left time.Duration) *scene {
+	s := &scene{t: t, host: hosttest.New(t)}
+	for name, data := range pkitest.New(t) {
+		// Not Put: syncing two dozen files for each case takes seconds.
+		s.must(errors.Join(os.MkdirAll(path.Dir(s.host.Path(name)), 0o755), os.WriteFile(s.host.Path(name), data, 0o600)))
+	}
+	var err error
+	s.ca, err = pki.LoadAuthority(s.host, pki.ClusterCA)
+	s.must(err)
+	pair, err := s.ca.Client("kubernetes-admin", []string{"kubeadm:cluster-admins"}, left)
+	s.must(err)
+	file, err := kubelet.Kubeconfig(kube.AdminConf, "https://10.0.0.1:6443", s.ca.PEM, api.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
+	s.must(errors.Join(err, s.host.Write(file)))
+	s.Plane = &Plane{
+		Name: "cp", Validity: 365 * day, Margin: 120 * day,
+		Kube: kubetest.New(t).Client, Runtime: s, EtcdWhole: func(context.Context) error { return nil },
+	}
+	return s
+}
+
+func (s *scene) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *scene) Containers(context.Context) ([]containerd.Container, error) {
+	all := []containerd.Container{{ID: "a user's etcd", Name: "etcd", Pod: "etcd-0", Namespace: "kube-system", Running: true}}
+	for _, name := range users() {
+		c := containerd.Container{ID: name, Name: name, Pod: name + "-cp", Namespace: "kube-system", Running: true}
+		if slices.Contains(s.stopped, name) {
+			c.Created = time.Now().Add(time.Minute)
+		}
+		all = append(all, c)
+	}
+	return all, nil
+}
+
+func (s *scene) Stop(_ context.Context, id string, _ time.Duration) error {
+	if s.stopErr != nil && len(s.stopped) > 0 {
+		return s.stopErr
+	}
+	s.stopped = append(s.stopped, id)
+	return nil
+}
+
+func (s *scene) due() string {
+	plan, err := s.Check(s.host.View())
+	s.must(err)
+	var due []string
+	for _, change := range plan.Changes {
+		due = append(due, strings.Fields(change.Summary)[0])
+	}
+	return strings.Join(due, " ")
+}
+
+func TestRenewalKeepsNamesKeysAndModesAndRestartsEachUserOnce(t *testing.T) {
+	s := newScene(t, 100*day)
+	if got := s.due(); got != "renew restart" {
+		t.Fatalf("due: %q", got)
+	}
+	s.stopErr = errors.New("cut off")
+	if err := s.Apply(t.Context(), s.host.Machine); !errors.Is(err, s.stopErr) || s.due() != "restart" {
+		t.Fatalf("cut off while restarting: %v, and due: %q", err, s.due())
+	}
+	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "cp" {
+		t.Errorf("%s got a turn in mid-restart", holder)
+	}
+	s.stopErr = nil
+	s.must(s.Apply(t.Context(), s.host.Machine))
+	if s.due() != "" || !slices.Equal(s.stopped, users()) {
+		t.Errorf("due: %q; stopped: %v", s.due(), s.stopped)
+	}
+	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "other" {
+		t.Errorf("%s kept its turn", holder)
+	}
+
+	s.must(pki.Verify(s.host))
+	access, err := kube.ReadAccess(s.host, kube.AdminConf)
+	s.must(err)
+	admin, err := pki.Pair{Cert: access.Certificate, Key: access.Key}.TLS()
+	s.must(err)
+	server, err := pki.ReadCert(s.host, pki.Dir+"/apiserver.crt")
+	s.must(err)
+	info, err := s.host.Stat(kube.AdminConf)
+	s.must(err)
+	if got, want := fmt.Sprint(admin.Leaf.Subject, server.IPAddresses, info.Mode()), "CN=kubernetes-admin,O=kubeadm:cluster-admins [127.0.0.1] -rw-------"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
+	degraded := func(s *scene) { s.EtcdWhole = func(context.Context) error { return errors.New("a member is down") } }
+	taken := func(s *scene) {
+		_, err := s.Kube.TakeTurn(s.t.Context(), turnLease, "other", time.Hour)
+		s.must(err)
+	}
+	for _, test := range []struct {
+		name   string
+		left   time.Duration
+		stage  func(*scene)
+		renews bool
+	}{
+		{"not due", 200 * day, func(*scene) {}, false},
+		{"another's turn", 100 * day, taken, false},
+		{"a member is down", 100 * day, degraded, false},
+		{"a member is down, and time is short", 10 * day, degraded, true},
+		{"another's turn, and time is short", 10 * day, taken, false},
+		{"stopped past its expiry", -time.Minute, func(s *scene) { degraded(s); taken(s) }, true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			s := newScene(t, test.left)
+			test.stage(s)
+			before := s.host.Get(kube.AdminConf)
+			err := s.Apply(t.Context(), s.host.Machine)
+			if renewed := s.host.Get(kube.AdminConf) != before; renewed != test.renews || len(s.stopped) > 0 != test.renews || fault.Failed(err) {
+				t.Errorf("renewed: %t; stopped: %v; error: %v", renewed, s.stopped, err)
+			}
+		})
+	}
+}
+
+func TestExternalCAChangesNothingAndSaysSo(t *testing.T) {
+	s := newScene(t, day)
+	s.must(s.host.Remove(pki.Dir + "/ca.key"))
+	before := s.host.Get(pki.Dir + "/etcd/peer.crt")
+	if err := s.Apply(t.Context(), s.host.Machine); !fault.Failed(err) || s.host.Get(pki.Dir+"/etcd/peer.crt") != before || len(s.stopped) > 0 {
+		t.Errorf("got %v, and stopped %v", err, s.stopped)
+	}
+}
+
+func TestWorkerPastItsExpiryAsksOnceWithItsOldKey(t *testing.T) {
+	s := newScene(t, day)
+	old, err := s.ca.Client("system:node:a", []string{"system:nodes"}, -time.Minute)
+	s.must(errors.Join(err, kubelet.Install(s.host.Machine, "https://10.0.0.1:6443", old)))
+	w := &Worker{
+		JoinData: func(context.Context) (rendezvous.JoinData, error) {
+			return rendezvous.JoinData{Endpoint: "10.0.0.1:6443"}, nil
+		},
+		Connect: func(kube.Access) *kube.Client { return s.Kube },
+	}
+	for range 2 {
+		if err := w.Apply(t.Context(), s.host.Machine); err == nil || fault.Failed(err) {
+			t.Fatalf("before approval: %v", err)
+		}
+	}
+	requests := s.Kube.Certificates.CertificateSigningRequests()
+	list, err := requests.List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(list.Items) != 1 || list.Items[0].Annotations[csrapprover.PreviousCertificate] != string(old.Cert) {
+		t.Fatalf("requests: %v, %v", list, err)
+	}
+
+	parsed, err := old.TLS()
+	s.must(err)
+	issued, err := s.ca.Reissue(parsed.Leaf, day)
+	s.must(err)
+	list.Items[0].Status = certificatesv1.CertificateSigningRequestStatus{Certificate: issued}
+	_, err = requests.UpdateStatus(t.Context(), &list.Items[0], metav1.UpdateOptions{})
+	s.must(errors.Join(err, w.Apply(t.Context(), s.host.Machine)))
+	if plan, err := w.Check(s.host.View()); err != nil || len(plan.Changes) > 0 || !slices.Contains(s.host.Calls(), "restart kubelet.service") {
+		t.Errorf("afterwards: %v, %v", plan.Changes, err)
+	}
+}

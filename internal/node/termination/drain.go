@@ -1,0 +1,102 @@
+package termination
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// roundLimit bounds one round of draining. client-go would otherwise sit out a Retry-After, or a
+// silent server, for longer than a Spot notice lasts.
+const roundLimit = 10 * time.Second
+
+// drain makes one round, and returns nil once no pod is left to move.
+func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, roundLimit)
+	defer cancel()
+	node, err := n.Kube.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cordon the node: %w", err)
+	}
+	if !node.Spec.Unschedulable {
+		p.Cordoned = true
+		// A full disk must not stop the drain. The caller saves again, and reports it.
+		_ = p.save(m)
+		if err := n.setCordon(ctx, true); err != nil {
+			return err
+		}
+	}
+
+	list, err := n.Kube.Core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
+	if err != nil {
+		return fmt.Errorf("list the node's pods: %w", err)
+	}
+	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return stays(&pod, p.Since) })
+	if len(pods) == 0 {
+		return nil
+	}
+	var evictions errgroup.Group
+	evictions.SetLimit(10)
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil {
+			evictions.Go(func() error { return n.evict(ctx, &pod, deadline) })
+		}
+	}
+	if err := evictions.Wait(); err != nil {
+		return err
+	}
+	return fault.Wait("pods are still ending: %d, among them %s/%s", len(pods), pods[0].Namespace, pods[0].Name)
+}
+
+func (n *Node) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time) error {
+	pods, options := n.Kube.Core.Pods(pod.Namespace), metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	var err error
+	if time.Until(deadline) > forceMargin {
+		err = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
+	} else {
+		// The budget is about to be broken anyway, and this way the pod is told.
+		err = pods.Delete(ctx, pod.Name, *options)
+	}
+	switch {
+	case err == nil, apierrors.IsNotFound(err), apierrors.IsConflict(err):
+		return nil
+	case apierrors.IsTooManyRequests(err):
+		return fault.Wait("a disruption budget holds %s/%s, until %s at the latest",
+			pod.Namespace, pod.Name, deadline.Add(-forceMargin).UTC().Format("15:04:05 MST"))
+	}
+	return fmt.Errorf("evict %s/%s: %w", pod.Namespace, pod.Name, err)
+}
+
+// stays reports whether evicting a pod would achieve nothing.
+func stays(pod *corev1.Pod, since time.Time) bool {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOf(pod)
+	// Such a pod was put here in spite of the cordon, and its successor would be too.
+	returned := pod.CreationTimestamp.After(since) && slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	})
+	return static || returned || owner != nil && owner.Kind == "DaemonSet" ||
+		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func (n *Node) setCordon(ctx context.Context, on bool) error {
+	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on)
+	if _, err := n.Kube.Core.Nodes().Patch(ctx, n.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("set unschedulable=%t on the Node: %w", on, err)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package bundle
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/internal/report/status"
+)
+
+// mostBytes is how much of the end of each file or journal is kept.
+const mostBytes = 512 << 10
+
+// bundledFiles is an allow-list: masking can miss, so whatever is meant to hold
+// a secret is never opened. That rules out the PKI, kubeconfigs, kubeadm's
+// configuration, etcd, user-data, workloads' logs, and the spec, whose files
+// and manifests are the user's own text.
+func bundledFiles() []string {
+	return []string{
+		"/etc/os-release", "/etc/hosts", "/etc/resolv.conf", "/proc/meminfo", "/proc/swaps",
+		"/etc/nodeboot/agent.yaml",
+		"/etc/containerd/config.toml", "/etc/containerd/certs.d/*/hosts.toml",
+		"/etc/systemd/system/kubelet.service.d/*.conf", "/etc/systemd/system/containerd.service.d/*.conf",
+		"/etc/kubernetes/nodeboot/kubelet.conf.d/*.conf", "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env",
+		"/etc/kubernetes/manifests/*.yaml",
+		"/var/log/pods/kube-system_etcd-*/*/*.log", "/var/log/pods/kube-system_kube-*/*/*.log",
+		"/var/log/pods/kube-system_calico-node-*/*/*.log",
+	}
+}
+
+type probe struct {
+	name    string
+	command []string
+}
+
+func probes() []probe {
+	journal := func(selector string) []string {
+		return []string{"journalctl", "--no-pager", "--output=short-iso-precise", "--lines=3000", selector}
+	}
+	return []probe{
+		{"journal/nodeboot.log", journal("--unit=nodeboot.service")},
+		{"journal/kubelet.log", journal("--unit=kubelet.service")},
+		{"journal/containerd.log", journal("--unit=containerd.service")},
+		{"journal/kernel.log", journal("--dmesg")},
+		{"system/units.txt", []string{"systemctl", "list-units", "--no-pager", "--all", "--type=service"}},
+		{"system/kernel.txt", []string{"uname", "-a"}},
+		{"system/disks.txt", []string{"df", "-h"}},
+		{"system/clock.txt", []string{"timedatectl"}},
+		{"system/addresses.txt", []string{"ip", "address"}},
+		{"system/routes.txt", []string{"ip", "route"}},
+		{"system/pods.txt", []string{"crictl", "pods"}},
+		{"system/containers.txt", []string{"crictl", "ps", "--all"}},
+		{"system/images.txt", []string{"crictl", "images"}},
+	}
+}
+
+// Bundle writes a gzipped tar of the node's status, journals and configuration.
+// A broken node is what it is for, so what can't be had is listed in
+// missing.txt and returned, and is no error.
+func Bundle(ctx context.Context, v host.View, w io.Writer) (missing []string, err error) {
+	zipped := gzip.NewWriter(w)
+	b := &bundle{archive: tar.NewWriter(zipped), made: time.Now()}
+
+	report := status.Read(v)
+	asJSON, err := json.MarshalIndent(report, "", "  ")
+	b.add("status.json", asJSON, err)
+	b.add("status.txt", []byte(report.Screen(false)+"\n"+report.Timeline(false)), nil)
+	for _, p := range probes() {
+		limited, cancel := context.WithTimeout(ctx, 15*time.Second)
+		output, err := v.Query(limited, p.command[0], p.command[1:]...)
+		cancel()
+		b.add(p.name, output, err)
+	}
+	for _, pattern := range bundledFiles() {
+		names, _ := filepath.Glob(v.Path(pattern)) // its only error is a bad pattern
+		for _, name := range names {
+			content, err := readEnd(name)
+			b.add(path.Join("files", strings.TrimPrefix(name, v.Path("/"))), content, err)
+		}
+	}
+	b.add("missing.txt", []byte(strings.Join(b.missing, "\n")), nil)
+	return b.missing, errors.Join(b.err, ctx.Err(), b.archive.Close(), zipped.Close())
+}
+
+type bundle struct {
+	archive *tar.Writer
+	made    time.Time
+	missing []string
+	// err is the first failure to write.
+	err error
+}
+
+func (b *bundle) add(name string, content []byte, unavailable error) {
+	if unavailable != nil {
+		b.missing = append(b.missing, fmt.Sprintf("%s: %v", name, unavailable))
+		return
+	}
+	if len(content) > mostBytes {
+		// Half a line could hold a secret without the words that give it away.
+		_, content, _ = bytes.Cut(content[len(content)-mostBytes:], []byte("\n"))
+	}
+	text := redact.Controls(redact.Secrets(string(content)))
+	if b.err == nil {
+		b.err = b.archive.WriteHeader(&tar.Header{Name: "nodeboot-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: b.made})
+	}
+	if b.err == nil {
+		_, b.err = io.WriteString(b.archive, text)
+	}
+}
+
+// readEnd reads no more of a file's end than add needs to see that it is too long.
+func readEnd(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	var info fs.FileInfo
+	if info, err = file.Stat(); err == nil && info.Size() > mostBytes {
+		_, err = file.Seek(-mostBytes-1, io.SeekEnd)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(file, 2*mostBytes))
+}

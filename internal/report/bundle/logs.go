@@ -1,0 +1,91 @@
+// Package bundle gathers evidence from a node for a person to read: the
+// agent's journal, and an archive to pass on. It masks secrets in both.
+package bundle
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
+)
+
+// Logs selects from the agent's journal.
+type Logs struct {
+	// Step is one step's name, or empty for all.
+	Step     string
+	Follow   bool
+	AllBoots bool
+}
+
+// StepNames lists the steps that the checkpoint knows, for a person who named another.
+func StepNames(v host.View) []string {
+	record, _ := checkpoint.Load(v) // without one, there are none to offer
+	var names []string
+	for _, s := range slices.Concat(record.Steps, record.Steward) {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+func (l Logs) arguments() []string {
+	args := []string{"--no-pager", "--no-hostname", "--quiet", "--all", "--output=short-precise"}
+	if !l.AllBoots {
+		args = append(args, "--boot")
+	}
+	if l.Follow {
+		args = append(args, "--follow")
+	}
+	if l.Step != "" {
+		return append(args, "NODEBOOT_STEP="+l.Step)
+	}
+	// By unit, a panic's trace and systemd's own remarks are there too.
+	return append(args, "--unit=nodeboot.service")
+}
+
+// Print copies the entries to w as they come, and returns how many lines it wrote.
+func (l Logs) Print(ctx context.Context, w io.Writer) (int, error) {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	var complaint strings.Builder
+	journalctl := exec.CommandContext(running, "journalctl", l.arguments()...)
+	journalctl.Stderr = &complaint
+	entries, err := journalctl.StdoutPipe()
+	if err == nil {
+		err = journalctl.Start()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("reading the journal: %w", err)
+	}
+	lines, err := copyMasked(w, entries)
+	if err != nil {
+		stop()
+	}
+	if exit := journalctl.Wait(); err == nil && exit != nil && ctx.Err() == nil {
+		return lines, fault.Fail("journalctl: %w: %s", exit, strings.TrimSpace(complaint.String())).Hint("try: sudo agent logs")
+	}
+	return lines, err
+}
+
+func copyMasked(w io.Writer, r io.Reader) (lines int, err error) {
+	for reader := bufio.NewReader(r); ; lines++ {
+		line, err := reader.ReadString('\n')
+		if line == "" && errors.Is(err, io.EOF) {
+			return lines, nil
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return lines, err
+		}
+		if _, err := io.WriteString(w, redact.Controls(redact.Secrets(line))); err != nil {
+			return lines, err
+		}
+	}
+}

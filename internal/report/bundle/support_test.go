@@ -1,0 +1,73 @@
+package bundle
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+)
+
+func TestBundleHoldsEvidenceAndNoSecret(t *testing.T) {
+	h := hosttest.New(t)
+	for _, name := range []string{"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/admin.conf", "/var/lib/nodeboot/spec.json", "/var/log/pods/shop_api/api/0.log"} {
+		h.Put(name, "s3cr3t")
+	}
+	h.Put("/etc/containerd/config.toml", "version = 3\npassword = 's3cr3t'\n")
+	h.Put("/var/log/pods/kube-system_etcd-a/etcd/0.log", "password="+strings.Repeat("s3cr3t", mostBytes)+"\nlast words\n")
+	h.Handle("journalctl", func(host.Command) (string, error) { return "joining with abcdef.s3cr3t0123456789\x1b[2J", nil })
+
+	var out bytes.Buffer
+	if _, err := Bundle(t.Context(), h.View(), &out); err != nil {
+		t.Fatal(err)
+	}
+	files := unpack(t, &out)
+	for name, want := range map[string]string{
+		"status.txt":                       "the agent has not run",
+		"journal/kubelet.log":              "joining with abcdef.",
+		"files/etc/containerd/config.toml": "version = 3",
+		"missing.txt":                      "system/pods.txt",
+		"files/var/log/pods/kube-system_etcd-a/etcd/0.log": "last words",
+	} {
+		if !strings.Contains(files[name], want) {
+			t.Errorf("%s lacks %q: %.200q", name, want, files[name])
+		}
+	}
+	for name, content := range files {
+		if strings.Contains(content, "s3cr3t") || strings.Contains(content, "\x1b") {
+			t.Errorf("%s holds a secret or an escape code: %.200q", name, content)
+		}
+	}
+}
+
+func unpack(t *testing.T, r io.Reader) map[string]string {
+	unzipped, err := gzip.NewReader(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := map[string]string{}
+	for archive := tar.NewReader(unzipped); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		}
+		content, unread := io.ReadAll(archive)
+		if err = errors.Join(err, unread); err != nil {
+			t.Fatal(err)
+		}
+		files[strings.TrimPrefix(header.Name, "nodeboot-bundle/")] = string(content)
+	}
+}
+
+func TestLogsAreMaskedToTheLastLine(t *testing.T) {
+	var out strings.Builder
+	lines, err := copyMasked(&out, strings.NewReader("one\x1b\ntoken=s3cr3t"))
+	if want := "one\ufffd\ntoken=[redacted]"; out.String() != want || lines != 2 || err != nil {
+		t.Errorf("got %d lines, %q, %v; want %q", lines, &out, err, want)
+	}
+}

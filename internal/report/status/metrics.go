@@ -1,0 +1,71 @@
+package status
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// MetricsPath is the file for node_exporter's textfile collector. Under /run it
+// can be written on a full disk, and no earlier boot's figures linger.
+const MetricsPath = host.RunDir + "/metrics/nodeboot.prom"
+
+// Metrics returns the record in Prometheus's text format.
+func Metrics(r checkpoint.Record) []byte {
+	var out bytes.Buffer
+	family := func(name, kind, help string) func(value float64, labels ...string) {
+		fmt.Fprintf(&out, "# HELP nodeboot_%s %s\n# TYPE nodeboot_%[1]s %[3]s\n", name, help, kind)
+		return func(value float64, labels ...string) {
+			fmt.Fprintf(&out, "nodeboot_%s%s %s\n", name, labelSet(labels), strconv.FormatFloat(value, 'f', -1, 64))
+		}
+	}
+	steps := slices.Concat(r.Steps, r.Steward)
+
+	family("info", "gauge", "Which node this is.")(1,
+		"version", r.AgentVersion, "cluster", r.Cluster, "profile", r.Profile, "role", r.Role)
+	family("ready", "gauge", "Whether every step that the node needs has settled.")(truth(r.Ready()))
+	family("steward", "gauge", "Whether this node does the cluster-wide work.")(truth(len(r.Steward) > 0))
+
+	sample := family("step_state", "gauge", "1 for the state that a step is in.")
+	for _, s := range steps {
+		for _, state := range []engine.State{engine.Pending, engine.Running, engine.Waiting, engine.Failed, engine.Drifted, engine.Done} {
+			sample(truth(s.State == state), "step", s.Name, "state", string(state))
+		}
+	}
+	sample = family("step_duration_seconds", "gauge", "How long a step took to settle after boot.")
+	for _, s := range steps {
+		if !s.Finished.IsZero() {
+			sample(s.Finished.Sub(s.Started).Seconds(), "step", s.Name)
+		}
+	}
+	sample = family("step_applies_total", "counter", "How often a step has tried to change something since boot.")
+	for _, s := range steps {
+		sample(float64(s.Applies), "step", s.Name)
+	}
+	return out.Bytes()
+}
+
+func labelSet(namesAndValues []string) string {
+	if len(namesAndValues) == 0 {
+		return ""
+	}
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var labels []string
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		labels = append(labels, pair[0]+`="`+escape.Replace(pair[1])+`"`)
+	}
+	return "{" + strings.Join(labels, ",") + "}"
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
