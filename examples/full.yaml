@@ -60,6 +60,7 @@ profiles:
       - name: iscsid
         check: [systemctl, is-active, --quiet, iscsid]
         run: [systemctl, enable, --now, iscsid]
+        timeout: 1m
 
 calico:
   mtu: 1450

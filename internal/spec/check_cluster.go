@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // The minor versions of Kubernetes whose kubeadm takes v1beta4.
@@ -29,26 +31,26 @@ var (
 	kmsKey       = regexp.MustCompile(`^[\w:/-]+$`)
 )
 
-// checkCluster checks what the types alone can't, and puts each field that has
-// several spellings into the one that its type promises.
-func (r *reader) checkCluster(v *value, c *Cluster) {
-	r.checkObjectName(v.get("name"))
+// checkCluster checks what the types alone can't, and rewrites each field that
+// has several spellings to the one that its type documents.
+func (r *reader) checkCluster(v *yamldoc.Value, c *Cluster) {
+	r.checkObjectName(v.Get("name"))
 	if len(c.Name) > validation.DNS1123LabelMaxLength {
-		r.report(v.get("name"), "is longer than %d characters", validation.DNS1123LabelMaxLength)
+		r.Report(v.Get("name"), "is longer than %d characters", validation.DNS1123LabelMaxLength)
 	}
-	r.checkInterval(v.get("reconcile", "interval"), c.Reconcile.Interval, time.Second)
-	r.checkKubernetes(v.get("kubernetes"), &c.Kubernetes)
+	r.checkInterval(v.Get("reconcile", "interval"), c.Reconcile.Interval, time.Second)
+	r.checkKubernetes(v.Get("kubernetes"), &c.Kubernetes)
 	r.checkProfiles(v, c)
 	r.checkAddons(v, c)
-	r.checkArtifacts(v.get("artifacts"), &c.Artifacts)
+	r.checkArtifacts(v.Get("artifacts"), &c.Artifacts)
 	if c.Backup != nil {
-		r.checkBackup(v.get("backup"), c.Backup)
+		r.checkBackup(v.Get("backup"), c.Backup)
 	}
 }
 
-func (r *reader) checkInterval(v *value, got, least time.Duration) {
+func (r *reader) checkInterval(v *yamldoc.Value, got, least time.Duration) {
 	if got < least {
-		r.report(v, "must be at least %s", least)
+		r.Report(v, "must be at least %s", least)
 	}
 }
 
@@ -62,30 +64,30 @@ func minorOf(version string) int {
 	return minor
 }
 
-func (r *reader) checkKubernetes(v *value, k *Kubernetes) {
+func (r *reader) checkKubernetes(v *yamldoc.Value, k *Kubernetes) {
 	k.Version = strings.TrimPrefix(k.Version, "v")
-	r.checkText(v.get("version"), fullVersion, "a full version; nodeboot runs Kubernetes 1.31 to 1.37, written like "+KubernetesVersion)
+	r.checkText(v.Get("version"), fullVersion, "a full version; nodeboot runs Kubernetes 1.31 to 1.37, written like "+KubernetesVersion)
 	if minor := minorOf(k.Version); k.Version != "" && (minor < oldestMinor || minor > newestMinor) {
-		r.report(v.get("version"), "Kubernetes %s is not supported; want 1.%d to 1.%d", k.Version, oldestMinor, newestMinor)
+		r.Report(v.Get("version"), "Kubernetes %s is not supported; want 1.%d to 1.%d", k.Version, oldestMinor, newestMinor)
 	}
 
 	// Calico hands out blocks of /26, and the API server takes no more than 20 bits of Services.
-	pods := r.checkRange(v.get("podCIDR"), k.PodCIDR, 8, 24)
-	services := r.checkRange(v.get("serviceCIDR"), k.ServiceCIDR, 12, 28)
+	pods := r.checkRange(v.Get("podCIDR"), k.PodCIDR, 8, 24)
+	services := r.checkRange(v.Get("serviceCIDR"), k.ServiceCIDR, 12, 28)
 	if pods.Overlaps(services) {
-		at := v.get("podCIDR")
-		if at.empty() {
-			at = v.get("serviceCIDR")
+		at := v.Get("podCIDR")
+		if at.Empty() {
+			at = v.Get("serviceCIDR")
 		}
-		r.report(at, "podCIDR %s overlaps serviceCIDR %s", pods, services)
+		r.Report(at, "podCIDR %s overlaps serviceCIDR %s", pods, services)
 	}
 
 	if k.Endpoint != "" {
-		k.Endpoint = r.checkEndpoint(v.get("endpoint"))
+		k.Endpoint = r.checkEndpoint(v.Get("endpoint"))
 	}
-	for _, san := range v.get("certSANs").items() {
-		if !isHost(strings.TrimPrefix(san.text(), "*.")) {
-			r.report(san, "%s is not a DNS name or an IP address", quote(san.text()))
+	for _, san := range v.Get("certSANs").Items() {
+		if !isHost(strings.TrimPrefix(san.Text(), "*.")) {
+			r.Report(san, "%s is not a DNS name or an IP address", yamldoc.Quote(san.Text()))
 		}
 	}
 	for i, san := range k.CertSANs {
@@ -93,22 +95,22 @@ func (r *reader) checkKubernetes(v *value, k *Kubernetes) {
 	}
 	k.ImageRepository = strings.TrimSuffix(k.ImageRepository, "/")
 	if k.ImageRepository != "" && !registryPath.MatchString(k.ImageRepository) {
-		r.report(v.get("imageRepository"), "want a registry and path with no scheme, such as registry.example.com/k8s")
+		r.Report(v.Get("imageRepository"), "want a registry and path with no scheme, such as registry.example.com/k8s")
 	}
-	r.checkEach(v.get("ignorePreflightErrors"), checkName, "the name of a preflight check, such as NumCPU")
-	r.checkClusterConfiguration(v.get("clusterConfiguration"), k)
+	r.checkEach(v.Get("ignorePreflightErrors"), checkName, "the name of a preflight check, such as NumCPU")
+	r.checkClusterConfiguration(v.Get("clusterConfiguration"), k)
 }
 
 // checkRange returns the range, or an invalid one that overlaps nothing.
-func (r *reader) checkRange(v *value, text string, largest, smallest int) netip.Prefix {
+func (r *reader) checkRange(v *yamldoc.Value, text string, largest, smallest int) netip.Prefix {
 	prefix, err := netip.ParsePrefix(text)
 	switch {
 	case err != nil || !prefix.Addr().Is4():
-		r.report(v, "%s is not an IPv4 range such as 192.168.0.0/16", quote(text))
+		r.Report(v, "%s is not an IPv4 range such as 192.168.0.0/16", yamldoc.Quote(text))
 	case prefix != prefix.Masked():
-		r.report(v, "%s has host bits set (did you mean %s?)", prefix, prefix.Masked())
+		r.Report(v, "%s has host bits set (did you mean %s?)", prefix, prefix.Masked())
 	case prefix.Bits() < largest || prefix.Bits() > smallest:
-		r.report(v, "%s must be from /%d to /%d in size", prefix, largest, smallest)
+		r.Report(v, "%s must be from /%d to /%d in size", prefix, largest, smallest)
 	default:
 		return prefix
 	}
@@ -116,54 +118,54 @@ func (r *reader) checkRange(v *value, text string, largest, smallest int) netip.
 }
 
 // checkEndpoint returns the endpoint as host:port.
-func (r *reader) checkEndpoint(v *value) string {
-	text := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(v.text()), "https://"), "/")
+func (r *reader) checkEndpoint(v *yamldoc.Value) string {
+	text := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(v.Text()), "https://"), "/")
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
 		host, port = text, "6443"
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || !isHost(host) {
-		r.report(v, "%s is not a host or host:port", quote(v.text()))
+		r.Report(v, "%s is not a host or host:port", yamldoc.Quote(v.Text()))
 	}
 	return net.JoinHostPort(host, port)
 }
 
-// checkClusterConfiguration refuses overrides that only kubeadm would hear of,
-// while the agent, Calico and the backups went on with the old value.
-func (r *reader) checkClusterConfiguration(v *value, k *Kubernetes) {
+// checkClusterConfiguration refuses overrides that only kubeadm would see. The
+// agent, Calico and the backups would go on using the spec's own field.
+func (r *reader) checkClusterConfiguration(v *yamldoc.Value, k *Kubernetes) {
 	for _, owned := range []struct {
-		at           *value
+		at           *yamldoc.Value
 		want, advice string
 	}{
-		{v.get("networking", "podSubnet"), k.PodCIDR, "set kubernetes.podCIDR instead"},
-		{v.get("networking", "serviceSubnet"), k.ServiceCIDR, "set kubernetes.serviceCIDR instead"},
-		{v.get("controlPlaneEndpoint"), k.Endpoint, "set kubernetes.endpoint instead"},
-		{v.get("kubernetesVersion"), k.Version, "set kubernetes.version instead"},
-		{v.get("certificatesDir"), "/etc/kubernetes/pki", "the agent keeps the PKI in /etc/kubernetes/pki"},
-		{v.get("etcd", "local", "dataDir"), "/var/lib/etcd", "the agent keeps etcd in /var/lib/etcd; mount a volume there"},
+		{v.Get("networking", "podSubnet"), k.PodCIDR, "set kubernetes.podCIDR instead"},
+		{v.Get("networking", "serviceSubnet"), k.ServiceCIDR, "set kubernetes.serviceCIDR instead"},
+		{v.Get("controlPlaneEndpoint"), k.Endpoint, "set kubernetes.endpoint instead"},
+		{v.Get("kubernetesVersion"), k.Version, "set kubernetes.version instead"},
+		{v.Get("certificatesDir"), "/etc/kubernetes/pki", "the agent keeps the PKI in /etc/kubernetes/pki"},
+		{v.Get("etcd", "local", "dataDir"), "/var/lib/etcd", "the agent keeps etcd in /var/lib/etcd; mount a volume there"},
 	} {
-		if text := owned.at.text(); !owned.at.empty() && text != owned.want && text != "v"+owned.want {
-			r.report(owned.at, "%s", owned.advice)
+		if text := owned.at.Text(); !owned.at.Empty() && text != owned.want && text != "v"+owned.want {
+			r.Report(owned.at, "%s", owned.advice)
 		}
 	}
-	if external := v.get("etcd", "external"); !external.empty() {
-		r.report(external, "external etcd is not supported; the agent runs etcd on the control planes")
+	if external := v.Get("etcd", "external"); !external.Empty() {
+		r.Report(external, "external etcd is not supported; the agent runs etcd on the control planes")
 	}
 }
 
-func (r *reader) checkArtifacts(v *value, a *Artifacts) {
+func (r *reader) checkArtifacts(v *yamldoc.Value, a *Artifacts) {
 	switch directory := strings.TrimPrefix(a.Mirror, "file://"); {
 	case path.IsAbs(directory):
-		r.checkLine(v.get("mirror"))
+		r.checkLine(v.Get("mirror"))
 		a.Mirror = directory
 	case a.Mirror != "" && !strings.Contains(a.Mirror, "://"):
-		r.report(v.get("mirror"), "want an http:// or https:// URL, or an absolute directory")
+		r.Report(v.Get("mirror"), "want an http:// or https:// URL, or an absolute directory")
 	default:
-		r.checkURL(v.get("mirror"), "https", "http")
+		r.checkURL(v.Get("mirror"), "https", "http")
 	}
-	for _, pin := range v.get("sha256").children {
+	for _, pin := range v.Get("sha256").Children {
 		r.checkKey(pin, artifactPath, "of the form NAME/VERSION/FILE")
-		r.require(pin)
+		r.Require(pin)
 		r.checkText(pin, checksum, "a SHA-256 of 64 hex digits")
 	}
 	for name, sum := range a.SHA256 {
@@ -171,14 +173,14 @@ func (r *reader) checkArtifacts(v *value, a *Artifacts) {
 	}
 }
 
-func (r *reader) checkBackup(v *value, b *Backup) {
-	r.checkText(v.get("bucket"), bucketName, "a bucket's name; give it with no s3:// and no path")
-	r.checkText(v.get("region"), regionName, "a region such as eu-west-1")
-	r.checkText(v.get("prefix"), keyPrefix, "a key prefix such as backups/prod")
-	r.checkText(v.get("kmsKey"), kmsKey, "a KMS key's ID, alias or ARN")
-	r.checkInterval(v.get("interval"), b.Interval, 10*time.Second)
+func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
+	r.checkText(v.Get("bucket"), bucketName, "a bucket's name; give it with no s3:// and no path")
+	r.checkText(v.Get("region"), regionName, "a region such as eu-west-1")
+	r.checkText(v.Get("prefix"), keyPrefix, "a key prefix such as backups/prod")
+	r.checkText(v.Get("kmsKey"), kmsKey, "a KMS key's ID, alias or ARN")
+	r.checkInterval(v.Get("interval"), b.Interval, 10*time.Second)
 	if b.Keep < 1 {
-		r.report(v.get("keep"), "must be at least 1")
+		r.Report(v.Get("keep"), "must be at least 1")
 	}
 	b.Prefix = strings.Trim(b.Prefix, "/")
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // so that a spec is judged alike on every machine
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 var (
@@ -22,150 +24,151 @@ var (
 	noProxyEntry = regexp.MustCompile(`^[\w.*:/\[\]-]+$`)
 )
 
-func (r *reader) checkProfiles(v *value, c *Cluster) {
+func (r *reader) checkProfiles(v *yamldoc.Value, c *Cluster) {
 	minor := c.kubernetesMinor()
-	r.checkNode(v.get("defaults"), &c.Defaults, minor)
+	r.checkNode(v.Get("defaults"), &c.Defaults, minor)
 
-	profiles := v.get("profiles")
+	profiles := v.Get("profiles")
 	if len(c.Profiles) == 0 {
 		c.Profiles = map[string]ProfileSpec{string(ControlPlane): {Role: ControlPlane}, string(Worker): {Role: Worker}}
 		return
 	}
-	names, matches := map[string]*value{}, map[string]*value{}
+	names, matches := map[string]*yamldoc.Value{}, map[string]*yamldoc.Value{}
 	allWorkers := true
-	for _, at := range profiles.children {
-		p := c.Profiles[at.key]
+	for _, at := range profiles.Children {
+		p := c.Profiles[at.Key]
 		r.checkKey(at, simpleName, "a profile name: use at most 63 letters, digits, '-', '_' and '.'")
-		r.checkUnique(names, at, strings.ToLower(at.key), "name, but for letter case,")
-		if p.Role == "" && (at.key == string(ControlPlane) || at.key == string(Worker)) {
-			p.Role = Role(at.key)
+		r.CheckUnique(names, at, strings.ToLower(at.Key), "name, but for letter case,")
+		if p.Role == "" && (at.Key == string(ControlPlane) || at.Key == string(Worker)) {
+			p.Role = Role(at.Key)
 		}
 		if p.Role == "" {
-			r.report(at.get("role"), "role is required: control-plane or worker")
+			r.Report(at.Get("role"), "role is required: control-plane or worker")
 		}
 		allWorkers = allWorkers && p.Role == Worker
-		r.checkMatch(at.get("match"), p.Match, matches)
+		r.checkMatch(at.Get("match"), p.Match, matches)
 		r.checkNode(at, &p.Node, minor)
-		c.Profiles[at.key] = p
+		c.Profiles[at.Key] = p
 	}
 	if allWorkers {
-		r.report(profiles, "no profile has the role control-plane, so no node could start or serve the cluster")
+		r.Report(profiles, "no profile has the role control-plane, so no node could start or serve the cluster")
 	}
 }
 
-func (r *reader) checkMatch(v *value, match map[string]string, seen map[string]*value) {
-	for _, pattern := range v.children {
-		if pattern.key == "" || !printable(pattern.key) {
-			r.report(pattern, "not a tag's key")
+func (r *reader) checkMatch(v *yamldoc.Value, match map[string]string, seen map[string]*yamldoc.Value) {
+	for _, pattern := range v.Children {
+		if pattern.Key == "" || !printable(pattern.Key) {
+			r.Report(pattern, "not a tag's key")
 		}
 		r.checkLine(pattern)
 	}
 	if len(match) > 0 {
 		// fmt prints a map in the order of its keys.
-		r.checkUnique(seen, v, fmt.Sprintf("%q", match), "match")
+		r.CheckUnique(seen, v, fmt.Sprintf("%q", match), "match")
 	}
 }
 
-func (r *reader) checkNode(v *value, n *Node, minor int) {
-	r.checkNodeName(v.get("nodeName"), n.NodeName)
-	r.checkLabels(v.get("labels"))
-	seen := map[string]*value{}
-	for i, at := range v.get("taints").items()[:len(n.Taints)] {
-		if t := n.Taints[i]; t.Key != "" || at.kind == scalar {
+func (r *reader) checkNode(v *yamldoc.Value, n *Node, minor int) {
+	r.checkNodeName(v.Get("nodeName"), n.NodeName)
+	r.checkLabels(v.Get("labels"))
+	seen := map[string]*yamldoc.Value{}
+	for i, at := range v.Get("taints").Items()[:len(n.Taints)] {
+		if t := n.Taints[i]; t.Key != "" || at.Kind == yamldoc.Scalar {
 			r.checkLabel(at, t.Key, t.Value)
-			r.checkUnique(seen, at, t.Key+":"+t.Effect, "key and effect")
+			r.CheckUnique(seen, at, t.Key+":"+t.Effect, "key and effect")
 		}
 	}
 	if n.Timezone != "" {
 		if _, err := time.LoadLocation(n.Timezone); err != nil || n.Timezone == "Local" || !zoneName.MatchString(n.Timezone) {
-			r.report(v.get("timezone"), "unknown time zone %s; want an IANA name such as Asia/Seoul or UTC", quote(n.Timezone))
+			r.Report(v.Get("timezone"), "unknown time zone %s; want an IANA name such as Asia/Seoul or UTC", yamldoc.Quote(n.Timezone))
 		}
 	}
-	r.checkEach(v.get("modules"), moduleName, "a kernel module's name")
-	r.checkEach(v.get("packages"), packageName, "a package's name")
-	r.checkEach(v.get("kubeconfigFor"), userName, "a user's name")
-	for _, sysctl := range v.get("sysctls").children {
+	r.checkEach(v.Get("modules"), moduleName, "a kernel module's name")
+	r.checkEach(v.Get("packages"), packageName, "a package's name")
+	r.checkEach(v.Get("kubeconfigFor"), userName, "a user's name")
+	for _, sysctl := range v.Get("sysctls").Children {
 		r.checkKey(sysctl, sysctlName, "a kernel setting such as fs.file-max")
-		if sysctl.text() == "" {
-			r.report(sysctl, "has no value")
+		if sysctl.Text() == "" {
+			r.Report(sysctl, "has no value")
 		}
-		if strings.HasSuffix(sysctl.text(), `\`) {
-			r.report(sysctl, "ends in a backslash, which would join it to the next line")
+		if strings.HasSuffix(sysctl.Text(), `\`) {
+			r.Report(sysctl, "ends in a backslash, which would join it to the next line")
 		}
 		// The kernel itself prints several numbers with tabs between them.
-		if !printable(strings.ReplaceAll(sysctl.text(), "\t", " ")) {
+		if !printable(strings.ReplaceAll(sysctl.Text(), "\t", " ")) {
 			r.checkLine(sysctl)
 		}
 	}
-	r.checkFiles(v.get("files"))
-	r.checkCommands(v.get("commands"), n.Commands)
+	r.checkFiles(v.Get("files"))
+	r.checkCommands(v.Get("commands"), n.Commands)
 
-	r.checkURL(v.get("proxy", "http"), "http", "https", "socks5")
-	r.checkURL(v.get("proxy", "https"), "http", "https", "socks5")
-	r.checkEach(v.get("proxy", "noProxy"), noProxyEntry, "one host, domain or range; give each as an entry of a list")
-	r.checkKubeletFlags(v.get("kubelet", "extraArgs"), &n.Kubelet, minor)
-	for _, registry := range v.get("containerd", "mirrors").children {
+	r.checkURL(v.Get("proxy", "http"), "http", "https", "socks5")
+	r.checkURL(v.Get("proxy", "https"), "http", "https", "socks5")
+	r.checkEach(v.Get("proxy", "noProxy"), noProxyEntry, "one host, domain or range; give each as an entry of a list")
+	r.checkKubeletFlags(v.Get("kubelet", "extraArgs"), &n.Kubelet, minor)
+	for _, registry := range v.Get("containerd", "mirrors").Children {
 		r.checkKey(registry, registryHost, "a registry's host, or _default")
-		for _, mirror := range registry.items() {
+		for _, mirror := range registry.Items() {
 			r.checkURL(mirror, "https", "http")
 		}
 	}
 }
 
-func (r *reader) checkNodeName(v *value, source string) {
+func (r *reader) checkNodeName(v *yamldoc.Value, source string) {
 	key, fromTag := strings.CutPrefix(source, NameFromTag)
 	switch {
 	case fromTag && (key == "" || key != strings.TrimSpace(key) || !printable(key)):
-		r.report(v, "want a tag's key straight after the colon, such as tag:Name")
+		r.Report(v, "want a tag's key straight after the colon, such as tag:Name")
 	case !fromTag && source != "":
-		r.checkChoice(v, "source of the name", source, []string{NameFromPrivateDNS, NameFromInstanceID, NameFromTag + "KEY"})
+		r.CheckChoice(v, "source of the name", source, []string{NameFromPrivateDNS, NameFromInstanceID, NameFromTag + "KEY"})
 	}
 }
 
-func (r *reader) checkFiles(v *value) {
-	seen := map[string]*value{}
-	for _, file := range v.items() {
-		at := file.get("path")
-		if at.empty() {
+func (r *reader) checkFiles(v *yamldoc.Value) {
+	seen := map[string]*yamldoc.Value{}
+	for _, file := range v.Items() {
+		at := file.Get("path")
+		if at.Empty() {
 			continue
 		}
-		name := at.text()
+		name := at.Text()
 		if !path.IsAbs(name) || path.Clean(name) != name || name == "/" || !printable(name) {
-			r.report(at, "%s is not a file's absolute path, free of .., // and control characters", quote(name))
+			r.Report(at, "%s is not a file's absolute path, free of .., // and control characters", yamldoc.Quote(name))
 		}
 		for _, owned := range []string{"/etc/kubernetes/pki/ca.", "/etc/kubernetes/pki/sa.", "/etc/kubernetes/pki/etcd/", "/var/lib/etcd/", "/var/lib/nodeboot/"} {
 			if strings.HasPrefix(name+"/", owned) {
-				r.report(at, "%s is the cluster's own state, which files may not overwrite", quote(name))
+				r.Report(at, "%s is the cluster's own state, which files may not overwrite", yamldoc.Quote(name))
 			}
 		}
-		r.checkUnique(seen, at, name, "path")
+		r.CheckUnique(seen, at, name, "path")
 	}
 }
 
-func (r *reader) checkCommands(v *value, commands []Command) {
-	seen := map[string]*value{}
-	for i, at := range v.items()[:len(commands)] {
+func (r *reader) checkCommands(v *yamldoc.Value, commands []Command) {
+	seen := map[string]*yamldoc.Value{}
+	for i, at := range v.Items()[:len(commands)] {
 		c := commands[i]
-		r.checkLine(at.get("name"))
-		r.checkUnique(seen, at.get("name"), c.Name, "name")
+		r.checkLine(at.Get("name"))
+		r.CheckUnique(seen, at.Get("name"), c.Name, "name")
+		r.checkInterval(at.Get("timeout"), c.Timeout, time.Second)
 		if strings.ContainsRune(strings.Join(slices.Concat(c.Run, c.Check), ""), 0) {
-			r.report(at, "an argument can't hold a NUL character")
+			r.Report(at, "an argument can't hold a NUL character")
 		}
 	}
 }
 
-func (r *reader) checkKubeletFlags(v *value, k *Kubelet, minor int) {
-	seen := map[string]*value{}
-	for _, flag := range v.children {
-		name := strings.TrimPrefix(flag.key, "--")
+func (r *reader) checkKubeletFlags(v *yamldoc.Value, k *Kubelet, minor int) {
+	seen := map[string]*yamldoc.Value{}
+	for _, flag := range v.Children {
+		name := strings.TrimPrefix(flag.Key, "--")
 		r.checkKey(flag, flagName, "a flag's name")
 		r.checkLine(flag)
-		r.checkUnique(seen, flag, name, "flag")
+		r.CheckUnique(seen, flag, name, "flag")
 		if instead := agentsFlag(name); instead != "" {
-			r.report(flag, "the agent sets --%s; %s", name, instead)
+			r.Report(flag, "the agent sets --%s; %s", name, instead)
 		}
 		if since := KubeletFlagRemovedIn(name); since != 0 && minor >= since {
-			r.report(flag, "Kubernetes 1.%d removed --%s, and the kubelet exits if it is given", since, name)
+			r.Report(flag, "Kubernetes 1.%d removed --%s, and the kubelet exits if it is given", since, name)
 		}
 	}
 	for _, flag := range slices.Collect(maps.Keys(k.ExtraArgs)) {

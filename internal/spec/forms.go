@@ -1,21 +1,15 @@
 package spec
 
 import (
-	"io/fs"
-	"reflect"
-	"strconv"
 	"strings"
-	"time"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // decodeForm reads the types that have a spelling of their own, or several,
 // and reports whether out is one of them. schema.go describes the same forms.
-func (r *reader) decodeForm(v *value, out any) bool {
+func (r *reader) decodeForm(v *yamldoc.Value, out any) bool {
 	switch out := out.(type) {
-	case *time.Duration:
-		*out = r.duration(v)
-	case *fs.FileMode:
-		*out = r.fileMode(v)
 	case *map[string]any:
 		*out = r.freeFormSection(v)
 	case *Argv:
@@ -38,138 +32,118 @@ func (r *reader) decodeForm(v *value, out any) bool {
 	return true
 }
 
-// fields reads v into the struct that out points to, in its written-out form.
-func (r *reader) fields(v *value, out any) { r.decodeStruct(v, reflect.ValueOf(out).Elem()) }
-
-func (r *reader) duration(v *value) time.Duration {
-	d, err := time.ParseDuration(v.text())
-	if r.want(v, scalar, "a duration") && err != nil {
-		r.reject(v, "want a duration with its unit, such as 90s, 5m or 24h, not %s", quote(v.text()))
+func (r *reader) argv(v *yamldoc.Value) Argv {
+	if v.Kind == yamldoc.Scalar {
+		return Argv{"/bin/sh", "-c", v.Text()}
 	}
-	return d
-}
-
-// fileMode is always octal, so 644 and 0644 mean what they do to chmod.
-func (r *reader) fileMode(v *value) fs.FileMode {
-	mode, err := strconv.ParseUint(strings.TrimPrefix(v.text(), "0o"), 8, 9)
-	if r.want(v, scalar, "permissions in octal") && err != nil {
-		r.reject(v, "want permissions in octal from 0000 to 0777, not %s", quote(v.text()))
-	}
-	return fs.FileMode(mode)
-}
-
-func (r *reader) argv(v *value) Argv {
-	if v.kind == scalar {
-		return Argv{"/bin/sh", "-c", v.text()}
-	}
-	if !r.want(v, list, "a list of arguments, or a string for the shell") {
+	if !r.Want(v, yamldoc.List, "a list of arguments, or a string for the shell") {
 		return nil
 	}
-	argv := make(Argv, len(v.children))
-	for i, argument := range v.children {
-		r.want(argument, scalar, "text")
-		argv[i] = argument.text()
+	argv := make(Argv, len(v.Children))
+	for i, argument := range v.Children {
+		r.Want(argument, yamldoc.Scalar, "text")
+		argv[i] = argument.Text()
 	}
 	if len(argv) == 0 || argv[0] == "" {
-		r.report(v, "names no program")
+		r.Report(v, "names no program")
 	}
 	return argv
 }
 
-func (r *reader) taint(v *value, t *Taint) {
-	if v.kind != scalar {
-		r.fields(v, t)
+func (r *reader) taint(v *yamldoc.Value, t *Taint) {
+	if v.Kind != yamldoc.Scalar {
+		r.DecodeFields(v, t)
 		return
 	}
-	pair, effect, ok := strings.Cut(v.text(), ":")
+	pair, effect, ok := strings.Cut(v.Text(), ":")
 	if !ok {
-		r.reject(v, "%s has no effect; want key=value:Effect or key:Effect, such as dedicated=gpu:NoSchedule", quote(v.text()))
+		r.Reject(v, "%s has no effect; want key=value:Effect or key:Effect, such as dedicated=gpu:NoSchedule", yamldoc.Quote(v.Text()))
 		return
 	}
 	t.Key, t.Value, _ = strings.Cut(pair, "=")
 	t.Effect = effect
-	r.checkChoice(v, "effect", effect, []string{"NoSchedule", "PreferNoSchedule", "NoExecute"})
+	r.CheckChoice(v, "effect", effect, []string{"NoSchedule", "PreferNoSchedule", "NoExecute"})
 }
 
-func (r *reader) secretRef(v *value, ref *SecretRef) {
-	if v.kind != mapping {
-		r.reject(v, "every node can read the spec, so it holds no secret; store the value in SSM and write {ssm: /its/name}")
+func (r *reader) secretRef(v *yamldoc.Value, ref *SecretRef) {
+	if v.Kind != yamldoc.Map {
+		r.Reject(v, "every node can read the spec, so it holds no secret; store the value in SSM and write {ssm: /its/name}")
 		return
 	}
-	r.fields(v, ref)
-	r.checkText(v.get("ssm"), parameterName, "the name of an SSM parameter, such as /shop/git-token")
+	r.DecodeFields(v, ref)
+	r.checkText(v.Get("ssm"), parameterName, "the name of an SSM parameter, such as /shop/git-token")
 }
 
-func (r *reader) project(v *value, p *Project) {
-	if v.kind == scalar {
-		p.Name = v.text()
+func (r *reader) project(v *yamldoc.Value, p *Project) {
+	if v.Kind == yamldoc.Scalar {
+		p.Name = v.Text()
 		r.checkObjectName(v)
 		return
 	}
-	if r.want(v, mapping, "a name, or an AppProject") {
+	if r.Want(v, yamldoc.Map, "a name, or an AppProject") {
 		r.checkArgoObject(v, "AppProject")
-		p.Name, p.Object = v.get("metadata", "name").text(), r.object(v)
+		p.Name, p.Object = v.Get("metadata", "name").Text(), r.object(v)
 	}
 }
 
 // pasted reports whether v is a Kubernetes object, not a map of the spec's own fields.
-func pasted(v *value) bool {
-	return v.byKey["apiVersion"] != nil || v.byKey["kind"] != nil || v.byKey["metadata"] != nil || v.byKey["spec"] != nil
+func pasted(v *yamldoc.Value) bool {
+	return v.Has("apiVersion") || v.Has("kind") || v.Has("metadata") || v.Has("spec")
 }
 
-func (r *reader) rootApp(v *value, app *RootApp) {
+func (r *reader) rootApp(v *yamldoc.Value, app *RootApp) {
 	if !pasted(v) {
-		r.fields(v, app)
-		r.checkObjectName(v.get("name"))
-		r.checkRepositoryURL(v.get("repoURL"))
-		r.checkLine(v.get("path"))
-		r.checkLine(v.get("revision"))
+		r.DecodeFields(v, app)
+		r.checkObjectName(v.Get("name"))
+		r.checkRepositoryURL(v.Get("repoURL"))
+		r.checkLine(v.Get("path"))
+		r.checkLine(v.Get("revision"))
 		return
 	}
 	r.checkArgoObject(v, "Application")
-	source := v.get("spec", "source")
-	if sources := v.get("spec", "sources").items(); len(sources) > 0 {
+	source := v.Get("spec", "source")
+	if sources := v.Get("spec", "sources").Items(); len(sources) > 0 {
 		source = sources[0]
 	}
-	r.require(v.get("spec", "project"), v.get("spec", "destination"), source.get("repoURL"))
-	r.checkRepositoryURL(source.get("repoURL"))
+	r.Require(v.Get("spec", "project"), v.Get("spec", "destination"), source.Get("repoURL"))
+	r.checkRepositoryURL(source.Get("repoURL"))
 	*app = RootApp{
-		Name:     v.get("metadata", "name").text(),
-		Project:  v.get("spec", "project").text(),
-		RepoURL:  source.get("repoURL").text(),
-		Path:     source.get("path").text(),
-		Revision: source.get("targetRevision").text(),
+		Name:     v.Get("metadata", "name").Text(),
+		Project:  v.Get("spec", "project").Text(),
+		RepoURL:  source.Get("repoURL").Text(),
+		Path:     source.Get("path").Text(),
+		Revision: source.Get("targetRevision").Text(),
 		Object:   r.object(v),
 	}
 }
 
-func (r *reader) patch(v *value, p *Patch) {
-	body := v.get("patch")
+func (r *reader) patch(v *yamldoc.Value, p *Patch) {
+	body := v.Get("patch")
 	if pasted(v) {
 		body = v
 		p.Patch = r.asYAML(v)
 	} else {
-		r.fields(v.with("patch", r.asYAML(body)), p)
+		r.DecodeFields(v.With("patch", r.asYAML(body)), p)
 	}
-	for _, document := range r.documentsIn(body) {
+	for _, document := range r.DocumentsIn(body) {
 		r.checkPatch(document, p.Target != nil)
 	}
 }
 
-func (r *reader) manifest(v *value, m *Manifest) {
-	body := v.get("inline")
+func (r *reader) manifest(v *yamldoc.Value, m *Manifest) {
+	body := v.Get("inline")
 	if pasted(v) {
 		body = v
 		m.Inline = r.asDocuments(v)
 	} else {
-		r.fields(v.with("inline", r.asDocuments(body)), m)
+		r.DecodeFields(v.With("inline", r.asDocuments(body)), m)
 		r.checkManifestSource(v)
 	}
-	for _, document := range r.documentsIn(body) {
-		if document.kind != list {
+	for _, document := range r.DocumentsIn(body) {
+		if document.Kind != yamldoc.List {
 			r.checkSeed(document)
 		}
-		for _, item := range document.items() {
+		for _, item := range document.Items() {
 			r.checkSeed(item)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // Immutable returns a failure that lists the changes from old to next which a
@@ -14,7 +15,7 @@ func Immutable(old, next *Cluster) error {
 	var changes []string
 	compare := func(field, before, after string) {
 		if before != after {
-			changes = append(changes, fmt.Sprintf("%s from %s to %s", field, quote(before), quote(after)))
+			changes = append(changes, fmt.Sprintf("%s from %s to %s", field, yamldoc.Quote(before), yamldoc.Quote(after)))
 		}
 	}
 	compare("name", old.Name, next.Name)

@@ -1,37 +1,69 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"reflect"
+	"slices"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
-// The limits of a spec. Nodes read it as root from a store that others can
-// write, so no input may cost much time or memory.
-const (
-	// MaxSize is the most bytes of text, also after gunzip.
-	MaxSize = 1 << 20
-	// maxDepth is the deepest nesting of maps and lists.
-	maxDepth = 64
-	// maxValues and maxExpanded bound what aliases can multiply a text into.
-	maxValues   = 200_000
-	maxExpanded = 8 << 20
+// MaxSize is the most bytes that a spec's text may have, also after gunzip.
+const MaxSize = yamldoc.MaxSize
+
+type (
+	// Invalid is the error for a bad spec. It lists every problem.
+	Invalid = yamldoc.Invalid
+	// Problem is one thing wrong with a spec, and its place.
+	Problem = yamldoc.Problem
 )
 
-// Parse reads a spec and applies its defaults. The name stands for the text in
-// messages. The error is an [*Invalid], which lists every problem.
-func Parse(name string, data []byte) (*Cluster, error) {
-	r := &reader{structs: map[reflect.Type][]field{}}
-	c := &Cluster{}
-	if root := r.document(data); root != nil {
-		r.decode(root, reflect.ValueOf(c).Elem())
+// Rule is a check that needs more than this package knows, such as what a node
+// would render. It is given the document's root and the cluster read from it.
+type Rule func(r *yamldoc.Reader, root *yamldoc.Value, c *Cluster)
+
+// Parse reads a new spec, applies its defaults, and holds it to every rule of
+// this package and to those given. The name stands for the text in messages.
+// The error is an [*Invalid].
+func Parse(name string, data []byte, rules ...Rule) (*Cluster, error) {
+	c, mend, err := Open(name, data, rules...)
+	if mend != nil {
+		return nil, mend
+	}
+	return c, err
+}
+
+// Open reads a spec that is already in force. An earlier release may have
+// accepted it, so it may break rules that were added since. Open then returns
+// the cluster all the same, and lists those problems in mend. It fails only for
+// text that no release up to this one accepts. Both errors are an [*Invalid].
+func Open(name string, data []byte, rules ...Rule) (c *Cluster, mend, err error) {
+	r := &reader{}
+	r.Custom = r.decodeForm
+	c = &Cluster{}
+	if root := r.Read(data); root != nil {
+		r.Decode(root, c)
 		r.checkCluster(root, c)
+		for _, rule := range rules {
+			if r.Usable() {
+				rule(&r.Reader, root, c)
+			}
+		}
 	}
-	if len(r.problems) > 0 {
-		return nil, r.invalid(name)
+	if !r.Usable() {
+		return nil, nil, r.Err(name)
 	}
-	return c, nil
+	return c, r.Err(name), nil
+}
+
+// HasUnknownField reports whether err refuses a spec for a field, or a field's
+// choice, that this agent doesn't know. If the spec was validated before it was
+// published, the agent is probably older than the one that validated it.
+func HasUnknownField(err error) bool {
+	invalid, ok := errors.AsType[*Invalid](err)
+	return ok && slices.ContainsFunc(invalid.Problems, func(p Problem) bool { return p.Unknown })
 }
 
 // ReadFile returns a file's text for [Parse], or standard input's for "-". It
@@ -52,15 +84,13 @@ func ReadFile(name string) ([]byte, error) {
 	return data, nil
 }
 
-// reader is the state of one Parse.
+// reader is the state of one [Open].
+//
+// A check that calls Report stops the spec from opening anywhere. A new rule
+// that refuses what a released agent accepted must call ReportTolerable
+// instead, so that nodes which run on such a spec keep running.
 type reader struct {
-	problems []Problem
-	// structs remembers the fields of each type, which every profile asks for again.
-	structs map[reflect.Type][]field
-	// values and expanded are what has been spent of maxValues and maxExpanded.
-	values, expanded int
-	// overLimit stops the reading: whatever else were said would be noise.
-	overLimit bool
+	yamldoc.Reader
 	// inlineProjects are the AppProjects among the inline manifests.
 	inlineProjects []string
 }

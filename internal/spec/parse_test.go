@@ -144,7 +144,7 @@ defaults:
 	same(t, c.Defaults, spec.Node{
 		Taints:   []spec.Taint{{Key: "a", Value: "b", Effect: "NoSchedule"}, {Key: "c", Effect: "NoExecute"}, {Key: "d", Value: "1", Effect: "PreferNoSchedule"}},
 		Files:    []spec.File{{Path: "/a", Mode: 0o600}, {Path: "/b", Mode: 0o755}, {Path: "/c", Mode: 0o644}},
-		Commands: []spec.Command{{Name: "n", Run: spec.Argv{"/bin/sh", "-c", "echo $A"}, Check: spec.Argv{"test", "-f", "1.10"}, When: spec.BeforeJoin}},
+		Commands: []spec.Command{{Name: "n", Run: spec.Argv{"/bin/sh", "-c", "echo $A"}, Check: spec.Argv{"test", "-f", "1.10"}, When: spec.BeforeJoin, Timeout: 10 * time.Minute}},
 		Kubelet:  spec.Kubelet{ExtraArgs: map[string]string{"v": "2"}},
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // ProfileNames lists the profiles in order.
@@ -48,11 +49,11 @@ func (c *Cluster) Profile(name string) (Profile, error) {
 
 func (c *Cluster) noSuchProfile(name string) string {
 	names := c.ProfileNames()
-	advice := didYouMean(name, names)
+	advice := yamldoc.DidYouMean(name, names)
 	if advice == "" && len(names) <= 30 {
-		advice = "; want " + oneOf(names)
+		advice = "; want " + yamldoc.OneOf(names)
 	}
-	return "the spec has no profile " + quote(name) + advice
+	return "the spec has no profile " + yamldoc.Quote(name) + advice
 }
 
 func mergeMaps[V any](base, own map[string]V) map[string]V {

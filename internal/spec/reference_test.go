@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 var update = flag.Bool("update", false, "rewrite the field tables of docs/spec.md")
@@ -50,7 +52,7 @@ func reference(t *testing.T) string {
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		fmt.Fprintf(&page, "\n### %s\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n", title(queue[0]))
-		for _, f := range fieldsOf(queue[0], "yaml") {
+		for _, f := range yamldoc.FieldsOf(queue[0], "yaml") {
 			if len(f.Index) > 1 {
 				fmt.Fprintf(&page, "| ... | | | Every field of %s. |\n", link(reflect.TypeFor[Node]()))
 				break
@@ -67,7 +69,7 @@ func reference(t *testing.T) string {
 			} else if f.Tag.Get("required") != "" {
 				standard = "required"
 			}
-			fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", f.name, kind, standard, strings.ReplaceAll(doc, "*", `\*`))
+			fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", f.Key, kind, standard, strings.ReplaceAll(doc, "*", `\*`))
 		}
 	}
 	return page.String()

@@ -71,6 +71,7 @@ var refusals = [][2]string{
 	{"defaults: {files: [{path: /var/lib/etcd/member/snap/db}]}", `2:21: defaults.files[0].path: "/var/lib/etcd/member/snap/db" is the cluster's own state`},
 	{"defaults: {files: [{path: /x, mode: 999}]}", `2:31: defaults.files[0].mode: want permissions in octal`},
 	{"defaults: {commands: [{name: a, run: b}]}", `2:23: defaults.commands[0].check: check is required`},
+	{"defaults: {commands: [{name: a, run: b, check: c, timeout: 0s}]}", `2:51: defaults.commands[0].timeout: must be at least 1s`},
 	{"defaults: {kubelet: {config: {maxPod: 1}}}", `2:31: defaults.kubelet.config.maxPod: unknown field "maxPod" (did you mean maxPods?)`},
 	{"defaults: {kubelet: {config: {maxPods: 9999999999}}}", `2:31: defaults.kubelet.config.maxPods: 9999999999 is out of range`},
 	{"defaults: {kubelet: {config: {syncFrequency: 60}}}", `2:31: defaults.kubelet.config.syncFrequency: want a duration`},

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // schema is the part of JSON Schema that describes a spec.
@@ -61,7 +63,7 @@ func schemaOf(t reflect.Type, tag, key string) *schema {
 	if form := formSchema(t); form != nil {
 		return form
 	}
-	if decodesItself(t) {
+	if yamldoc.DecodesItself(t) {
 		return textSchema()
 	}
 	switch t.Kind() {
@@ -90,9 +92,9 @@ func schemaOf(t reflect.Type, tag, key string) *schema {
 func structSchema(t reflect.Type, tag, key string) *schema {
 	s := ofType("object")
 	s.Properties, s.Additional = map[string]*schema{}, &schema{never: true}
-	for _, f := range fieldsOf(t, tag) {
-		property := schemaOf(f.Type, tag, f.name)
-		if upstream, ok := upstreamSection(key, f.name); ok {
+	for _, f := range yamldoc.FieldsOf(t, tag) {
+		property := schemaOf(f.Type, tag, f.Key)
+		if upstream, ok := upstreamSection(key, f.Key); ok {
 			property = structSchema(upstream.Type, "json", "")
 		}
 		property.Description = f.Tag.Get("doc")
@@ -106,9 +108,9 @@ func structSchema(t reflect.Type, tag, key string) *schema {
 			property.Default = json.RawMessage(standard)
 		}
 		if f.Tag.Get("required") != "" {
-			s.Required = append(s.Required, f.name)
+			s.Required = append(s.Required, f.Key)
 		}
-		s.Properties[f.name] = property
+		s.Properties[f.Key] = property
 	}
 	return s
 }

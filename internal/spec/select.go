@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 // ProfileTag is the EC2 tag that names an instance's profile.
@@ -16,12 +17,12 @@ const ProfileTag = "nodeboot:profile"
 // Select finds an instance's profile: from its tag, else from a profile's
 // match, else fallback, which is what the instance's own file says.
 //
-// With no answer the error is a wait, since tags can be late and the spec can
-// gain a profile. Two answers are a failure: a role is never guessed.
+// If none applies, the error is a wait, since tags can arrive late and the spec
+// can gain a profile. If two apply it is a failure, so that no role is guessed.
 func (c *Cluster) Select(tags map[string]string, fallback string) (Profile, error) {
 	switch named := profileTags(tags); {
 	case len(named) > 1:
-		return Profile{}, fault.Fail("this instance has the tag %s in several spellings, naming %s and %s", ProfileTag, quote(named[0]), quote(named[1])).
+		return Profile{}, fault.Fail("this instance has the tag %s in several spellings, naming %s and %s", ProfileTag, yamldoc.Quote(named[0]), yamldoc.Quote(named[1])).
 			Hint("remove all but one of those tags")
 	case len(named) == 1:
 		return c.profileNamed(named[0], "the tag "+ProfileTag)
@@ -46,7 +47,7 @@ func (c *Cluster) Select(tags map[string]string, fallback string) (Profile, erro
 		Hint("tag the instance %s=NAME, or correct its tags or the profile's match", ProfileTag)
 }
 
-// fold drops what a person doesn't see or mean in a tag.
+// fold drops letter case and surrounding spaces, which people add to tags by accident.
 func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // profileTags returns the different values that the profile tag has, folded.
@@ -94,14 +95,14 @@ func matches(pattern, text string) bool {
 func (c *Cluster) nearMiss(tags map[string]string) string {
 	keys := slices.Sorted(maps.Keys(tags))
 	for _, key := range keys {
-		if key != ProfileTag && nearest(key, []string{ProfileTag}) != "" {
-			return fmt.Sprintf("; the tag %s is close to %s", quote(key), ProfileTag)
+		if key != ProfileTag && yamldoc.Nearest(key, []string{ProfileTag}) != "" {
+			return fmt.Sprintf("; the tag %s is close to %s", yamldoc.Quote(key), ProfileTag)
 		}
 	}
-	// A difference of case or spaces alone is the likelier slip, so look for it first.
+	// A difference of case or spaces alone is the likelier mistake, so look for it first.
 	for _, near := range []func(pattern, text string) bool{
 		func(pattern, text string) bool { return matches(fold(pattern), fold(text)) },
-		func(pattern, text string) bool { return nearest(text, []string{pattern}) != "" },
+		func(pattern, text string) bool { return yamldoc.Nearest(text, []string{pattern}) != "" },
 	} {
 		for _, name := range c.ProfileNames() {
 			match := c.Profiles[name].Match
@@ -112,7 +113,7 @@ func (c *Cluster) nearMiss(tags map[string]string) string {
 				for _, key := range keys {
 					if fold(key) == fold(wanted) && near(match[wanted], tags[key]) {
 						return fmt.Sprintf("; the tag %s=%s is close to %s=%s of the profile %s",
-							quote(key), quote(tags[key]), quote(wanted), quote(match[wanted]), name)
+							yamldoc.Quote(key), yamldoc.Quote(tags[key]), yamldoc.Quote(wanted), yamldoc.Quote(match[wanted]), name)
 					}
 				}
 			}

@@ -1,6 +1,9 @@
 package spec
 
-import "io/fs"
+import (
+	"io/fs"
+	"time"
+)
 
 // Role is what a node does in the cluster.
 type Role string
@@ -85,12 +88,13 @@ const (
 // user's own shell script, and becomes /bin/sh -c SCRIPT.
 type Argv []string
 
-// Command is an odd task, with a check that says it is done.
+// Command is a task that no other field covers, with a check that says whether it is done.
 type Command struct {
-	Name  string `yaml:"name" required:"true" doc:"A short name, shown in status."`
-	Run   Argv   `yaml:"run" required:"true" doc:"What to run as root: a list of arguments, or a string for /bin/sh."`
-	Check Argv   `yaml:"check" required:"true" doc:"Exits 0 when the work is done. It must change nothing: plan runs it too."`
-	When  When   `yaml:"when" default:"before-join" enum:"before-join,after-join" doc:"Whether it runs before or after the node joins."`
+	Name    string        `yaml:"name" required:"true" doc:"A short name, shown in status."`
+	Run     Argv          `yaml:"run" required:"true" doc:"What to run as root: a list of arguments, or a string for /bin/sh."`
+	Check   Argv          `yaml:"check" required:"true" doc:"Exits 0 when the work is done. It must change nothing: plan runs it too."`
+	When    When          `yaml:"when" default:"before-join" enum:"before-join,after-join" doc:"Whether it runs before or after the node joins."`
+	Timeout time.Duration `yaml:"timeout" default:"10m" doc:"How long run, or check, may take before it is killed. At least 1s."`
 }
 
 // Proxy is an HTTP proxy. The zero value means none.

@@ -1,4 +1,4 @@
-package spec
+package yamldoc
 
 import (
 	"bytes"
@@ -17,17 +17,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// document turns bytes into the tree of the one YAML document in them. It
+// Read turns bytes into the tree of the one YAML document in them. It
 // returns nil if there is no such tree, having reported why.
-func (r *reader) document(data []byte) *value {
-	top := &value{line: 1, column: 1}
+func (r *Reader) Read(data []byte) *Value {
+	top := &Value{Line: 1, Column: 1}
 	if len(data) > MaxSize {
-		r.report(top, "the spec is over the limit of 1 MiB; move large manifests to a URL")
+		r.Report(top, "the spec is over the limit of 1 MiB; move large manifests to a URL")
 		return nil
 	}
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		r.report(top, "can't decode the text: %v; save it as UTF-8", err)
+		r.Report(top, "can't decode the text: %v; save it as UTF-8", err)
 		return nil
 	}
 	documents, problem := parseYAML(text)
@@ -36,11 +36,11 @@ func (r *reader) document(data []byte) *value {
 		r.problems = append(r.problems, *problem)
 		return nil
 	case len(documents) == 0:
-		r.report(top, "the spec is empty; it needs at least a name")
+		r.Report(top, "the spec is empty; it needs at least a name")
 		return nil
 	case len(documents) > 1:
-		second := &value{line: documents[1].Line, column: documents[1].Column}
-		r.report(second, "a second YAML document; a spec is one, and other objects go under manifests")
+		second := &Value{Line: documents[1].Line, Column: documents[1].Column}
+		r.Report(second, "a second YAML document; a spec is one, and other objects go under manifests")
 	}
 	r.expand(documents[0], top, 0)
 	if r.overLimit {
@@ -77,8 +77,8 @@ func decodeAll(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-// checkCharacters finds what the YAML library would refuse without a line, and
-// what it would spend too much memory on before any limit could be applied.
+// checkCharacters runs before the YAML library, which gives no line for a bad
+// character, and builds its whole tree before any limit can be applied.
 func checkCharacters(text []byte) *Problem {
 	line, column, marks := 1, 1, 0
 	for len(text) > 0 {
@@ -119,9 +119,8 @@ func startsValue(c rune, rest []byte) bool {
 var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // syntaxProblem places a syntax error. The library names the line where the
-// enclosing block began, or none. The line to mend is the last of the shortest
-// run of lines that gives the same error, which is cheap to find in a text of
-// usual size.
+// enclosing block began, or none. To find the line at fault, this searches for
+// the shortest start of the text that gives the same error.
 func syntaxProblem(text []byte, err error) *Problem {
 	const searchable = 64 << 10
 	p := &Problem{Line: 1, Column: 1, Message: err.Error()}
@@ -150,7 +149,7 @@ func syntaxProblem(text []byte, err error) *Problem {
 	case bytes.HasPrefix(line, []byte("```")):
 		p.Message = "this line is a Markdown fence, not YAML; remove it"
 	default:
-		// The line before may be the one: a key followed by no real space reads as text that goes on.
+		// YAML takes a key followed by a no-break space for text, and fails only on the next line.
 		for i := max(p.Line-2, 0); i < p.Line; i++ {
 			if bytes.ContainsRune(lines[i], '\u00a0') {
 				p.Message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
@@ -158,4 +157,46 @@ func syntaxProblem(text []byte, err error) *Problem {
 		}
 	}
 	return p
+}
+
+// DocumentsIn returns v if it is a structure, else the YAML documents in its
+// text. Those count against the limits, as other parsers will read them.
+func (r *Reader) DocumentsIn(v *Value) []*Value {
+	if v.Empty() || v.unreadable || r.overLimit {
+		return nil
+	}
+	if v.Kind != Scalar {
+		return []*Value{v}
+	}
+	nodes, problem := parseYAML([]byte(v.Text()))
+	if problem != nil {
+		r.Reject(v, "line %d of this text: %s", problem.Line, problem.Message)
+		return nil
+	}
+	if len(nodes) == 0 {
+		r.Reject(v, "holds nothing but comments")
+	}
+	documents := make([]*Value, len(nodes))
+	for i, n := range nodes {
+		relocate(n, v.node)
+		documents[i] = &Value{Parent: v.Parent, Key: v.Key, index: v.index, Line: n.Line, Column: n.Column}
+		r.expand(n, documents[i], 0)
+	}
+	if r.overLimit {
+		return nil
+	}
+	return documents
+}
+
+// relocate turns places within an embedded text into places in the document. Only
+// a literal block keeps its lines.
+func relocate(n, text *yaml.Node) {
+	if text.Style&yaml.LiteralStyle != 0 {
+		n.Line += text.Line
+	} else {
+		n.Line, n.Column = text.Line, text.Column
+	}
+	for _, child := range n.Content {
+		relocate(child, text)
+	}
 }
