@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // backups: S3 holds a recent copy of etcd and the PKI, and no more copies than the spec keeps.
@@ -41,7 +42,7 @@ func (n *Node) Bucket() (*backup.Bucket, error) {
 
 // Backup takes one now.
 func (n *Node) Backup(ctx context.Context, m *host.Machine) (backup.Entry, error) {
-	if !n.ControlPlane() || !m.Exists(etcd.DataDir+"/member") {
+	if !n.ControlPlane() || !m.Exists(kubeadm.EtcdDataDir+"/member") {
 		return backup.Entry{}, fault.Fail("this node runs no etcd").Hint("run this on a control plane that has joined")
 	}
 	bucket, err := n.Bucket()

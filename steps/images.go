@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // images pulls the images of kubeadm's own components that this node's role runs, all at once.
@@ -23,16 +24,19 @@ func images(n *Node) engine.Step {
 			// The kubelet looks after the rest from here on, and may collect what it doesn't run.
 			return []string{core.Pause}, err
 		}
-		return core.For(n.Profile.Role), err
+		if n.ControlPlane() {
+			return core.ControlPlane, err
+		}
+		return core.Worker, err
 	})
 }
 
-func (n *Node) coreImages(ctx context.Context, v host.View) (containerd.CoreImages, error) {
+func (n *Node) coreImages(ctx context.Context, v host.View) (kubeadm.Images, error) {
 	defaults, err := artifact.KubeadmImages(ctx, v)
 	if err != nil {
-		return containerd.CoreImages{}, err
+		return kubeadm.Images{}, err
 	}
-	return containerd.ResolveImages(defaults, n.Spec.Kubernetes)
+	return kubeadm.ResolveImages(defaults, kubeadm.Cluster{ImageRepository: n.Spec.Kubernetes.ImageRepository, Extra: n.Spec.Kubernetes.ClusterConfiguration})
 }
 
 // pullStep returns a step that makes containerd hold the images that list names.

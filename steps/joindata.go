@@ -9,6 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // joinData keeps a fresh token in SSM. It needs no other step, so that workers never wait for add-ons.
@@ -17,7 +18,7 @@ func joinData(n *Node) engine.Step {
 	return planned(engine.Step{Name: "join-data", Mode: engine.Duty, Every: time.Minute, Wake: keeper.Wake},
 		func(ctx context.Context) (host.Plan, error) {
 			if n.Spec.Kubernetes.Endpoint == "" {
-				admin, err := kube.ReadAccess(n.View, kube.AdminConf)
+				admin, err := kube.ReadAccess(n.View, kubeadm.AdminConf)
 				if err != nil {
 					return host.Plan{}, err
 				}

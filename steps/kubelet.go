@@ -119,7 +119,7 @@ func (n *Node) kubeletSettings(cpus, memoryMiB int, resolvConf string) kubelet.S
 	for _, t := range n.Profile.Taints {
 		s.Taints = append(s.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 	}
-	own := corev1.Taint{Key: join.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
+	own := corev1.Taint{Key: kubeadm.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
 	if n.ControlPlane() && !slices.ContainsFunc(s.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
 		s.Taints = append(s.Taints, own)
 	}

@@ -30,6 +30,6 @@ func (n *Node) registration() *join.Registration {
 	}
 }
 
-func (n *Node) watchNode() kube.Waker {
-	return kube.Watch(n.Kube.Core.Nodes().Watch, kube.Named(n.Name))
+func (n *Node) watchNode() kube.WatchFunc {
+	return kube.Watch(n.Kube.CoreV1().Nodes(), kube.Named(n.Name))
 }

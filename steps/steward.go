@@ -7,7 +7,7 @@ import (
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func (n *Node) Steward() []engine.Step {
-	instances, nodes := instances.New(n.EC2, n.Spec), n.Kube.MirrorNodes()
+	instances, nodes := instances.New(n.EC2, n.Spec), n.Kube.CacheNodes()
 	return []engine.Step{
 		// Who belongs to the cluster.
 		joinData(n),

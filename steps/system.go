@@ -10,9 +10,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 	"github.com/nodeboot/nodeboot/internal/host/system/network"
-	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // MachineFiles returns the files of everything below the kubelet, as a machine that has the
@@ -24,8 +24,8 @@ func (n *Node) MachineFiles() ([]host.File, error) {
 
 // systemFiles returns as many of the agent's own files as can be rendered.
 func (n *Node) systemFiles() ([]host.File, error) {
-	pause := containerd.KnownPause(cmp.Or(n.Spec.Kubernetes.Version, spec.KubernetesVersion))
-	core, imagesErr := containerd.ResolveImages([]string{pause}, n.Spec.Kubernetes)
+	pause := kubeadm.KnownPause(cmp.Or(n.Spec.Kubernetes.Version, spec.KubernetesVersion))
+	core, imagesErr := kubeadm.ResolveImages([]string{pause}, kubeadm.Cluster{ImageRepository: n.Spec.Kubernetes.ImageRepository, Extra: n.Spec.Kubernetes.ClusterConfiguration})
 	settings := n.runtimeSettings(artifact.ContainerdVersion, core.Pause)
 
 	service, serviceErr := settings.Service()

@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
@@ -24,10 +25,10 @@ func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Cluster(answer.Kept.ClusterID),
 	}
 	s.aws.SetProxy(n.Proxy().Func())
-	n.Kube = kube.New(s.view, kube.KubeletConf, "")
+	n.Kube = kube.New(s.view, kubeadm.KubeletConf, "")
 	if n.ControlPlane() {
 		// The balancer may not be up yet, or may not loop back to its caller.
-		n.Kube = kube.New(s.view, kube.AdminConf, join.LocalServer(n.Instance.PrivateIP))
+		n.Kube = kube.New(s.view, kubeadm.AdminConf, join.LocalServer(n.Instance.PrivateIP))
 	}
 	return n
 }
@@ -48,7 +49,9 @@ func (n *Node) work(outdated <-chan struct{}) daemon.Work {
 	if n.ControlPlane() {
 		w.Steward = &daemon.Steward{
 			After: n.Joined(),
-			Lead:  func(ctx context.Context, run func(context.Context)) { n.Kube.Lead(ctx, n.Instance.ID, run) },
+			Lead: func(ctx context.Context, run func(context.Context)) {
+				kube.Election{Client: n.Kube, Identity: n.Instance.ID}.Run(ctx, run)
+			},
 			Steps: n.Steward,
 		}
 	}

@@ -21,9 +21,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/pki"
 )
 
-// DataDir is where a member keeps its data.
-const DataDir = "/var/lib/etcd"
-
 const (
 	clientPort, peerPort = 2379, 2380
 	// callLimit is how long a member may take to answer before it counts as silent.

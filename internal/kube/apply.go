@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -81,7 +80,8 @@ func (k kind) in(client dynamic.Interface, namespace string) dynamic.ResourceInt
 	return client.Resource(k.resource).Namespace(cmp.Or(namespace, metav1.NamespaceDefault))
 }
 
-// lookUp asks about the one group and version, where full discovery would ask about all of them.
+// lookUp asks about one group and version. client-go's RESTMapper would fetch every group again
+// for each kind that is missing, and a bootstrap polls for kinds whose CRDs are still being installed.
 func (c *Client) lookUp(ctx context.Context, gvk schema.GroupVersionKind) (kind, bool, error) {
 	c.kinds.mu.Lock()
 	defer c.kinds.mu.Unlock()
@@ -89,17 +89,9 @@ func (c *Client) lookUp(ctx context.Context, gvk schema.GroupVersionKind) (kind,
 		return found, true, nil
 	}
 	version := gvk.GroupVersion()
-	path := "/apis/" + version.String()
-	if gvk.Group == "" {
-		path = "/api/" + gvk.Version
-	}
-	data, err := c.Raw(ctx, path)
+	list, err := c.Discovery().ServerResourcesForGroupVersionWithContext(ctx, version.String())
 	if apierrors.IsNotFound(err) {
 		return kind{}, false, nil
-	}
-	var list metav1.APIResourceList
-	if err == nil {
-		err = json.Unmarshal(data, &list)
 	}
 	if err != nil {
 		return kind{}, false, fmt.Errorf("list the kinds of %s: %w", version, err)

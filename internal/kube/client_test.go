@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // serve starts an API server, and returns a client for it, and a way to log that client in.
@@ -33,7 +34,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (client *kube.Client, login f
 	server.StartTLS()
 	t.Cleanup(server.Close)
 
-	return kube.New(h.View(), kube.KubeletConf, server.URL), func(user string) {
+	return kube.New(h.View(), kubeadm.KubeletConf, server.URL), func(user string) {
 		ca, err := pki.LoadAuthority(files, pki.ClusterCA)
 		if err != nil {
 			t.Fatal(err)
@@ -44,7 +45,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (client *kube.Client, login f
 		}
 		h.Put(pki.CACert, string(ca.PEM))
 		h.Put("/var/lib/kubelet/client.pem", string(issued.Cert)+string(issued.Key))
-		h.Put(kube.KubeletConf, `{apiVersion: v1, kind: Config, current-context: c,
+		h.Put(kubeadm.KubeletConf, `{apiVersion: v1, kind: Config, current-context: c,
   contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {server: "https://127.0.0.1:1", certificate-authority: pki/ca.crt}}],
   users: [{name: u, user: {client-certificate: /var/lib/kubelet/client.pem, client-key: /var/lib/kubelet/client.pem}}]}`)
@@ -68,8 +69,8 @@ func TestOneClientLastsFromBeforeItsKubeconfigThroughARenewal(t *testing.T) {
 
 func TestDamagedKubeconfigIsNotQuoted(t *testing.T) {
 	h := hosttest.New(t)
-	h.Put(kube.AdminConf, "users: SECRET")
-	if _, err := kube.ReadAccess(h.View(), kube.AdminConf); err == nil || strings.Contains(err.Error(), "SECRET") {
+	h.Put(kubeadm.AdminConf, "users: SECRET")
+	if _, err := kube.ReadAccess(h.View(), kubeadm.AdminConf); err == nil || strings.Contains(err.Error(), "SECRET") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // TakeTurn takes a Lease in kube-system for a fixed time, and returns whoever has it now. Unlike
 // leadership, a turn needs no renewing, so it lasts while its holder's API server restarts.
 func (c *Client) TakeTurn(ctx context.Context, name, identity string, length time.Duration) (holder string, err error) {
-	leases := c.Coordination.Leases(metav1.NamespaceSystem)
+	leases := c.CoordinationV1().Leases(metav1.NamespaceSystem)
 	ours := coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: new(int32(length.Seconds())), RenewTime: new(metav1.NowMicro())}
 	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -35,7 +35,7 @@ func (c *Client) TakeTurn(ctx context.Context, name, identity string, length tim
 
 // EndTurn gives a turn up early, if identity still has it.
 func (c *Client) EndTurn(ctx context.Context, name, identity string) error {
-	leases := c.Coordination.Leases(metav1.NamespaceSystem)
+	leases := c.CoordinationV1().Leases(metav1.NamespaceSystem)
 	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil

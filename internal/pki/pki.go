@@ -9,11 +9,13 @@ import (
 	"path"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Where kubeadm keeps the PKI.
 const (
-	Dir    = "/etc/kubernetes/pki"
+	Dir    = kubeadm.PKIDir
 	CACert = Dir + "/ca.crt"
 )
 

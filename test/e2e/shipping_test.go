@@ -9,8 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeboot/nodeboot/internal/node/containerd"
-	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
@@ -127,14 +126,14 @@ func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 		return strings.Fields(node.Exec(t, append([]string{"kubeadm", "config", "images", "list", "--kubernetes-version", version}, flags...)...))
 	}
 	defaults, want := list(), list("--image-repository", "registry.example/k8s")
-	if got, err := containerd.ResolveImages(defaults, spec.Kubernetes{ImageRepository: "registry.example/k8s"}); !slices.Equal(got.ControlPlane, want) {
+	if got, err := kubeadm.ResolveImages(defaults, kubeadm.Cluster{ImageRepository: "registry.example/k8s"}); !slices.Equal(got.ControlPlane, want) {
 		t.Errorf("resolved %q, %v; kubeadm says %q", got.ControlPlane, err, want)
 	}
-	pause := containerd.KnownPause(version)
+	pause := kubeadm.KnownPause(version)
 	if !slices.Contains(defaults, pause) || !strings.Contains(node.Exec(t, "crictl", "inspecti", pause), `"pinned": true`) {
 		t.Errorf("%s is not pinned, or not among %q", pause, defaults)
 	}
-	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/containerd/testdata", golden))
+	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/node/containerd/testdata", golden))
 	dump := node.Exec(t, "containerd", "--config", "/srv/config.toml", "config", "dump")
 	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
 		if !strings.Contains(dump, setting) {

@@ -30,7 +30,7 @@ func writeNote(m *host.Machine, from string) error {
 // when they start. They go all at once: a rolling update would stall at the first dead node.
 // Their rules stay in the kernel meanwhile.
 func Settle(ctx context.Context, m *host.Machine, client *kube.Client) error {
-	pods := client.Core.Pods(metav1.NamespaceSystem)
+	pods := client.CoreV1().Pods(metav1.NamespaceSystem)
 	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-proxy"})
 	if err != nil {
 		return fmt.Errorf("list kube-proxy's pods: %w", err)

@@ -12,11 +12,12 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
 	// The stage is inside etcd's directory, which may be a volume that a rename can't leave.
-	stage         = etcd.DataDir + "/restoring"
+	stage         = kubeadm.EtcdDataDir + "/restoring"
 	stagedCopy    = stage + "/snapshot.db"
 	stagedDataDir = stage + "/data"
 
@@ -29,7 +30,7 @@ func clearStage(m *host.Machine) error { return os.RemoveAll(m.Path(stage)) }
 
 // createStage returns the file that the snapshot goes in.
 func createStage(m *host.Machine) (*os.File, error) {
-	if err := errors.Join(clearStage(m), m.MkdirAll(etcd.DataDir, 0o700), m.MkdirAll(stage, 0o700)); err != nil {
+	if err := errors.Join(clearStage(m), m.MkdirAll(kubeadm.EtcdDataDir, 0o700), m.MkdirAll(stage, 0o700)); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(m.Path(stagedCopy), os.O_CREATE|os.O_WRONLY, 0o600)

@@ -14,16 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
-)
-
-const (
-	kubernetesDir = "/etc/kubernetes"
-	etcdManifest  = kubernetesDir + "/manifests/etcd.yaml"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Plane is the control plane that this machine is, or is to be.
@@ -54,7 +49,7 @@ type Restore struct {
 // FromBucket restores the backup named ID/TIME, or the latest of an ID, by default the cluster's own.
 func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) error {
 	m := r.Machine
-	if cutOff := m.Exists(NotePath) && !r.Joined; m.Exists(memberDir) && !cutOff {
+	if cutOff := m.Exists(NotePath) && !r.Joined; m.Exists(kubeadm.EtcdMemberDir) && !cutOff {
 		return fault.Fail("this control plane has etcd data of its own, which a restore would replace").
 			Hint("restore on a new instance; or, if this one has only lost quorum: agent restore --from-local")
 	}
@@ -193,13 +188,13 @@ func (r *Restore) install(from string, files sharedPKI) error {
 		if !m.Exists(name) {
 			return nil
 		}
-		if err := m.MkdirAll(path.Join(kubernetesDir, path.Dir(attempt)), 0o700); err != nil {
+		if err := m.MkdirAll(path.Join(kubeadm.Dir, path.Dir(attempt)), 0o700); err != nil {
 			return err
 		}
-		return m.Rename(name, path.Join(kubernetesDir, attempt, strings.TrimPrefix(name, kubernetesDir)))
+		return m.Rename(name, path.Join(kubeadm.Dir, attempt, strings.TrimPrefix(name, kubeadm.Dir)))
 	}
 	// The manifest goes first: after a crash, an etcd that found no data would start an empty cluster.
-	if err := setAside(etcdManifest); err != nil {
+	if err := setAside(kubeadm.Etcd.Manifest()); err != nil {
 		return err
 	}
 	for name, data := range files {
@@ -214,7 +209,7 @@ func (r *Restore) install(from string, files sharedPKI) error {
 			return err
 		}
 	}
-	if err := replaceData(m, path.Join(etcd.DataDir, attempt, "member")); err != nil {
+	if err := replaceData(m, path.Join(kubeadm.EtcdDataDir, attempt, "member")); err != nil {
 		return fmt.Errorf("move the restored data into place: %w", err)
 	}
 	return r.Plane.Revive(m)
@@ -224,8 +219,8 @@ func (r *Restore) install(from string, files sharedPKI) error {
 // has one or the other, and so can be restored again.
 func replaceData(m *host.Machine, aside string) error {
 	const staged = stagedDataDir + "/member"
-	if !m.Exists(memberDir) {
-		return m.Rename(staged, memberDir)
+	if !m.Exists(kubeadm.EtcdMemberDir) {
+		return m.Rename(staged, kubeadm.EtcdMemberDir)
 	}
 	if err := m.MkdirAll(path.Dir(aside), 0o700); err != nil {
 		return err
@@ -233,5 +228,5 @@ func replaceData(m *host.Machine, aside string) error {
 	if err := m.Rename(staged, aside); err != nil {
 		return err
 	}
-	return m.Exchange(aside, memberDir)
+	return m.Exchange(aside, kubeadm.EtcdMemberDir)
 }

@@ -214,7 +214,7 @@ func TestSettleReplacesOnlyKubeProxy(t *testing.T) {
 	h, cluster := hosttest.New(t), kubetest.New(t, pod("kube-proxy"), pod("kube-dns"))
 	must(0, writeNote(h.Machine, "one"))
 	must(0, Settle(t.Context(), h.Machine, cluster.Client))
-	left := must(cluster.Core.Pods("kube-system").List(t.Context(), metav1.ListOptions{})).Items
+	left := must(cluster.CoreV1().Pods("kube-system").List(t.Context(), metav1.ListOptions{})).Items
 	if len(left) != 1 || left[0].Name != "kube-dns" || h.Exists(NotePath) {
 		t.Errorf("left %v", left)
 	}

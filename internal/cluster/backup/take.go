@@ -12,16 +12,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-const (
-	memberDir = etcd.DataDir + "/member"
-	database  = memberDir + "/snap/db"
-)
+const database = kubeadm.EtcdMemberDir + "/snap/db"
 
 // Source is a running cluster, seen from one of its control planes.
 type Source struct {

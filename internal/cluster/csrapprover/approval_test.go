@@ -106,7 +106,7 @@ func (s *scene) verdict(a *Approver) string {
 	plan, err := a.Plan(s.t.Context())
 	s.must(err)
 	s.must(plan.ApplyEach(s.t.Context()))
-	csr, err := a.kube.Certificates.CertificateSigningRequests().Get(s.t.Context(), "csr", metav1.GetOptions{})
+	csr, err := a.kube.CertificatesV1().CertificateSigningRequests().Get(s.t.Context(), "csr", metav1.GetOptions{})
 	s.must(err)
 	if len(csr.Status.Conditions) > 0 {
 		return string(csr.Status.Conditions[0].Type)
@@ -190,7 +190,7 @@ func TestAutomaticApprovalIsTurnedOffUnlessAdopted(t *testing.T) {
 		if err = errors.Join(err, plan.ApplyEach(t.Context())); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := cluster.RBAC.ClusterRoleBindings().Get(t.Context(), blanketBinding, metav1.GetOptions{}); (err == nil) != adopted {
+		if _, err := cluster.RbacV1().ClusterRoleBindings().Get(t.Context(), blanketBinding, metav1.GetOptions{}); (err == nil) != adopted {
 			t.Errorf("adopted %t: getting the binding gave %v", adopted, err)
 		}
 	}

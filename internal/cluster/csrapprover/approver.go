@@ -33,20 +33,20 @@ type Approver struct {
 	files   pki.Files
 	adopted bool
 
-	pending *kube.Mirror[*certificatesv1.CertificateSigningRequest]
-	// decided holds requests that the mirror may still show as pending.
+	pending *kube.Cache[*certificatesv1.CertificateSigningRequest]
+	// decided holds requests that the cache may still show as pending.
 	decided map[types.UID]bool
 }
 
 // New returns an approver that finds the cluster's CA in files. An adopted cluster keeps kubeadm's
 // automatic approval, since its other tools rely on it.
 func New(client *kube.Client, instances *instances.Roster, files pki.Files, adopted bool) *Approver {
-	return &Approver{kube: client, roster: instances, files: files, adopted: adopted, pending: client.MirrorPendingRequests()}
+	return &Approver{kube: client, roster: instances, files: files, adopted: adopted, pending: client.CachePendingRequests()}
 }
 
 // Wake calls wake for each new request, and when automatic approval comes back.
 func (a *Approver) Wake(ctx context.Context, wake func()) {
-	kube.Any(a.pending.Follow, kube.Watch(a.kube.RBAC.ClusterRoleBindings().Watch, kube.Named(blanketBinding)))(ctx, wake)
+	kube.WatchAll(a.pending.Watch, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, wake)
 }
 
 // Plan returns the approvals that are due. Its warning says why a request is not among them.
@@ -103,7 +103,7 @@ func (a *Approver) planBinding(ctx context.Context, plan *host.Plan) error {
 	if a.adopted {
 		return nil
 	}
-	bindings := a.kube.RBAC.ClusterRoleBindings()
+	bindings := a.kube.RbacV1().ClusterRoleBindings()
 	if _, err := bindings.Get(ctx, blanketBinding, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -143,7 +143,7 @@ func (a *Approver) evidence(ctx context.Context, name string, instances []instan
 		return e, nil
 	}
 	// Asked afresh: a cache might not show a Node that has only just registered.
-	node, err := a.kube.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	node, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return e, nil
 	} else if err != nil {
@@ -161,7 +161,7 @@ func (a *Approver) decide(ctx context.Context, r request, verdict certificatesv1
 		Type: verdict, Status: corev1.ConditionTrue, LastUpdateTime: metav1.Now(),
 		Reason: "NodebootSteward", Message: why,
 	}}
-	if _, err := a.kube.Certificates.CertificateSigningRequests().UpdateApproval(ctx, csr.Name, csr, metav1.UpdateOptions{}); err != nil {
+	if _, err := a.kube.CertificatesV1().CertificateSigningRequests().UpdateApproval(ctx, csr.Name, csr, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("answer the request %q: %w", csr.Name, err)
 	}
 	a.decided[csr.UID] = true

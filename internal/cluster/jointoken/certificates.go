@@ -41,7 +41,7 @@ func (k *Keeper) PlanCertificates(ctx context.Context) (host.Plan, error) {
 	if err != nil && !errors.Is(err, rendezvous.ErrNoCertificateKey) {
 		return plan, err
 	}
-	secret, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
+	secret, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return plan, err
 	}
@@ -100,7 +100,7 @@ func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
 		}
 		secret.Data[name] = data
 	}
-	secrets := k.Kube.Core.Secrets(metav1.NamespaceSystem)
+	secrets := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem)
 	if _, err = secrets.Create(ctx, secret, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
@@ -109,7 +109,7 @@ func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
 
 // planAccess lets holders of the token read the encrypted Secret.
 func (k *Keeper) planAccess(ctx context.Context, plan *host.Plan) error {
-	roles, bindings := k.Kube.RBAC.Roles(metav1.NamespaceSystem), k.Kube.RBAC.RoleBindings(metav1.NamespaceSystem)
+	roles, bindings := k.Kube.RbacV1().Roles(metav1.NamespaceSystem), k.Kube.RbacV1().RoleBindings(metav1.NamespaceSystem)
 	if _, err := roles.Get(ctx, certsRole, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		plan.Add("create Role "+certsRole, func(ctx context.Context) error {
 			_, err := roles.Create(ctx, &rbacv1.Role{

@@ -66,9 +66,9 @@ func (w world) usable() string {
 	data, err := w.Cluster.JoinData(w.t.Context())
 	w.must(err)
 	id, secret, _ := strings.Cut(data.Token, ".")
-	stored, err := w.Kube.Core.Secrets("kube-system").Get(w.t.Context(), "bootstrap-token-"+id, metav1.GetOptions{})
+	stored, err := w.Kube.CoreV1().Secrets("kube-system").Get(w.t.Context(), "bootstrap-token-"+id, metav1.GetOptions{})
 	w.must(err)
-	info, err := w.Kube.Core.ConfigMaps("kube-public").Get(w.t.Context(), "cluster-info", metav1.GetOptions{})
+	info, err := w.Kube.CoreV1().ConfigMaps("kube-public").Get(w.t.Context(), "cluster-info", metav1.GetOptions{})
 	w.must(err)
 	if string(stored.Data["token-secret"]) != secret || !jws.DetachedTokenIsValid(info.Data["jws-kubeconfig-"+id], "content", id, secret) {
 		w.t.Fatal("the cluster doesn't know the published token")
@@ -90,7 +90,7 @@ func TestTokenIsFreshAtAnyAgeAndItsForerunnerStays(t *testing.T) {
 			}
 			time.Sleep(11 * time.Minute)
 		}
-		stored, err := w.Kube.Core.Secrets("kube-system").List(t.Context(), metav1.ListOptions{})
+		stored, err := w.Kube.CoreV1().Secrets("kube-system").List(t.Context(), metav1.ListOptions{})
 		if err != nil || len(seen) != 6 || len(stored.Items) != 6 {
 			t.Errorf("%d tokens were published and %d kept (%v), want 6", len(seen), len(stored.Items), err)
 		}
@@ -100,11 +100,11 @@ func TestTokenIsFreshAtAnyAgeAndItsForerunnerStays(t *testing.T) {
 func TestWhateverGoesMissingIsMadeAgain(t *testing.T) {
 	for name, lose := range map[string]func(world, string) error{
 		"the token": func(w world, id string) error {
-			return w.Kube.Core.Secrets("kube-system").Delete(w.t.Context(), "bootstrap-token-"+id, metav1.DeleteOptions{})
+			return w.Kube.CoreV1().Secrets("kube-system").Delete(w.t.Context(), "bootstrap-token-"+id, metav1.DeleteOptions{})
 		},
 		"the signature": func(w world, _ string) error {
 			info := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cluster-info"}, Data: map[string]string{"kubeconfig": "content"}}
-			_, err := w.Kube.Core.ConfigMaps("kube-public").Update(w.t.Context(), info, metav1.UpdateOptions{})
+			_, err := w.Kube.CoreV1().ConfigMaps("kube-public").Update(w.t.Context(), info, metav1.UpdateOptions{})
 			return err
 		},
 		"the parameter":         func(w world, _ string) error { w.ssm.Delete("/nodeboot/shop/join/7f3a"); return nil },
@@ -136,7 +136,7 @@ func TestOutageOfSSMDoesNotPileUpTokens(t *testing.T) {
 		t.Errorf("after the outage: %s", said)
 	}
 	w.usable()
-	if stored, _ := w.Kube.Core.Secrets("kube-system").List(t.Context(), metav1.ListOptions{}); len(stored.Items) != 1 {
+	if stored, _ := w.Kube.CoreV1().Secrets("kube-system").List(t.Context(), metav1.ListOptions{}); len(stored.Items) != 1 {
 		t.Errorf("%d tokens, want 1", len(stored.Items))
 	}
 }
@@ -148,7 +148,7 @@ func TestSharedCertificatesOutlastAnUploadByHand(t *testing.T) {
 	w.must(err)
 
 	// kubeadm's own upload is under another key, and goes when its owner does, two hours later.
-	secrets := w.Kube.Core.Secrets("kube-system")
+	secrets := w.Kube.CoreV1().Secrets("kube-system")
 	_, err = secrets.Update(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: certsSecret, OwnerReferences: []metav1.OwnerReference{{Name: "bootstrap-token-abcdef"}}},
 		Data:       map[string][]byte{"ca.key": []byte("under another key")},

@@ -57,9 +57,9 @@ type Keeper struct {
 
 // Wake calls wake when a token or cluster-info changes.
 func (k *Keeper) Wake(ctx context.Context, wake func()) {
-	kube.Any(
-		kube.Watch(k.Kube.Core.Secrets(metav1.NamespaceSystem).Watch, ours()),
-		kube.Watch(k.Kube.Core.ConfigMaps(metav1.NamespacePublic).Watch, kube.Named(bootstrap.ConfigMapClusterInfo)),
+	kube.WatchAll(
+		kube.Watch(k.Kube.CoreV1().Secrets(metav1.NamespaceSystem), ours()),
+		kube.Watch(k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic), kube.Named(bootstrap.ConfigMapClusterInfo)),
 	)(ctx, wake)
 }
 
@@ -80,7 +80,7 @@ func (k *Keeper) PlanToken(ctx context.Context) (host.Plan, error) {
 			return plan, err
 		}
 		plan.Add("make a join token", func(ctx context.Context) error {
-			_, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
+			_, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
 			return err
 		})
 	}
@@ -117,7 +117,7 @@ func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (boo
 
 // planSignature does what the controller manager would, since that takes seconds to start.
 func (k *Keeper) planSignature(ctx context.Context, plan *host.Plan, t token) error {
-	public := k.Kube.Core.ConfigMaps(metav1.NamespacePublic)
+	public := k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic)
 	info, err := public.Get(ctx, bootstrap.ConfigMapClusterInfo, metav1.GetOptions{})
 	if err != nil {
 		return fault.Wait("read cluster-info: %w", err).
@@ -152,7 +152,7 @@ func newToken() (token, error) {
 
 // newestToken returns the zero token if there is none that a node could use.
 func (k *Keeper) newestToken(ctx context.Context) (token, error) {
-	list, err := k.Kube.Core.Secrets(metav1.NamespaceSystem).List(ctx, ours())
+	list, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, ours())
 	if err != nil {
 		return token{}, fmt.Errorf("list the join tokens: %w", err)
 	}

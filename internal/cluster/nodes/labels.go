@@ -27,9 +27,9 @@ const (
 )
 
 // Plan returns the Nodes to change. One whose instance has no profile by its tags is left alone.
-func Plan(ctx context.Context, client *kube.Client, mirror *kube.Mirror[*corev1.Node], roster *instances.Roster) (host.Plan, error) {
+func Plan(ctx context.Context, client *kube.Client, cache *kube.Cache[*corev1.Node], roster *instances.Roster) (host.Plan, error) {
 	var plan host.Plan
-	nodes, err := mirror.List(ctx)
+	nodes, err := cache.List(ctx)
 	if err != nil {
 		return plan, fmt.Errorf("list the Nodes: %w", err)
 	}
@@ -47,8 +47,8 @@ func Plan(ctx context.Context, client *kube.Client, mirror *kube.Mirror[*corev1.
 		if err != nil || instance.Profile == nil || len(conform(node.DeepCopy(), instance.Profile)) == 0 {
 			continue
 		}
-		// The mirror may be a moment behind our own last write.
-		live, err := client.Core.Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+		// The cache may be a moment behind our own last write.
+		live, err := client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue
 		} else if err != nil {
@@ -68,12 +68,12 @@ func Plan(ctx context.Context, client *kube.Client, mirror *kube.Mirror[*corev1.
 // update rewrites the whole Node, since taints are one list that others change too.
 func update(ctx context.Context, client *kube.Client, judged *corev1.Node, profile *spec.Profile) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := client.Core.Nodes().Get(ctx, judged.Name, metav1.GetOptions{})
+		node, err := client.CoreV1().Nodes().Get(ctx, judged.Name, metav1.GetOptions{})
 		if err != nil || node.UID != judged.UID {
 			return err
 		}
 		conform(node, profile)
-		_, err = client.Core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		_, err = client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -45,7 +45,7 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 	} {
 		instances := cloud.Roster(t, "defaults: "+stage.settings)
 		for _, changes := range []int{1, 0} {
-			plan, err := Plan(t.Context(), cluster.Client, cluster.MirrorNodes(), instances)
+			plan, err := Plan(t.Context(), cluster.Client, cluster.CacheNodes(), instances)
 			if err != nil || len(plan.Changes) != changes {
 				t.Fatalf("%s: planned %v, %v", stage.settings, plan.Changes, err)
 			}
@@ -53,7 +53,7 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if node, _ := cluster.Core.Nodes().Get(t.Context(), "node-1", metav1.GetOptions{}); describe(node) != stage.want {
+		if node, _ := cluster.CoreV1().Nodes().Get(t.Context(), "node-1", metav1.GetOptions{}); describe(node) != stage.want {
 			t.Errorf("got %s, want %s", describe(node), stage.want)
 		}
 	}
@@ -73,7 +73,7 @@ func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
 	instance := instancestest.Instance(1, "")
 	instance.Tags[ec2.StatusTag] = "1 shop worker ready -"
 	cluster, cloud := kubetest.New(t, foreignNode()), &instancestest.EC2{Instances: []ec2.Instance{instance}}
-	plan, err := Plan(t.Context(), cluster.Client, cluster.MirrorNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}"))
+	plan, err := Plan(t.Context(), cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}"))
 	if err != nil || len(plan.Changes) > 0 {
 		t.Errorf("planned %v, %v", plan.Changes, err)
 	}
@@ -88,12 +88,12 @@ func TestLargeClusterAtRestCostsOneListingInFiveMinutes(t *testing.T) {
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cloud.Instances[i].PrivateDNS}})
 		}
 		cluster, instances := kubetest.New(t, nodes...), cloud.Roster(t, "")
-		mirror := cluster.MirrorNodes()
-		go mirror.Follow(t.Context(), func() {})
+		cache := cluster.CacheNodes()
+		go cache.Watch(t.Context(), func() {})
 		synctest.Wait()
 		cluster.Typed.ClearActions()
 		for range 10 {
-			if _, err := Plan(t.Context(), cluster.Client, mirror, instances); err != nil {
+			if _, err := Plan(t.Context(), cluster.Client, cache, instances); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(time.Minute)

@@ -17,9 +17,9 @@ import (
 
 // Cleaner deletes the Nodes of gone instances, which frees their names.
 type Cleaner struct {
-	Kube   *kube.Client
-	Mirror *kube.Mirror[*corev1.Node]
-	Gone   instances.TerminatedFunc
+	Kube  *kube.Client
+	Cache *kube.Cache[*corev1.Node]
+	Gone  instances.TerminatedFunc
 	// Region is the one that Gone asks. EC2 would omit an instance of another, alive or not.
 	Region string
 
@@ -30,7 +30,7 @@ type Cleaner struct {
 // Plan returns the Nodes to delete.
 func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
 	var plan host.Plan
-	nodes, err := r.Mirror.List(ctx)
+	nodes, err := r.Cache.List(ctx)
 	if err != nil {
 		return plan, fmt.Errorf("list the Nodes: %w", err)
 	}
@@ -50,7 +50,7 @@ func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
 		if id, _, ok := r.suspect(node); ok && r.gone[id] {
 			plan.Add(fmt.Sprintf("delete the Node %s: %s is gone", node.Name, id), func(ctx context.Context) error {
 				// The UID keeps a replacement that has taken the name safe.
-				err := r.Kube.Core.Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
+				err := r.Kube.CoreV1().Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 				if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 					return fmt.Errorf("delete the Node %s: %w", node.Name, err)
 				}

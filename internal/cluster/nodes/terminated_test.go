@@ -30,7 +30,7 @@ func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
 			nodeWith("abroad", "aws:///us-east-1a/i-abroad", "Unknown"),
 			nodeWith("metal", "", "Unknown"),
 		), &instancestest.Cloud{Err: errors.New("throttled")}
-		r := &Cleaner{Kube: cluster.Client, Mirror: cluster.MirrorNodes(), Gone: ec2.Terminated, Region: "eu-west-1"}
+		r := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Gone: ec2.Terminated, Region: "eu-west-1"}
 		if plan, err := r.Plan(t.Context()); err == nil || len(plan.Changes) > 0 {
 			t.Fatalf("with EC2 down: %v, %v", plan.Changes, err)
 		}
@@ -42,7 +42,7 @@ func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
 			}
 			time.Sleep(5 * time.Second)
 		}
-		left, _ := r.Mirror.List(t.Context())
+		left, _ := r.Cache.List(t.Context())
 		if len(left) != 4 || slices.ContainsFunc(left, func(n *corev1.Node) bool { return n.Name == "gone" }) {
 			t.Errorf("left: %v", left)
 		}

@@ -3,8 +3,7 @@ package kubetest
 
 import (
 	"context"
-	"encoding/json"
-	"strings"
+	"slices"
 	"sync"
 	"testing"
 
@@ -15,85 +14,72 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
 	dynamic "k8s.io/client-go/dynamic/fake"
-	"k8s.io/client-go/kubernetes/scheme"
-	apps "k8s.io/client-go/kubernetes/typed/apps/v1/fake"
-	certificates "k8s.io/client-go/kubernetes/typed/certificates/v1/fake"
-	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1/fake"
-	core "k8s.io/client-go/kubernetes/typed/core/v1/fake"
-	rbac "k8s.io/client-go/kubernetes/typed/rbac/v1/fake"
+	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 // Cluster is client-go's fakes behind a kube.Client. The typed and the dynamic clients keep
-// separate objects, and an apply replaces the whole object but for its status.
+// separate objects, and an apply replaces the whole object except for its status.
 type Cluster struct {
 	*kube.Client
 	// Typed and Untyped record the calls made, and take reactors.
-	Typed   *clienttesting.Fake
+	Typed   *fake.Clientset
 	Untyped *dynamic.FakeDynamicClient
 
-	mu     sync.Mutex
-	served map[string][]metav1.APIResource
+	served *served
 }
 
 // New returns a cluster whose typed clients see objects. Its dynamic client knows no kind until Serve.
 func New(t testing.TB, objects ...runtime.Object) *Cluster {
 	t.Helper()
-	tracker := clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())
-	for _, obj := range objects {
-		if err := tracker.Add(obj); err != nil {
-			t.Fatal(err)
-		}
-	}
-	typed := &clienttesting.Fake{}
-	typed.AddReactor("*", "*", clienttesting.ObjectReaction(tracker))
-	typed.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-		w, err := tracker.Watch(action.GetResource(), action.GetNamespace())
-		return true, w, err
-	})
-	c := &Cluster{Typed: typed, Untyped: dynamic.NewSimpleDynamicClient(runtime.NewScheme()), served: map[string][]metav1.APIResource{}}
+	c := &Cluster{Typed: fake.NewSimpleClientset(objects...), Untyped: dynamic.NewSimpleDynamicClient(runtime.NewScheme())}
+	c.served = &served{DiscoveryInterfaces: c.Typed.Discovery(), kinds: map[string][]metav1.APIResource{}}
 	c.Untyped.PrependReactor("patch", "*", c.apply)
-	c.Client = &kube.Client{Dynamic: c.Untyped, Raw: c.raw}
-	coreV1, rbacV1 := &core.FakeCoreV1{Fake: typed}, &rbac.FakeRbacV1{Fake: typed}
-	c.Core.Nodes = func() kube.Nodes { return coreV1.Nodes() }
-	c.Core.Pods = func(ns string) kube.Pods { return coreV1.Pods(ns) }
-	c.Core.ConfigMaps = func(ns string) kube.ConfigMaps { return coreV1.ConfigMaps(ns) }
-	c.Core.Secrets = func(ns string) kube.Secrets { return coreV1.Secrets(ns) }
-	c.Apps.Deployments = func(ns string) kube.Deployments { return (&apps.FakeAppsV1{Fake: typed}).Deployments(ns) }
-	c.RBAC.Roles = func(ns string) kube.Roles { return rbacV1.Roles(ns) }
-	c.RBAC.RoleBindings = func(ns string) kube.RoleBindings { return rbacV1.RoleBindings(ns) }
-	c.RBAC.ClusterRoleBindings = func() kube.ClusterRoleBindings { return rbacV1.ClusterRoleBindings() }
-	c.Certificates.CertificateSigningRequests = func() kube.Requests {
-		return (&certificates.FakeCertificatesV1{Fake: typed}).CertificateSigningRequests()
-	}
-	c.Coordination.Leases = func(ns string) kube.Leases { return (&coordination.FakeCoordinationV1{Fake: typed}).Leases(ns) }
+	c.Client = &kube.Client{Interface: clientset{c.Typed, c.served}, Dynamic: c.Untyped, Raw: raw}
 	return c
 }
 
-// Serve makes a kind known to Apply, Get and Resource.
+// Serve makes a kind known to discovery, and so to Apply, Get and Resource.
 func (c *Cluster) Serve(gvk schema.GroupVersionKind, namespaced bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.served.mu.Lock()
+	defer c.served.mu.Unlock()
 	resource, _ := meta.UnsafeGuessKindToResource(gvk)
 	version := gvk.GroupVersion().String()
-	c.served[version] = append(c.served[version], metav1.APIResource{Name: resource.Resource, Kind: gvk.Kind, Namespaced: namespaced})
+	c.served.kinds[version] = append(c.served.kinds[version], metav1.APIResource{Name: resource.Resource, Kind: gvk.Kind, Namespaced: namespaced})
 }
 
-func (c *Cluster) raw(_ context.Context, path string) ([]byte, error) {
+type clientset struct {
+	*fake.Clientset
+	served *served
+}
+
+func (c clientset) Discovery() discovery.DiscoveryInterfaces { return c.served }
+
+// served replaces client-go's fake discovery, whose kinds can't change while it is in use.
+type served struct {
+	discovery.DiscoveryInterfaces
+	mu    sync.Mutex
+	kinds map[string][]metav1.APIResource
+}
+
+func (s *served) ServerResourcesForGroupVersionWithContext(_ context.Context, version string) (*metav1.APIResourceList, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.kinds[version] == nil {
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, version)
+	}
+	return &metav1.APIResourceList{GroupVersion: version, APIResources: slices.Clone(s.kinds[version])}, nil
+}
+
+func raw(_ context.Context, path string) ([]byte, error) {
 	if path == "/readyz" {
 		return []byte("ok"), nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	resources, ok := c.served[strings.TrimPrefix(strings.TrimPrefix(path, "/apis/"), "/api/")]
-	if !ok {
-		return nil, apierrors.NewNotFound(schema.GroupResource{}, path)
-	}
-	return json.Marshal(metav1.APIResourceList{APIResources: resources})
+	return nil, apierrors.NewNotFound(schema.GroupResource{}, path)
 }
 
 func (c *Cluster) apply(action clienttesting.Action) (bool, runtime.Object, error) {

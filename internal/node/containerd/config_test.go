@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -140,26 +139,5 @@ func TestOnlyTheAgentsOwnMirrorsGoStale(t *testing.T) {
 	stale := Settings{Containerd: spec.Containerd{Mirrors: map[string][]string{"docker.io": nil}}}.StaleMirrors(h)
 	if len(stale) != 1 || stale[0].Path != mirrorDir+"/quay.io/hosts.toml" || !stale[0].Absent {
 		t.Errorf("got %v", stale)
-	}
-}
-
-func TestImagesFollowKubeadmsRules(t *testing.T) {
-	defaults := []string{"registry.k8s.io/kube-proxy:v1.34.3", "registry.k8s.io/coredns/coredns:v1.12.1", pause, "registry.k8s.io/etcd:3.6.5-0"}
-	for name, c := range map[string]struct {
-		kubernetes spec.Kubernetes
-		want       []string
-	}{
-		"defaults":     {want: defaults},
-		"a repository": {spec.Kubernetes{ImageRepository: "r:5000/k"}, []string{"r:5000/k/kube-proxy:v1.34.3", "r:5000/k/coredns:v1.12.1", "r:5000/k/pause:3.10.1", "r:5000/k/etcd:3.6.5-0"}},
-		"overrides": {spec.Kubernetes{ClusterConfiguration: table{
-			"proxy": table{"disabled": true},
-			"dns":   table{"imageRepository": "r"},
-			"etcd":  table{"local": table{"imageTag": "3.6.9"}},
-		}}, []string{"r/coredns:v1.12.1", pause, "registry.k8s.io/etcd:3.6.9"}},
-	} {
-		got, err := ResolveImages(defaults, c.kubernetes)
-		if err != nil || !slices.Equal(got.For(spec.ControlPlane), c.want) || !slices.Contains(got.For(spec.Worker), got.Pause) || len(got.Worker) > 2 {
-			t.Errorf("%s: got %+v, %v", name, got, err)
-		}
 	}
 }

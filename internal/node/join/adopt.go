@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // checkUnmarked judges a disk that has kubeadm's files and no mark. It is either a node that
@@ -18,7 +19,7 @@ func (n *Node) checkUnmarked(v host.View) (engine.Finding, error) {
 		return engine.Finding{}, fault.Fail("%s is left from a kubeadm run that was not the agent's, and the node doesn't work: %w", traces(v)[0], err).
 			Hint("finish that by hand; or, " + afresh)
 	}
-	if isControlPlane := v.Exists(apiManifest); isControlPlane != n.ControlPlane {
+	if isControlPlane := v.Exists(kubeadm.APIServer.Manifest()); isControlPlane != n.ControlPlane {
 		return engine.Finding{}, fault.Fail("this machine is a node already, in another role than its profile has").
 			Hint("correct the tag nodeboot:profile, or the profile's match")
 	}

@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -123,8 +123,8 @@ func TestNothingLeadsAJoinedControlPlaneToTouchItsCluster(t *testing.T) {
 		"a key is empty":     func(m *machine) { m.put(pkitest.Files{pki.Dir + "/ca.key": nil}) },
 		"the mark is garbage, and the record is another's": func(m *machine) { m.Put(MarkPath, "\x00"); m.published = "sha256:other" },
 		"etcd's volume is not mounted, and a key is damaged": func(m *machine) {
-			_ = os.RemoveAll(m.Path(etcdData))
-			m.put(pkitest.Files{kube.KubeletConf: nil})
+			_ = os.RemoveAll(m.Path(kubeadm.EtcdMemberDir))
+			m.put(pkitest.Files{kubeadm.KubeletConf: nil})
 		},
 		"the cluster ID changes":                 func(m *machine) { m.node.ClusterID = "c2" },
 		"the profile becomes a worker's":         func(m *machine) { m.node.ControlPlane = false },
@@ -212,10 +212,10 @@ func TestReplacementRemovesTheDeadMemberAtItsOwnAddress(t *testing.T) {
 func TestEtcdDataThatTheAgentDidNotMakeIsNeverCleared(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.launch(true)
-		m.spoil = func(files pkitest.Files) error { delete(files, etcdManifest); return nil }
+		m.spoil = func(files pkitest.Files) error { delete(files, kubeadm.Etcd.Manifest()); return nil }
 		_ = m.stuck("kubeadm succeeded, but")
-		m.Put(etcdData+"/db", "somebody's cluster")
-		if err := m.stuck("did not make"); !fault.Failed(err) || m.Get(etcdData+"/db") != "somebody's cluster" {
+		m.Put(kubeadm.EtcdMemberDir+"/db", "somebody's cluster")
+		if err := m.stuck("did not make"); !fault.Failed(err) || m.Get(kubeadm.EtcdMemberDir+"/db") != "somebody's cluster" {
 			w.t.Errorf("got %v", err)
 		}
 	})
@@ -228,7 +228,7 @@ func TestReviveKeepsTheCAAndTheData(t *testing.T) {
 		if err := m.node.Revive(m.Machine); err == nil {
 			w.t.Error("it revived a cluster with no data")
 		}
-		m.Put(etcdData+"/db", w.published)
+		m.Put(kubeadm.EtcdMemberDir+"/db", w.published)
 		if err := m.node.Revive(m.Machine); err != nil {
 			w.t.Fatal(err)
 		}
@@ -242,12 +242,12 @@ func TestRevivedControlPlaneDoesNotInheritItsNamesakesNode(t *testing.T) {
 		m := w.withCluster().launch(true)
 		w.addNode("me", "aws:///z/i-old")
 		m.put(sharedOf(w.pki))
-		m.Put(etcdData+"/db", w.published)
+		m.Put(kubeadm.EtcdMemberDir+"/db", w.published)
 		if err := m.node.Revive(m.Machine); err != nil {
 			w.t.Fatal(err)
 		}
 		m.converge()
-		if node, err := w.kube.Core.Nodes().Get(w.t.Context(), "me", metav1.GetOptions{}); err == nil && node.Spec.ProviderID != m.node.ProviderID {
+		if node, err := w.kube.CoreV1().Nodes().Get(w.t.Context(), "me", metav1.GetOptions{}); err == nil && node.Spec.ProviderID != m.node.ProviderID {
 			w.t.Errorf("its Node has the provider ID %s", node.Spec.ProviderID)
 		}
 	})
@@ -288,7 +288,7 @@ func TestReset(t *testing.T) {
 			if _, err := m.node.Reset(w.t.Context(), m.Machine, false); !fault.Failed(err) || !maps.Equal(before, m.files()) || !m.etcdRuns {
 				w.t.Fatalf("got %v", err)
 			}
-			if _, err := m.node.Reset(w.t.Context(), m.Machine, true); err != nil || m.Exists(etcdData) || !strings.Contains(fmt.Sprint(m.files()), "/member/db:"+w.published) {
+			if _, err := m.node.Reset(w.t.Context(), m.Machine, true); err != nil || m.Exists(kubeadm.EtcdMemberDir) || !strings.Contains(fmt.Sprint(m.files()), "/member/db:"+w.published) {
 				w.t.Errorf("got %v", err)
 			}
 		})

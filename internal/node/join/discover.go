@@ -128,7 +128,7 @@ func (n *Node) checkFit(clusterConfig string) error {
 // checkName refuses a name that another instance's Node holds. kubeadm would take over that Node if
 // it were NotReady, and with it a provider ID that can never be changed.
 func (n *Node) checkName(ctx context.Context, client *kube.Client) (registered bool, err error) {
-	node, err := client.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	node, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return false, nil
@@ -146,7 +146,7 @@ func (n *Node) checkName(ctx context.Context, client *kube.Client) (registered b
 }
 
 func configMapValue(ctx context.Context, client *kube.Client, name, key string) (string, error) {
-	configMap, err := client.Core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	configMap, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return "", fmt.Errorf("read the ConfigMap %s: %w", name, err)
 	}

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -23,11 +22,6 @@ import (
 )
 
 const (
-	kubernetesDir = "/etc/kubernetes"
-	bootstrapConf = kubernetesDir + "/bootstrap-kubelet.conf"
-	etcdManifest  = kubernetesDir + "/manifests/etcd.yaml"
-	apiManifest   = kubernetesDir + "/manifests/kube-apiserver.yaml"
-	etcdData      = etcd.DataDir + "/member"
 	// asideDir is made in each directory that has something to set aside, since any of them may
 	// be a volume of its own, and a rename can't cross volumes.
 	asideDir = "set-aside"
@@ -42,22 +36,22 @@ const (
 )
 
 func manifests() []string {
-	return []string{apiManifest, kubernetesDir + "/manifests/kube-controller-manager.yaml", kubernetesDir + "/manifests/kube-scheduler.yaml"}
+	return []string{kubeadm.APIServer.Manifest(), kubeadm.ControllerManager.Manifest(), kubeadm.Scheduler.Manifest()}
 }
 
 func kubeconfigs() []string {
-	return []string{kube.AdminConf, kubernetesDir + "/controller-manager.conf", kubernetesDir + "/scheduler.conf"}
+	return []string{kubeadm.AdminConf, kubeadm.ControllerManagerConf, kubeadm.SchedulerConf}
 }
 
 // ownFiles lists what kubeadm and the kubelet make for one node. Anything else in their
 // directories is the user's, and is never touched. The kubelet's kubeconfig is first: without it
 // the unit doesn't start.
 func ownFiles() []string {
-	files := slices.Concat([]string{kube.KubeletConf, bootstrapConf, kube.SuperAdminConf, etcdManifest}, manifests(), kubeconfigs())
+	files := slices.Concat([]string{kubeadm.KubeletConf, kubeadm.BootstrapKubeletConf, kubeadm.SuperAdminConf, kubeadm.Etcd.Manifest()}, manifests(), kubeconfigs())
 	for _, leaf := range pki.Leaves() {
 		files = append(files, path.Join(pki.Dir, leaf.Name+".crt"), path.Join(pki.Dir, leaf.Name+".key"))
 	}
-	return append(files, kubelet.ClientCert, kubelet.ServingCert, requestKey, kubelet.Config, kubelet.FlagsFile, kubelet.InstanceConfig)
+	return append(files, kubelet.ClientCert, kubelet.ServingCert, requestKey, kubeadm.KubeletConfigFile, kubeadm.KubeletFlagsFile, kubeadm.KubeletInstanceConfig)
 }
 
 // traces lists what is on the disk of any init or join, with etcd's data last.
@@ -66,7 +60,7 @@ func traces(v host.View) []string {
 	for _, name := range pki.SharedFiles() {
 		files = append(files, path.Join(pki.Dir, name))
 	}
-	return present(v, append(files, etcdData))
+	return present(v, append(files, kubeadm.EtcdMemberDir))
 }
 
 func present(v host.View, names []string) []string {
@@ -143,8 +137,8 @@ func (n *Node) setAside(ctx context.Context, m *host.Machine) error {
 // clearUnstarted makes way for kubeadm, and claims what it will write. Only the latest attempt is
 // kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
 func (n *Node) clearUnstarted(m *host.Machine) error {
-	if m.Exists(etcdData) {
-		return fault.Fail("%s holds data that this attempt did not make", etcd.DataDir).
+	if m.Exists(kubeadm.EtcdMemberDir) {
+		return fault.Fail("%s holds data that this attempt did not make", kubeadm.EtcdDataDir).
 			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
 	}
 	if err := moveAside(m, "unstarted", traces(m)); err != nil {
@@ -155,7 +149,7 @@ func (n *Node) clearUnstarted(m *host.Machine) error {
 
 func moveAside(m *host.Machine, attempt string, names []string) error {
 	for _, name := range names {
-		for _, dir := range []string{kubernetesDir, kubelet.Dir, etcd.DataDir} {
+		for _, dir := range []string{kubeadm.Dir, kubeadm.KubeletDir, kubeadm.EtcdDataDir} {
 			rest, within := strings.CutPrefix(name, dir+"/")
 			if !within {
 				continue

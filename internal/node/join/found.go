@@ -60,7 +60,7 @@ func (n *Node) prepareFounder(ctx context.Context, m *host.Machine) (string, err
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Prepare(ctx) }); err != nil {
 		return "", err
 	}
-	return engine.Hash(string(config)), seal(m, etcdManifest)
+	return engine.Hash(string(config)), seal(m, kubeadm.Etcd.Manifest())
 }
 
 func (n *Node) initConfig() ([]byte, error) {
@@ -78,7 +78,7 @@ func (n *Node) startCluster(ctx context.Context, m *host.Machine, mark Mark) (Ma
 	if err != nil {
 		return mark, err
 	}
-	if engine.Hash(string(config)) != mark.Input || !m.Exists(thisBoot) || verify(m, etcdManifest) != nil {
+	if engine.Hash(string(config)) != mark.Input || !m.Exists(thisBoot) || verify(m, kubeadm.Etcd.Manifest()) != nil {
 		return mark.at(Abandoned), nil
 	}
 	if err := n.startControlPlane(ctx, m); err != nil {
@@ -147,7 +147,7 @@ func (n *Node) startControlPlane(ctx context.Context, m *host.Machine) error {
 
 func (n *Node) awaitAPIServer(ctx context.Context, m *host.Machine) error {
 	server := LocalServer(n.Address)
-	client := n.Network.Kube(m.View(), kube.AdminConf, server)
+	client := n.Network.Kube(m.View(), kubeadm.AdminConf, server)
 	err := await(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, probeLimit)
 		defer cancel()
@@ -211,7 +211,7 @@ func (n *Node) seed(ctx context.Context, m *host.Machine) error {
 // applySeedObjects stands in for kubeadm's bootstrap-token phase, which can't be run without making
 // a token that gets a certificate for any node's name.
 func applySeedObjects(ctx context.Context, v host.View, client *kube.Client) error {
-	admin, err := kube.ReadAccess(v, kube.AdminConf)
+	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // checkJoined looks after a node that has joined. The kubelet's credentials are all that it may
@@ -30,7 +30,7 @@ func (n *Node) checkJoined(ctx context.Context, v host.View, mark Mark) (engine.
 		}
 		return engine.Finding{}, nil
 	}
-	if err := verify(v, etcdManifest); err != nil {
+	if err := verify(v, kubeadm.Etcd.Manifest()); err != nil {
 		return engine.Finding{Warning: fmt.Sprintf("a file of this control plane is damaged: %v", err)}, nil
 	}
 	return engine.Finding{}, nil
@@ -82,7 +82,7 @@ func dropDamagedServingCert(m *host.Machine) error {
 func (n *Node) movedTo(ctx context.Context, v host.View, mark Mark) string {
 	probe, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	if _, err := n.Network.Kube(v, kube.KubeletConf, "").Raw(probe, "/version"); err == nil {
+	if _, err := n.Network.Kube(v, kubeadm.KubeletConf, "").Raw(probe, "/version"); err == nil {
 		return ""
 	}
 	ctx, cancel = context.WithTimeout(ctx, probeLimit)

@@ -9,7 +9,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -111,7 +110,7 @@ func (n *Node) writeEtcdManifest(ctx context.Context, m *host.Machine, mark Mark
 	if _, ok := own(members, mark); !ok {
 		return mark.at(Queuing), nil
 	}
-	cluster, err := configMapValue(ctx, n.Network.Kube(m.View(), kube.AdminConf, ""), "kubeadm-config", "ClusterConfiguration")
+	cluster, err := configMapValue(ctx, n.Network.Kube(m.View(), kubeadm.AdminConf, ""), "kubeadm-config", "ClusterConfiguration")
 	if err != nil {
 		return mark, err
 	}
@@ -119,14 +118,14 @@ func (n *Node) writeEtcdManifest(ctx context.Context, m *host.Machine, mark Mark
 	if err != nil {
 		return mark, fault.Fail("%w", err).Hint("run on an old control plane: kubeadm upgrade apply, with the version that it has")
 	}
-	if err := m.Remove(etcdManifest); err != nil {
+	if err := m.Remove(kubeadm.Etcd.Manifest()); err != nil {
 		return mark, err
 	}
 	engine.Progress(ctx, "kubeadm join: writing etcd's static pod")
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Init(ctx, "etcd local") }); err != nil {
 		return mark, err
 	}
-	if err := seal(m, etcdManifest); err != nil {
+	if err := seal(m, kubeadm.Etcd.Manifest()); err != nil {
 		return mark, err
 	}
 	return mark.at(Learning), m.Write(host.File{Path: thisBoot})

@@ -24,7 +24,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
@@ -191,18 +190,18 @@ func (m *machine) kubeadm(c host.Command) (_ string, err error) {
 		} else {
 			files = controlPlaneFiles(pkitest.New(m.t), m.endpoint)
 		}
-		files[etcdManifest], files[kubelet.Config] = []byte(staticPod), []byte(kubeletConfig)
+		files[kubeadm.Etcd.Manifest()], files[kubeadm.KubeletConfigFile] = []byte(staticPod), []byte(kubeletConfig)
 	case "join phase control-plane-prepare all":
 		files = controlPlaneFiles(m.pki, m.endpoint)
 	case "init phase etcd local":
-		files[etcdManifest] = []byte(staticPod)
+		files[kubeadm.Etcd.Manifest()] = []byte(staticPod)
 	case "join":
 		if m.hasNode("me") {
 			return "", errors.New("a Node with that name is Ready")
 		}
-		files[kubelet.Config], files[bootstrapConf] = []byte(kubeletConfig), []byte(token)
+		files[kubeadm.KubeletConfigFile], files[kubeadm.BootstrapKubeletConf] = []byte(kubeletConfig), []byte(token)
 	}
-	if (command == "init" || command == "join phase preflight") && m.Exists(apiManifest) {
+	if (command == "init" || command == "join phase preflight") && m.Exists(kubeadm.APIServer.Manifest()) {
 		return "", errors.New("[ERROR FileAvailable--etc-kubernetes-manifests-kube-apiserver.yaml]: exists")
 	}
 	if m.spoil != nil {
@@ -224,21 +223,21 @@ func (m *machine) kubeadm(c host.Command) (_ string, err error) {
 
 // runKubelet does what a kubelet does at its start.
 func (m *machine) runKubelet() {
-	if !m.Exists(kube.KubeletConf) || kubelet.CheckConfig(m) != nil {
+	if !m.Exists(kubeadm.KubeletConf) || kubelet.CheckConfig(m) != nil {
 		return
 	}
 	m.addNode("me", m.node.ProviderID)
 	m.registeredOnce = true
-	if manifest, _ := m.ReadFile(etcdManifest); len(manifest) == 0 || m.etcdBroken {
+	if manifest, _ := m.ReadFile(kubeadm.Etcd.Manifest()); len(manifest) == 0 || m.etcdBroken {
 		return
 	}
 	// The data names the CA that it was made under, so that a test can tell whose it is.
-	if !m.Exists(etcdData) {
-		if m.put(pkitest.Files{etcdData + "/db": []byte(must(pki.CAHash(m)))}); m.dark() {
-			m.put(pkitest.Files{etcdData + "/db": nil}) // etcd never recovers from a first start that was cut off
+	if !m.Exists(kubeadm.EtcdMemberDir) {
+		if m.put(pkitest.Files{kubeadm.EtcdMemberDir + "/db": []byte(must(pki.CAHash(m)))}); m.dark() {
+			m.put(pkitest.Files{kubeadm.EtcdMemberDir + "/db": nil}) // etcd never recovers from a first start that was cut off
 		}
 	}
-	if m.etcdRuns = m.Get(etcdData+"/db") != ""; !m.etcdRuns {
+	if m.etcdRuns = m.Get(kubeadm.EtcdMemberDir+"/db") != ""; !m.etcdRuns {
 		return
 	}
 	for i, member := range m.members {
@@ -273,7 +272,7 @@ func (m *machine) requireMember() {
 		errs = append(errs, fmt.Errorf("it trusts %s, not %s, or has no Node", hash, m.published))
 	}
 	if m.node.ControlPlane {
-		if errs = append(errs, verify(m, etcdManifest)); m.Get(etcdData+"/db") != m.published {
+		if errs = append(errs, verify(m, kubeadm.Etcd.Manifest())); m.Get(kubeadm.EtcdMemberDir+"/db") != m.published {
 			errs = append(errs, errors.New("etcd's data is not the published cluster's"))
 		}
 	}

@@ -8,11 +8,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // MarkPath lies with what it describes, so that clearing the agent's own state doesn't lose it.
@@ -95,7 +94,7 @@ func Adopted(v host.View) bool {
 	if mark, _ := ReadMark(v); mark.Stage != "" {
 		return mark.Adopted
 	}
-	return v.Exists(kube.KubeletConf) && !v.Exists(kubelet.DropIn)
+	return v.Exists(kubeadm.KubeletConf) && !v.Exists(kubelet.DropIn)
 }
 
 // BelongsTo refuses a disk that was marked for another instance.
@@ -111,10 +110,10 @@ func (mark Mark) BelongsTo(instance string) error {
 // missing, as when its volume isn't mounted. That etcd would start an empty cluster under the real CA.
 func (mark Mark) CheckData(v host.View) error {
 	ran := slices.Contains([]Stage{Committing, Seeding, Voting, Joined}, mark.Stage)
-	if !ran || !mark.ControlPlane || mark.Adopted || v.Exists(etcdData) {
+	if !ran || !mark.ControlPlane || mark.Adopted || v.Exists(kubeadm.EtcdMemberDir) {
 		return nil
 	}
-	return fault.Fail("this control plane has joined, but %s holds no data", etcd.DataDir).
+	return fault.Fail("this control plane has joined, but %s holds no data", kubeadm.EtcdDataDir).
 		Hint("mount its volume again; or replace the instance; or, if it was the only one: agent restore")
 }
 

@@ -20,10 +20,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
-
-// ControlPlaneRole is the key of the label and of the taint that kubeadm gives a control plane.
-const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 
 const (
 	criSocketAnnotation = "kubeadm.alpha.kubernetes.io/cri-socket"
@@ -58,7 +56,7 @@ func (r *Registration) Node(ctx context.Context, v host.View) (*corev1.Node, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	node, err := r.Client.Core.Nodes().Get(ctx, credentials.NodeName, metav1.GetOptions{})
+	node, err := r.Client.CoreV1().Nodes().Get(ctx, credentials.NodeName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, fault.Wait("the kubelet has not registered: %w", err)
@@ -118,7 +116,7 @@ func (r *Registration) Apply(ctx context.Context, m *host.Machine) error {
 		Spec     corev1.NodeSpec   `json:"spec"`
 	}{want.ObjectMeta, want.Spec})
 	if err == nil {
-		_, err = r.Client.Core.Nodes().Patch(ctx, r.node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
+		_, err = r.Client.CoreV1().Nodes().Patch(ctx, r.node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
 	}
 	if err != nil {
 		return fmt.Errorf("patch the Node %s: %w", r.node.Name, err)
@@ -135,8 +133,8 @@ func (r *Registration) missing(v host.View) (want corev1.Node) {
 		return want
 	}
 	// The second label comes only with the first, so that its owner may remove it.
-	if _, marked := r.node.Labels[ControlPlaneRole]; r.ControlPlane && !marked {
-		want.Labels = map[string]string{ControlPlaneRole: "", corev1.LabelNodeExcludeBalancers: ""}
+	if _, marked := r.node.Labels[kubeadm.ControlPlaneRole]; r.ControlPlane && !marked {
+		want.Labels = map[string]string{kubeadm.ControlPlaneRole: "", corev1.LabelNodeExcludeBalancers: ""}
 	}
 	// Before 1.34, `kubeadm upgrade` fails without it.
 	running, err := version.ParseGeneric(r.node.Status.NodeInfo.KubeletVersion)

@@ -11,13 +11,13 @@ import (
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // AsideDirs lists where the files of a reset node, or of an abandoned attempt, are kept.
 func AsideDirs() []string {
-	return []string{kubernetesDir + "/" + asideDir, etcd.DataDir + "/" + asideDir, kubelet.Dir + "/" + asideDir}
+	return []string{kubeadm.Dir + "/" + asideDir, kubeadm.EtcdDataDir + "/" + asideDir, kubeadm.KubeletDir + "/" + asideDir}
 }
 
 // Reset takes the machine out of its cluster, and sets its files aside. Unless forced, it changes
@@ -48,7 +48,7 @@ func (n *Node) leave(ctx context.Context, m *host.Machine, mark Mark, force bool
 		return "", fault.Fail("this node was not built by the agent").Hint(anyway)
 	}
 	credentials, _ := kubelet.ReadCredentials(m)
-	if !m.Exists(etcdData) || mark.Stage == Founding || mark.Stage == Abandoned {
+	if !m.Exists(kubeadm.EtcdMemberDir) || mark.Stage == Founding || mark.Stage == Abandoned {
 		return credentials.NodeName, nil
 	}
 	switch err := n.leaveEtcd(ctx, m, mark); {
@@ -64,7 +64,7 @@ func (n *Node) leave(ctx context.Context, m *host.Machine, mark Mark, force bool
 		return "", err
 	}
 	// With this node's API server stopped, the load balancer leads to the others.
-	nodes := n.Network.Kube(m.View(), kube.AdminConf, "").Core.Nodes()
+	nodes := n.Network.Kube(m.View(), kubeadm.AdminConf, "").CoreV1().Nodes()
 	err = await(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, probeLimit)
 		defer cancel()

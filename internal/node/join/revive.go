@@ -8,12 +8,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // CheckDown refuses while the cluster with this CA still answers. SSM knows only of control planes
@@ -39,8 +39,8 @@ func (n *Node) Revive(m *host.Machine) error {
 	if err := pki.VerifyShared(m); err != nil {
 		return err
 	}
-	if !m.Exists(etcdData) {
-		return fmt.Errorf("%s holds no data to revive", etcd.DataDir)
+	if !m.Exists(kubeadm.EtcdMemberDir) {
+		return fmt.Errorf("%s holds no data to revive", kubeadm.EtcdDataDir)
 	}
 	if err := flush(m); err != nil {
 		return err
@@ -72,12 +72,12 @@ func (n *Node) rebuild(ctx context.Context, m *host.Machine, mark Mark) (Mark, e
 // evictNamesake deletes the Node that a restored cluster has under this node's name, if it is an
 // earlier instance's. The kubelet has taken it over, with a provider ID that can't be changed.
 func (n *Node) evictNamesake(ctx context.Context, m *host.Machine, client *kube.Client) error {
-	node, err := client.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	node, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (node.Spec.ProviderID == "" || node.Spec.ProviderID == n.ProviderID) {
 		return nil
 	}
 	if err == nil {
-		err = client.Core.Nodes().Delete(ctx, n.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
+		err = client.CoreV1().Nodes().Delete(ctx, n.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 	}
 	if err != nil {
 		return fmt.Errorf("clear the name %s: %w", n.Name, err)

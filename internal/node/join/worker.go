@@ -21,7 +21,7 @@ import (
 )
 
 // requestKey is the key of the certificate being asked for.
-const requestKey = kubelet.Dir + "/pki/nodeboot-request.key"
+const requestKey = kubeadm.KubeletDir + "/pki/nodeboot-request.key"
 
 // joinWorker gets the kubelet's first certificate, and then has kubeadm join.
 //
@@ -56,7 +56,7 @@ func (n *Node) joinWorker(ctx context.Context, m *host.Machine) (Mark, error) {
 		}
 	}
 	// kubeadm leaves the token there.
-	if err := m.Remove(bootstrapConf); err != nil {
+	if err := m.Remove(kubeadm.BootstrapKubeletConf); err != nil {
 		return Mark{}, err
 	}
 	if err := flush(m); err != nil {
@@ -88,7 +88,7 @@ func (n *Node) enrol(ctx context.Context, m *host.Machine, cluster contact) erro
 	if err != nil {
 		return err
 	}
-	requests := cluster.client.Certificates.CertificateSigningRequests()
+	requests := cluster.client.CertificatesV1().CertificateSigningRequests()
 	if _, err := requests.Create(ctx, request, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("ask for the kubelet's certificate: %w", err)
 	}

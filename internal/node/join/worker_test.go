@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func TestJoinIsRefusedBeforeKubeadmRuns(t *testing.T) {
@@ -140,7 +141,7 @@ func TestAdoptedNodeGetsItsProviderIDAndNothingElse(t *testing.T) {
 func TestControlPlaneIsLabelledAndItsProviderIDReadBack(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.launch(true).converge()
-		if _, ok := must(m.register(&Registration{})).Labels[ControlPlaneRole]; !ok {
+		if _, ok := must(m.register(&Registration{})).Labels[kubeadm.ControlPlaneRole]; !ok {
 			w.t.Error("the role label is missing")
 		}
 		m.node.ProviderID += "0"
@@ -153,7 +154,7 @@ func TestControlPlaneIsLabelledAndItsProviderIDReadBack(t *testing.T) {
 func TestNodeThatARestoreLostIsRegisteredAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m, registration := w.withCluster().launch(false).converge(), &Registration{}
-		if err := w.kube.Core.Nodes().Delete(w.t.Context(), "me", metav1.DeleteOptions{}); err != nil {
+		if err := w.kube.CoreV1().Nodes().Delete(w.t.Context(), "me", metav1.DeleteOptions{}); err != nil {
 			w.t.Fatal(err)
 		}
 		if _, err := m.register(registration); err == nil {

@@ -94,11 +94,11 @@ func (w *world) addMember(at netip.Addr, name string, learner bool) {
 
 func (w *world) addNode(name, providerID string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{ProviderID: providerID}}
-	_, _ = w.kube.Core.Nodes().Create(w.t.Context(), node, metav1.CreateOptions{})
+	_, _ = w.kube.CoreV1().Nodes().Create(w.t.Context(), node, metav1.CreateOptions{})
 }
 
 func (w *world) hasNode(name string) bool {
-	_, err := w.kube.Core.Nodes().Get(w.t.Context(), name, metav1.GetOptions{})
+	_, err := w.kube.CoreV1().Nodes().Get(w.t.Context(), name, metav1.GetOptions{})
 	return err == nil
 }
 
@@ -154,7 +154,7 @@ func (m *machine) ClusterInfo(context.Context, string) (map[string]string, error
 
 func (m *machine) Kube(v host.View, kubeconfig, server string) *kube.Client {
 	all := m.kube.Client
-	return &kube.Client{Core: all.Core, Certificates: all.Certificates, Dynamic: all.Dynamic, Raw: func(ctx context.Context, path string) ([]byte, error) {
+	return &kube.Client{Interface: all.Interface, Dynamic: all.Dynamic, Raw: func(ctx context.Context, path string) ([]byte, error) {
 		if server == "" {
 			server = must(kube.ReadAccess(v, kubeconfig)).Server
 		}

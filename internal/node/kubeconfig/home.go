@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
@@ -73,7 +74,7 @@ func (h Homes) survey(v host.View) (files []pending, warnings []string, err erro
 	if len(h.Users) == 0 {
 		return nil, nil, nil
 	}
-	admin, err := kube.ReadAccess(v, kube.AdminConf)
+	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 	if err != nil {
 		return nil, nil, err
 	}

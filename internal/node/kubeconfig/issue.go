@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // AdminGroup has every right, through a binding that can be taken away. system:masters needs none.
@@ -45,7 +46,7 @@ func Issue(v host.View, r Request) ([]byte, error) {
 	}
 	cluster := &api.Cluster{Server: r.Server, CertificateAuthorityData: ca.PEM}
 	if r.Server == "" {
-		admin, err := kube.ReadAccess(v, kube.AdminConf)
+		admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const alicesFile = "/home/alice/.kube/config"
@@ -39,7 +40,7 @@ func controlPlane(t *testing.T) *hosttest.Host {
 func renewAdmin(t *testing.T, h *hosttest.Host) {
 	admin, err := Issue(h, Request{Cluster: "kubernetes", User: "admin", Validity: time.Hour, Server: "https://api.example.com:6443"})
 	must(t, err)
-	h.Put(kube.AdminConf, string(admin))
+	h.Put(kubeadm.AdminConf, string(admin))
 }
 
 func TestIssuedCredentialsAreShortLivedAndSuitAPortForward(t *testing.T) {
@@ -82,7 +83,7 @@ func TestUsersFileFollowsRenewalAndKeepsTheirEdits(t *testing.T) {
 	}
 	hers, err := kube.ReadAccess(h, alicesFile)
 	must(t, err)
-	admin, err := kube.ReadAccess(h, kube.AdminConf)
+	admin, err := kube.ReadAccess(h, kubeadm.AdminConf)
 	must(t, err)
 	info, err := h.Stat(alicesFile)
 	must(t, err)

@@ -17,16 +17,13 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// The kubelet's directory, kubeadm's files in it, and the links to its current certificates.
+// The links to the kubelet's current certificates.
 const (
-	Dir            = "/var/lib/kubelet"
-	Config         = Dir + "/config.yaml"
-	FlagsFile      = Dir + "/kubeadm-flags.env"
-	InstanceConfig = Dir + "/instance-config.yaml"
-	ClientCert     = Dir + "/pki/kubelet-client-current.pem"
-	ServingCert    = Dir + "/pki/kubelet-server-current.pem"
+	ClientCert  = kubeadm.KubeletDir + "/pki/kubelet-client-current.pem"
+	ServingCert = kubeadm.KubeletDir + "/pki/kubelet-server-current.pem"
 )
 
 // The user and the group that a kubelet's certificate names.
@@ -44,12 +41,12 @@ type Credentials struct {
 
 // ReadCredentials reads the kubelet's kubeconfig, and fails if any file of it is damaged.
 func ReadCredentials(v host.View) (Credentials, error) {
-	access, err := kube.ReadAccess(v, kube.KubeletConf)
+	access, err := kube.ReadAccess(v, kubeadm.KubeletConf)
 	if err != nil {
 		return Credentials{}, err
 	}
 	if !x509.NewCertPool().AppendCertsFromPEM(access.CA) {
-		return Credentials{}, fmt.Errorf("%s has no certificate authority", kube.KubeletConf)
+		return Credentials{}, fmt.Errorf("%s has no certificate authority", kubeadm.KubeletConf)
 	}
 	pair, err := tls.X509KeyPair(access.Certificate, access.Key)
 	if err != nil {
@@ -87,7 +84,7 @@ func Point(m *host.Machine, server string) error {
 	if err != nil {
 		return err
 	}
-	file, err := Kubeconfig(kube.KubeletConf, server, ca, clientcmdapi.AuthInfo{ClientCertificate: ClientCert, ClientKey: ClientCert})
+	file, err := Kubeconfig(kubeadm.KubeletConf, server, ca, clientcmdapi.AuthInfo{ClientCertificate: ClientCert, ClientKey: ClientCert})
 	if err != nil {
 		return err
 	}
@@ -118,7 +115,7 @@ func ServingCertDamaged(v host.View) bool {
 
 // CheckConfig reports whether kubeadm's configuration of the kubelet is there and whole.
 func CheckConfig(v host.View) error {
-	data, err := v.ReadFile(Config)
+	data, err := v.ReadFile(kubeadm.KubeletConfigFile)
 	if err != nil {
 		return err
 	}
@@ -127,7 +124,7 @@ func CheckConfig(v host.View) error {
 	}
 	// The keys are sorted, so a file that has this one has all that matter.
 	if err := yaml.Unmarshal(data, &config); err != nil || config.StaticPodPath == "" {
-		return errors.New(Config + " is incomplete")
+		return errors.New(kubeadm.KubeletConfigFile + " is incomplete")
 	}
 	return nil
 }
@@ -136,8 +133,8 @@ func CheckConfig(v host.View) error {
 // configuration. The kubelet reads only the first, but `kubeadm upgrade` wants all three.
 func KubeadmFiles(shared, nodeName, criSocket string) []host.File {
 	return []host.File{
-		{Path: Config, Data: []byte(shared)},
-		{Path: FlagsFile, Data: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s\"\n", nodeName)},
-		{Path: InstanceConfig, Data: fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", criSocket)},
+		{Path: kubeadm.KubeletConfigFile, Data: []byte(shared)},
+		{Path: kubeadm.KubeletFlagsFile, Data: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s\"\n", nodeName)},
+		{Path: kubeadm.KubeletInstanceConfig, Data: fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", criSocket)},
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func settings() Settings { return Settings{NodeName: "a", Address: netip.MustParseAddr("10.0.0.5")} }
@@ -61,8 +62,8 @@ func TestOnlySettingsDisruptARunningKubelet(t *testing.T) {
 		t.Error("the first start is disruptive")
 	}
 	s.Labels, s.Taints = map[string]string{"a": "b"}, []corev1.Taint{{Key: "a", Effect: corev1.TaintEffectNoSchedule}}
-	h.Put(Config, "rewritten by kubeadm upgrade")
-	if disrupts() || h.Get(Config) != "rewritten by kubeadm upgrade" {
+	h.Put(kubeadm.KubeletConfigFile, "rewritten by kubeadm upgrade")
+	if disrupts() || h.Get(kubeadm.KubeletConfigFile) != "rewritten by kubeadm upgrade" {
 		t.Error("labels, taints or an upgrade count as drift")
 	}
 	s.Extra = map[string]any{"maxPods": 50}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -115,8 +114,8 @@ ExecStart=kubelet --node-labels=${NODE_LABELS} \
 
 func (s Settings) dropIn() []byte {
 	args := []string{
-		"--kubeconfig=" + kube.KubeletConf,
-		"--config=" + Config,
+		"--kubeconfig=" + kubeadm.KubeletConf,
+		"--config=" + kubeadm.KubeletConfigFile,
 		"--config-dir=" + configDir,
 		"--hostname-override=" + s.NodeName,
 		"--node-ip=" + s.Address.String(),
@@ -127,7 +126,7 @@ func (s Settings) dropIn() []byte {
 	for i, arg := range args {
 		args[i] = quote(arg)
 	}
-	return fmt.Appendf(nil, dropIn, kube.KubeletConf, labelsFile, strings.Join(args, " \\\n  "))
+	return fmt.Appendf(nil, dropIn, kubeadm.KubeletConf, labelsFile, strings.Join(args, " \\\n  "))
 }
 
 // quote makes systemd pass text as one argument, and expand nothing in it.

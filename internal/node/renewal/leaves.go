@@ -15,8 +15,8 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // leaf is one of a control plane's certificates, in a file of its own or inside a kubeconfig.
@@ -38,7 +38,7 @@ func readLeaves(v host.View) ([]leaf, error) {
 		}
 		leaves = append(leaves, found...)
 	}
-	for _, name := range []string{kube.AdminConf, kube.SuperAdminConf, "/etc/kubernetes/controller-manager.conf", "/etc/kubernetes/scheduler.conf"} {
+	for _, name := range []string{kubeadm.AdminConf, kubeadm.SuperAdminConf, kubeadm.ControllerManagerConf, kubeadm.SchedulerConf} {
 		found, err := readKubeconfig(v, name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err

@@ -25,6 +25,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const day = 24 * time.Hour
@@ -50,7 +51,7 @@ func newScene(t *testing.T, left time.Duration) *scene {
 	s.must(err)
 	pair, err := s.ca.Client("kubernetes-admin", []string{"kubeadm:cluster-admins"}, left)
 	s.must(err)
-	file, err := kubelet.Kubeconfig(kube.AdminConf, "https://10.0.0.1:6443", s.ca.PEM, api.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
+	file, err := kubelet.Kubeconfig(kubeadm.AdminConf, "https://10.0.0.1:6443", s.ca.PEM, api.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
 	s.must(errors.Join(err, s.host.Write(file)))
 	s.Plane = &Plane{
 		Name: "cp", Validity: 365 * day, Margin: 120 * day,
@@ -118,13 +119,13 @@ func TestRenewalKeepsNamesKeysAndModesAndRestartsEachUserOnce(t *testing.T) {
 	}
 
 	s.must(pki.Verify(s.host))
-	access, err := kube.ReadAccess(s.host, kube.AdminConf)
+	access, err := kube.ReadAccess(s.host, kubeadm.AdminConf)
 	s.must(err)
 	admin, err := pki.Pair{Cert: access.Certificate, Key: access.Key}.TLS()
 	s.must(err)
 	server, err := pki.ReadCert(s.host, pki.Dir+"/apiserver.crt")
 	s.must(err)
-	info, err := s.host.Stat(kube.AdminConf)
+	info, err := s.host.Stat(kubeadm.AdminConf)
 	s.must(err)
 	if got, want := fmt.Sprint(admin.Leaf.Subject, server.IPAddresses, info.Mode()), "CN=kubernetes-admin,O=kubeadm:cluster-admins [127.0.0.1] -rw-------"; got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -153,9 +154,9 @@ func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			s := newScene(t, test.left)
 			test.stage(s)
-			before := s.host.Get(kube.AdminConf)
+			before := s.host.Get(kubeadm.AdminConf)
 			err := s.Apply(t.Context(), s.host.Machine)
-			if renewed := s.host.Get(kube.AdminConf) != before; renewed != test.renews || len(s.stopped) > 0 != test.renews || fault.Failed(err) {
+			if renewed := s.host.Get(kubeadm.AdminConf) != before; renewed != test.renews || len(s.stopped) > 0 != test.renews || fault.Failed(err) {
 				t.Errorf("renewed: %t; stopped: %v; error: %v", renewed, s.stopped, err)
 			}
 		})
@@ -186,7 +187,7 @@ func TestWorkerPastItsExpiryAsksOnceWithItsOldKey(t *testing.T) {
 			t.Fatalf("before approval: %v", err)
 		}
 	}
-	requests := s.Kube.Certificates.CertificateSigningRequests()
+	requests := s.Kube.CertificatesV1().CertificateSigningRequests()
 	list, err := requests.List(t.Context(), metav1.ListOptions{})
 	if err != nil || len(list.Items) != 1 || list.Items[0].Annotations[csrapprover.PreviousCertificate] != string(old.Cert) {
 		t.Fatalf("requests: %v, %v", list, err)

@@ -23,6 +23,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Worker recovers a worker that was stopped past the expiry of its kubelet's certificate. While
@@ -78,7 +79,7 @@ func (w *Worker) Apply(ctx context.Context, m *host.Machine) error {
 }
 
 func (w *Worker) obtain(ctx context.Context, client *kube.Client, expired tls.Certificate) ([]byte, error) {
-	requests := client.Certificates.CertificateSigningRequests()
+	requests := client.CertificatesV1().CertificateSigningRequests()
 	if w.request == "" {
 		csr, err := returnRequest(expired.PrivateKey, expired.Leaf)
 		if err == nil {
@@ -128,13 +129,13 @@ func returnRequest(key crypto.PrivateKey, expired *x509.Certificate) (*certifica
 }
 
 func kubeletPair(v host.View) (kube.Access, tls.Certificate, error) {
-	access, err := kube.ReadAccess(v, kube.KubeletConf)
+	access, err := kube.ReadAccess(v, kubeadm.KubeletConf)
 	if err != nil {
 		return access, tls.Certificate{}, err
 	}
 	pair, err := tls.X509KeyPair(access.Certificate, access.Key)
 	if err != nil {
-		err = fmt.Errorf("the certificate in %s: %w", kube.KubeletConf, err)
+		err = fmt.Errorf("the certificate in %s: %w", kubeadm.KubeletConf, err)
 	}
 	return access, pair, err
 }

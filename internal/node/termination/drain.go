@@ -26,7 +26,7 @@ const roundLimit = 10 * time.Second
 func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
-	node, err := n.Kube.Core.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	node, err := n.Kube.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -41,7 +41,7 @@ func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline
 		}
 	}
 
-	list, err := n.Kube.Core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
+	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
 	if err != nil {
 		return fmt.Errorf("list the node's pods: %w", err)
 	}
@@ -63,7 +63,7 @@ func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline
 }
 
 func (n *Node) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time) error {
-	pods, options := n.Kube.Core.Pods(pod.Namespace), metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	pods, options := n.Kube.CoreV1().Pods(pod.Namespace), metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	var err error
 	if time.Until(deadline) > forceMargin {
 		err = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
@@ -95,7 +95,7 @@ func stays(pod *corev1.Pod, since time.Time) bool {
 
 func (n *Node) setCordon(ctx context.Context, on bool) error {
 	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on)
-	if _, err := n.Kube.Core.Nodes().Patch(ctx, n.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := n.Kube.CoreV1().Nodes().Patch(ctx, n.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("set unschedulable=%t on the Node: %w", on, err)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
@@ -159,7 +160,7 @@ func (n *Node) readNotice(ctx context.Context, joined bool) (notice, error) {
 	return found, nil
 }
 
-func joined(v host.View) bool { return v.Exists(kube.KubeletConf) }
+func joined(v host.View) bool { return v.Exists(kubeadm.KubeletConf) }
 
 // readProgress starts afresh if the file is missing or unreadable: every stage can be repeated.
 func readProgress(v host.View) progress {

@@ -20,8 +20,8 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // scene is a control plane with a free pod, one that a budget holds, and two that never move.
@@ -47,7 +47,7 @@ func (s *scene) note(event string) error {
 func newScene(t *testing.T, cordoned bool) *scene {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Spec: corev1.NodeSpec{Unschedulable: cordoned}}
 	s := &scene{t: t, host: hosttest.New(t), cluster: kubetest.New(t, node), start: time.Now()}
-	s.host.Put(kube.KubeletConf, "")
+	s.host.Put(kubeadm.KubeletConf, "")
 	pods := []corev1.Pod{
 		{ObjectMeta: metav1.ObjectMeta{Name: "free"}},
 		{ObjectMeta: metav1.ObjectMeta{Name: "held"}},
@@ -106,8 +106,8 @@ func TestNoticeIsActedOnInOrderAndInTime(t *testing.T) {
 		{"Spot stops", "evict free 0s, delete held 1m20s", func(s *scene) { s.spotNotice("stop") }},
 		{"scale-in", "evict free 0s, delete held 4m20s, etcd 4m25s, hook 4m25s", func(s *scene) { s.state = imds.Terminated }},
 		{"back to the warm pool", "evict free 0s, delete held 4m20s, hook 4m25s", func(s *scene) { s.state = "Warmed:Stopped" }},
-		{"first into the warm pool", "", func(s *scene) { s.state = "Warmed:Stopped"; _ = s.host.Remove(kube.KubeletConf) }},
-		{"scale-in before joining", "etcd 0s, hook 0s", func(s *scene) { s.state = imds.Terminated; _ = s.host.Remove(kube.KubeletConf) }},
+		{"first into the warm pool", "", func(s *scene) { s.state = "Warmed:Stopped"; _ = s.host.Remove(kubeadm.KubeletConf) }},
+		{"scale-in before joining", "etcd 0s, hook 0s", func(s *scene) { s.state = imds.Terminated; _ = s.host.Remove(kubeadm.KubeletConf) }},
 		{"scale-in with the API server down", "etcd 4m45s, hook 4m45s", func(s *scene) {
 			s.state = imds.Terminated
 			s.cluster.Typed.PrependReactor("*", "*", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("down") })
@@ -131,7 +131,7 @@ func TestReturningNodeLiftsOnlyItsOwnCordon(t *testing.T) {
 			s := newScene(t, byHand)
 			cordoned := func() bool {
 				s.run()
-				node, err := s.cluster.Core.Nodes().Get(t.Context(), "a", metav1.GetOptions{})
+				node, err := s.cluster.CoreV1().Nodes().Get(t.Context(), "a", metav1.GetOptions{})
 				return err == nil && node.Spec.Unschedulable
 			}
 			if s.spotNotice("stop"); !cordoned() {

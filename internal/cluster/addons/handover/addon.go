@@ -39,7 +39,7 @@ type Addon struct {
 	gate func(context.Context) error
 	late func(item) bool
 	// opens tells when the gate may have opened.
-	opens kube.Waker
+	opens kube.WatchFunc
 	// installed is set once a check has found nothing to do.
 	installed atomic.Bool
 

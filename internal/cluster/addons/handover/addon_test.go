@@ -69,7 +69,7 @@ func TestAnotherControlPlaneStartsArgoOnceOneNodeHasANetwork(t *testing.T) {
 	wantWait(t, err, "no node has a pod network yet")
 
 	pod.Status.Phase = corev1.PodRunning
-	if _, err := w.api.Core.Pods(pod.Namespace).Update(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
+	if _, err := w.api.CoreV1().Pods(pod.Namespace).Update(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	w.wantWrites(w.agent("").ArgoCD(), "deployments/argocd-redis", "deployments/argocd-repo-server", "statefulsets/argocd-application-controller")
@@ -126,7 +126,7 @@ func TestArgoThatManagesItselfKeepsItsChanges(t *testing.T) {
 	w.wantWrites(w.agent("").ArgoCD())
 	w.wantWrites(w.agent("argocd: {config: {a: b}}").ArgoCD(), "configmaps/argocd-cm")
 
-	if err := w.api.Core.ConfigMaps("kube-system").Delete(t.Context(), recordName("argocd"), metav1.DeleteOptions{}); err != nil {
+	if err := w.api.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), recordName("argocd"), metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	w.wantWrites(w.agent("").ArgoCD())

@@ -104,9 +104,9 @@ func (c Cluster) application(ctx context.Context, namespace, name string) (*appl
 }
 
 // WatchRoot wakes a step when the root Application changes.
-func (c Cluster) WatchRoot() kube.Waker {
+func (c Cluster) WatchRoot() kube.WatchFunc {
 	namespace, name := addons.RootAppName(c.Spec)
-	return kube.Watch(c.applications(namespace).Watch, kube.Named(name))
+	return kube.Watch(c.applications(namespace), kube.Named(name))
 }
 
 // RootStatus gives the root Application's revision, sync and health. Unless it is Synced and

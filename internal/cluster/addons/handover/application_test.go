@@ -42,7 +42,7 @@ func TestRootAppWaitsForRepoServerAndDNS(t *testing.T) {
 			t.Fatalf("wrote %q", writes)
 		}
 		d.Status.ReadyReplicas = 1
-		if _, err := w.api.Apps.Deployments(d.Namespace).Update(t.Context(), d, metav1.UpdateOptions{}); err != nil {
+		if _, err := w.api.AppsV1().Deployments(d.Namespace).Update(t.Context(), d, metav1.UpdateOptions{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -120,7 +120,7 @@ func TestCoreDNSGainsANewTaintsTolerationAndKeepsItsOwn(t *testing.T) {
 	if err := w.agent(`defaults: {taints: ["role=master:NoSchedule"]}`).TolerateCoreDNS(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	dns, err := w.api.Apps.Deployments("kube-system").Get(t.Context(), "coredns", metav1.GetOptions{})
+	dns, err := w.api.AppsV1().Deployments("kube-system").Get(t.Context(), "coredns", metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

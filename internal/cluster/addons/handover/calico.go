@@ -38,7 +38,7 @@ func (c Cluster) refuseOtherBackend(ctx context.Context, installed string) error
 	if installed != "" {
 		return nil
 	}
-	config, err := c.Client.Core.ConfigMaps(addons.CalicoNamespace).Get(ctx, addons.CalicoConfig, metav1.GetOptions{})
+	config, err := c.Client.CoreV1().ConfigMaps(addons.CalicoNamespace).Get(ctx, addons.CalicoConfig, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil
@@ -54,11 +54,11 @@ func (c Cluster) refuseOtherBackend(ctx context.Context, installed string) error
 // networkUp returns nil once some node can give a pod an address. A node is Ready as soon as
 // Calico's CNI file is there, but pods fail, and back off, until calico-node itself runs.
 func (c Cluster) networkUp(ctx context.Context) error {
-	nodes, err := c.Client.Core.Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)
 	}
-	pods, err := c.Client.Core.Pods(addons.CalicoNamespace).List(ctx, metav1.ListOptions{LabelSelector: calicoPods})
+	pods, err := c.Client.CoreV1().Pods(addons.CalicoNamespace).List(ctx, metav1.ListOptions{LabelSelector: calicoPods})
 	if err != nil {
 		return fmt.Errorf("list Calico's pods: %w", err)
 	}

@@ -44,9 +44,9 @@ func (c Cluster) ArgoCD() *Addon {
 		client: c.Client, name: "argocd", input: addons.ArgoCDInput(c.Spec),
 		anchor: &ref{"apps/v1", "StatefulSet", addons.ArgoNamespace, addons.ArgoController},
 		gate:   c.networkUp, late: func(i item) bool { return i.workload },
-		opens: kube.Any(
-			kube.Watch(c.Client.Core.Nodes().Watch, metav1.ListOptions{}),
-			kube.Watch(c.Client.Core.Pods(addons.CalicoNamespace).Watch, metav1.ListOptions{LabelSelector: calicoPods}),
+		opens: kube.WatchAll(
+			kube.Watch(c.Client.CoreV1().Nodes(), metav1.ListOptions{}),
+			kube.Watch(c.Client.CoreV1().Pods(addons.CalicoNamespace), metav1.ListOptions{LabelSelector: calicoPods}),
 		),
 		render: func(ctx context.Context, installed string) ([]addons.Object, string, error) {
 			id := addons.ArgoCDManifest(c.Spec, cmp.Or(installed, c.Image().ArgoCD))
@@ -73,9 +73,9 @@ func (c Cluster) RootApp() *Addon {
 	return &Addon{
 		client: c.Client, name: "root-app", input: addons.Digest(c.Spec.ArgoCD.RootApp), seeds: true,
 		gate: c.ArgoAnswers, late: func(item) bool { return true },
-		opens: kube.Any(
-			kube.Watch(c.Client.Apps.Deployments(addons.ArgoNamespace).Watch, metav1.ListOptions{}),
-			kube.Watch(c.Client.Apps.Deployments(metav1.NamespaceSystem).Watch, kube.Named(coreDNS)),
+		opens: kube.WatchAll(
+			kube.Watch(c.Client.AppsV1().Deployments(addons.ArgoNamespace), metav1.ListOptions{}),
+			kube.Watch(c.Client.AppsV1().Deployments(metav1.NamespaceSystem), kube.Named(coreDNS)),
 		),
 		render: func(context.Context, string) ([]addons.Object, string, error) {
 			return addons.RootApp(c.Spec), "", nil

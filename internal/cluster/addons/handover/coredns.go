@@ -19,7 +19,7 @@ const coreDNS = "coredns"
 // CoreDNSUpdate returns CoreDNS's Deployment with the control plane's tolerations added, or nil
 // if it has them all, or if the cluster has another DNS server.
 func (c Cluster) CoreDNSUpdate(ctx context.Context) (*appsv1.Deployment, error) {
-	deployment, err := c.Client.Apps.Deployments(metav1.NamespaceSystem).Get(ctx, coreDNS, metav1.GetOptions{})
+	deployment, err := c.Client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, coreDNS, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -47,7 +47,7 @@ func (c Cluster) TolerateCoreDNS(ctx context.Context) error {
 		"spec":     map[string]any{"template": map[string]any{"spec": map[string]any{"tolerations": deployment.Spec.Template.Spec.Tolerations}}},
 	})
 	if err == nil {
-		_, err = c.Client.Apps.Deployments(metav1.NamespaceSystem).Patch(ctx, coreDNS, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
+		_, err = c.Client.AppsV1().Deployments(metav1.NamespaceSystem).Patch(ctx, coreDNS, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
 	}
 	if err != nil {
 		return fmt.Errorf("add tolerations to CoreDNS: %w", err)

@@ -2,7 +2,6 @@ package handover
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,13 +78,9 @@ func servedVersion(crd *unstructured.Unstructured) string {
 
 // served reports whether a CRD is established, and costs far less than reading it.
 func served(ctx context.Context, client *kube.Client, crd entry) (bool, error) {
-	data, err := client.Raw(ctx, "/apis/"+crd.Serves)
+	list, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, crd.Serves)
 	if apierrors.IsNotFound(err) {
 		return false, nil
-	}
-	var list metav1.APIResourceList
-	if err == nil {
-		err = json.Unmarshal(data, &list)
 	}
 	if err != nil {
 		return false, fmt.Errorf("list the kinds of %s: %w", crd.Serves, err)

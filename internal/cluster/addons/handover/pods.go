@@ -26,7 +26,7 @@ func (c Cluster) ArgoAnswers(ctx context.Context) error {
 		{addons.ArgoNamespace, addons.ArgoRedis, true},
 		{metav1.NamespaceSystem, coreDNS, true},
 	} {
-		deployment, err := c.Client.Apps.Deployments(needed.namespace).Get(ctx, needed.name, metav1.GetOptions{})
+		deployment, err := c.Client.AppsV1().Deployments(needed.namespace).Get(ctx, needed.name, metav1.GetOptions{})
 		missing := apierrors.IsNotFound(err)
 		switch {
 		case missing && needed.optional:
@@ -45,7 +45,7 @@ func (c Cluster) ArgoAnswers(ctx context.Context) error {
 }
 
 func (c Cluster) troubleIn(ctx context.Context, namespace, selector string) error {
-	pods, err := c.Client.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return fmt.Errorf("list the pods of %s: %w", namespace, err)
 	}

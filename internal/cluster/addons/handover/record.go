@@ -47,7 +47,7 @@ func recordName(addon string) string { return "nodeboot-addon-" + addon }
 
 // loadRecord returns an empty record for one that is missing or damaged: looking rebuilds it.
 func loadRecord(ctx context.Context, client *kube.Client, addon string) (*record, error) {
-	stored, err := client.Core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordName(addon), metav1.GetOptions{})
+	stored, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordName(addon), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return &record{}, nil
 	}
@@ -74,7 +74,7 @@ func (r *record) save(ctx context.Context, client *kube.Client, addon string) er
 	if err != nil {
 		return err
 	}
-	configMaps := client.Core.ConfigMaps(metav1.NamespaceSystem)
+	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
 	content := map[string]string{recordKey: string(data)}
 	switch {
 	case r.stored == nil:

@@ -43,7 +43,7 @@ data: {key: cm90YXRlZA==}`)
 	moved := strings.Replace(twoSecrets, "/second", "/moved", 1)
 	w.wantWrites(w.agent(moved).Seeds(), "secrets/second")
 
-	if err := w.api.Core.ConfigMaps("kube-system").Delete(t.Context(), recordName("seeds"), metav1.DeleteOptions{}); err != nil {
+	if err := w.api.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), recordName("seeds"), metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	w.wantWrites(w.agent(moved).Seeds(), "secrets/second")

@@ -1,4 +1,4 @@
-package containerd
+package kubeadm
 
 import (
 	"cmp"
@@ -6,35 +6,31 @@ import (
 	"path"
 	"strings"
 
-	"github.com/nodeboot/nodeboot/internal/spec"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// CoreImages are the images of kubeadm's own components, in one cluster.
-type CoreImages struct {
+// Images are the images of kubeadm's own components, in one cluster.
+type Images struct {
 	Pause string
 	// Worker is what every node runs, and ControlPlane is all of them.
 	Worker, ControlPlane []string
 }
 
-// For returns the images that a node must have before it joins.
-func (c CoreImages) For(role spec.Role) []string {
-	if role == spec.ControlPlane {
-		return c.ControlPlane
-	}
-	return c.Worker
-}
-
-// ResolveImages applies a spec's repositories and tags to kubeadm's default list, by kubeadm's
+// ResolveImages applies a cluster's repositories and tags to kubeadm's default list, by kubeadm's
 // rules. That way the list can be kept in a machine image, whatever cluster it is to serve.
-func ResolveImages(defaults []string, k spec.Kubernetes) (CoreImages, error) {
+func ResolveImages(defaults []string, c Cluster) (Images, error) {
 	const upstream = "registry.k8s.io"
 	setting := func(keys ...string) string {
-		text, _ := lookup(k.ClusterConfiguration, keys...).(string)
+		text, _, _ := unstructured.NestedString(c.Extra, keys...)
 		return text
 	}
-	common := cmp.Or(setting("imageRepository"), k.ImageRepository, upstream)
+	disabled := func(addon string) bool {
+		off, _, _ := unstructured.NestedBool(c.Extra, addon, "disabled")
+		return off
+	}
+	common := cmp.Or(setting("imageRepository"), c.ImageRepository, upstream)
 
-	var images CoreImages
+	var images Images
 	for _, image := range defaults {
 		name, tag, _ := strings.Cut(path.Base(image), ":")
 		repository := common
@@ -47,7 +43,7 @@ func ResolveImages(defaults []string, k spec.Kubernetes) (CoreImages, error) {
 		case "etcd":
 			repository, tag = cmp.Or(setting("etcd", "local", "imageRepository"), common), cmp.Or(setting("etcd", "local", "imageTag"), tag)
 		}
-		if part, optional := map[string]string{"coredns": "dns", "kube-proxy": "proxy"}[name]; optional && lookup(k.ClusterConfiguration, part, "disabled") == true {
+		if name == "coredns" && disabled("dns") || name == "kube-proxy" && disabled("proxy") {
 			continue
 		}
 		image = repository + "/" + name + ":" + tag

@@ -3,6 +3,7 @@ package kube_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,11 +11,10 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 )
 
@@ -26,7 +26,7 @@ func TestLeaseIsTakenAtOnceAndHandedOverOnlyAfterTheWorkStops(t *testing.T) {
 		compete := func(identity string) context.CancelFunc {
 			ctx, stop := context.WithCancel(t.Context())
 			all.Go(func() {
-				cluster.Lead(ctx, identity, func(term context.Context) {
+				kube.Election{Client: cluster.Client, Identity: identity}.Run(ctx, func(term context.Context) {
 					if working.Add(1) > 1 {
 						t.Error("two stewards at once")
 					}
@@ -50,7 +50,7 @@ func TestLeaseIsTakenAtOnceAndHandedOverOnlyAfterTheWorkStops(t *testing.T) {
 		time.Sleep(time.Minute)
 		expect("first")
 		stopFirst()
-		time.Sleep(11 * time.Second)
+		time.Sleep(12 * time.Second)
 		expect("second")
 		stopSecond()
 		all.Wait()
@@ -63,14 +63,14 @@ func TestTermEndsBeforeItsLeaseCanBeTaken(t *testing.T) {
 		var cutOff atomic.Bool
 		cluster.Typed.PrependReactor("update", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
 			holder := action.(clienttesting.UpdateAction).GetObject().(*coordinationv1.Lease).Spec.HolderIdentity
-			return cutOff.Load() && (holder == nil || *holder == "first"), nil, errors.New("no route to host")
+			return cutOff.Load() && (holder == nil || *holder != "second"), nil, errors.New("no route to host")
 		})
 		ctx, stop := context.WithCancel(t.Context())
 		var all sync.WaitGroup
 		events := make(chan string, 4)
 		for _, identity := range []string{"first", "second"} {
 			all.Go(func() {
-				cluster.Lead(ctx, identity, func(term context.Context) {
+				kube.Election{Client: cluster.Client, Identity: identity}.Run(ctx, func(term context.Context) {
 					events <- identity + " begins"
 					<-term.Done()
 					events <- identity + " ends"
@@ -85,7 +85,7 @@ func TestTermEndsBeforeItsLeaseCanBeTaken(t *testing.T) {
 				t.Errorf("%s, where %s was due", got, want)
 			}
 		}
-		if took := time.Since(lost); took > 20*time.Second {
+		if took := time.Since(lost); took > 25*time.Second {
 			t.Errorf("the cluster had no steward for %v", took)
 		}
 		stop()
@@ -93,61 +93,33 @@ func TestTermEndsBeforeItsLeaseCanBeTaken(t *testing.T) {
 	})
 }
 
-func TestTurnPassesWhenEndedOrRunOut(t *testing.T) {
+func TestRefusedLeaseIsReportedAndRetriedWithBackoff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := kubetest.New(t)
-		take := func(identity, want string) {
-			t.Helper()
-			if got, err := cluster.TakeTurn(t.Context(), "turn", identity, time.Minute); got != want || err != nil {
-				t.Errorf("%s was told %q (%v), want %q", identity, got, err, want)
-			}
-		}
-		end := func(identity string) {
-			if err := cluster.EndTurn(t.Context(), "turn", identity); err != nil {
-				t.Error(err)
-			}
-		}
-		take("a", "a")
-		end("b")
-		take("b", "a")
-		end("a")
-		take("b", "b")
-		time.Sleep(2 * time.Minute)
-		take("a", "a")
-	})
-}
+		var refusing atomic.Bool
+		var writes atomic.Int32
+		refusing.Store(true)
+		cluster.Typed.PrependReactor("create", "leases", func(clienttesting.Action) (bool, runtime.Object, error) {
+			writes.Add(1)
+			return refusing.Load(), nil, errors.New("a webhook says no")
+		})
+		var seen atomic.Value
+		election := kube.Election{Client: cluster.Client, Identity: "first", Observe: func(holder string, err error) {
+			seen.Store(fmt.Sprint(holder, " ", err))
+		}}
+		go election.Run(t.Context(), func(term context.Context) { <-term.Done() })
 
-func TestMirrorCostsNoCallsAndIgnoresHeartbeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-		cluster := kubetest.New(t, node)
-		mirror := cluster.MirrorNodes()
-		if nodes, err := mirror.List(t.Context()); len(nodes) != 1 || err != nil {
-			t.Fatalf("without a watch: %v, %v", nodes, err)
+		time.Sleep(10 * time.Minute)
+		if got, want := seen.Load(), " write the Lease kube-system/nodeboot-steward: a webhook says no"; got != want {
+			t.Errorf("observed %q, want %q", got, want)
 		}
-		var wakes atomic.Int32
-		go mirror.Follow(t.Context(), func() { wakes.Add(1) })
-		synctest.Wait()
-		wakesFor := func(change func()) int32 {
-			wakes.Store(0)
-			change()
-			if _, err := cluster.Core.Nodes().Update(t.Context(), node, metav1.UpdateOptions{}); err != nil {
-				t.Fatal(err)
-			}
-			synctest.Wait()
-			return wakes.Load()
+		if n := writes.Load(); n > 40 {
+			t.Errorf("%d writes in ten minutes", n)
 		}
-		if n := wakesFor(func() { node.Status.Conditions[0].LastHeartbeatTime = metav1.Now() }); n != 0 {
-			t.Errorf("a heartbeat woke the step %d times", n)
-		}
-		if n := wakesFor(func() { node.Spec.Unschedulable = true }); n != 1 {
-			t.Errorf("a cordon woke the step %d times", n)
-		}
-		cluster.Typed.ClearActions()
-		nodes, err := mirror.List(t.Context())
-		if err != nil || !nodes[0].Spec.Unschedulable || len(cluster.Typed.Actions()) > 0 {
-			t.Errorf("got %v, %v, by the calls %v", nodes, err, cluster.Typed.Actions())
+		refusing.Store(false)
+		time.Sleep(25 * time.Second)
+		if got := seen.Load(); got != "first <nil>" {
+			t.Errorf("once writes work again, observed %q", got)
 		}
 	})
 }
