@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
@@ -41,7 +42,7 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 			if err != nil {
 				return err
 			}
-			store := rendezvous.New(rendezvous.SSM(session), cmp.Or(prefix, rendezvous.DefaultPrefix(next.Name)))
+			store := rendezvous.New(ssm.New(session), cmp.Or(prefix, rendezvous.DefaultPrefix(next.Name)))
 			if !newCluster {
 				if err := checkChange(ctx, store, next, c.ErrOrStderr()); err != nil {
 					return err

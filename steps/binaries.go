@@ -17,8 +17,8 @@ import (
 )
 
 // Artifacts returns where this node's downloads come from.
-func (n *Node) Artifacts() artifact.Source {
-	return artifact.Source{Root: n.View.Path("/"), Mirror: n.Spec.Artifacts.Mirror, Pins: n.Spec.Artifacts.SHA256, Proxy: n.Proxy().Func()}
+func (n *Node) Artifacts() artifact.Downloader {
+	return artifact.Downloader{Root: n.View.Path("/"), Mirror: n.Spec.Artifacts.Mirror, Pins: n.Spec.Artifacts.SHA256, Proxy: n.Proxy().Func()}
 }
 
 // binaries installs the programs that the machine lacks. It never replaces one on a node of a

@@ -5,11 +5,11 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/node/join"
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
 // instanceIdentity: IMDS has said which instance this is, and the disk is that instance's own.
@@ -47,6 +47,6 @@ func (s *Source) identify(ctx context.Context) error {
 		return err
 	}
 	s.aws = session
-	s.resolver = identity.Resolver{Instance: instance, IMDS: s.imds, EC2: ec2.New(session), Parameters: rendezvous.Polite(rendezvous.SSM(session))}
+	s.resolver = identity.Resolver{Instance: instance, IMDS: s.imds, EC2: ec2.New(session), Parameters: ssm.WithBackoff(ssm.New(session))}
 	return nil
 }

@@ -50,9 +50,9 @@ func (n *Node) membership() *join.Node {
 			ImageRepository: k.ImageRepository, Extra: k.ClusterConfiguration, KubeProxy: k.KubeProxy,
 		},
 		Rendezvous: join.InSSM(n.Cluster, n.ControlPlane(), rendezvous.Candidate{
-			Member: rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
-			Adopt:  n.Spec.Adopt,
-			Gone:   n.EC2.Gone,
+			Member:     rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
+			Adopt:      n.Spec.Adopt,
+			Terminated: n.EC2.Terminated,
 		}),
 		Network:  &join.Direct{},
 		StopPods: join.RemovePods,

@@ -12,7 +12,7 @@ import (
 
 // members removes the etcd members that would keep a replacement from joining.
 func members(n *Node) engine.Step {
-	r := &etcdmembers.Cleaner{Records: n.Cluster.Members, Gone: n.EC2.GoneAmong}
+	r := &etcdmembers.Cleaner{Records: n.Cluster.Members, Gone: n.EC2.TerminatedAmong}
 	return planned(engine.Step{Name: "members", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second, Patience: 10 * time.Second},
 		func(ctx context.Context) (host.Plan, error) {
 			if !n.runsEtcd() {

@@ -34,7 +34,7 @@ type Node struct {
 	AWS     *aws.Session
 	EC2     *ec2.Client
 	Store   *rendezvous.Store
-	Cluster *rendezvous.Cluster
+	Cluster *rendezvous.Records
 	// Kube is the admin at the local API server on a control plane, and the kubelet on a worker.
 	Kube *kube.Client
 }

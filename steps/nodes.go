@@ -22,7 +22,7 @@ func nodeLabels(n *Node, roster *instances.Roster, cache *kube.Cache[*corev1.Nod
 
 // goneNodes deletes the Nodes of gone instances. It reads the cache that nodeLabels keeps current.
 func goneNodes(n *Node, cache *kube.Cache[*corev1.Node]) engine.Step {
-	r := &nodes.Cleaner{Kube: n.Kube, Cache: cache, Gone: n.EC2.GoneAmong, Region: n.Instance.Region}
+	r := &nodes.Cleaner{Kube: n.Kube, Cache: cache, Gone: n.EC2.TerminatedAmong, Region: n.Instance.Region}
 	return planned(engine.Step{Name: "nodes", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second, Patience: 15 * time.Second},
 		r.Plan, (*host.Plan).ApplyEach)
 }

@@ -47,8 +47,8 @@ func (n *Node) Restore(ctx context.Context, m *host.Machine, name string, fromLo
 	r := &backup.Restore{
 		Machine: m, Rendezvous: n.Cluster, Plane: n.membership(), Say: say,
 		Self: rendezvous.Candidate{
-			Member: rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
-			Gone:   n.EC2.Gone,
+			Member:     rendezvous.Member{Instance: n.Instance.ID, Address: n.Instance.PrivateIP, Name: n.Name},
+			Terminated: n.EC2.Terminated,
 		},
 		Joined: slices.Contains([]join.Stage{join.Reviving, join.Seeding, join.Joined}, mark.Stage),
 	}

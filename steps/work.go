@@ -3,6 +3,7 @@ package steps
 import (
 	"context"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -16,13 +17,13 @@ import (
 func (s *Source) newNode(answer identity.Answer, adopted bool) *Node {
 	parameters := s.resolver.Parameters
 	if answer.Profile.Role == spec.ControlPlane {
-		parameters = rendezvous.Insistent(rendezvous.SSM(s.aws))
+		parameters = ssm.WithQuickRetry(ssm.New(s.aws))
 	}
 	store := rendezvous.New(parameters, answer.Kept.Prefix)
 	n := &Node{
 		Spec: answer.Spec, Profile: answer.Profile,
 		Instance: s.resolver.Instance, Name: answer.Kept.NodeName, ClusterID: answer.Kept.ClusterID, Adopted: adopted,
-		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Cluster(answer.Kept.ClusterID),
+		View: s.view, IMDS: s.imds, AWS: s.aws, EC2: s.resolver.EC2, Store: store, Cluster: store.Records(answer.Kept.ClusterID),
 	}
 	s.aws.SetProxy(n.Proxy().Func())
 	n.Kube = kube.New(s.view, kubeadm.KubeletConf, "")

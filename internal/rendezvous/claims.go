@@ -8,13 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
 // snapshot is one listing of state/, for every ID under the prefix.
-type snapshot map[string]Parameter
+type snapshot map[string]ssm.Parameter
 
-func (c *Cluster) readState(ctx context.Context) (snapshot, error) {
+func (c *Records) readState(ctx context.Context) (snapshot, error) {
 	return c.store.params.List(ctx, c.store.prefix+"/state")
 }
 
@@ -52,13 +53,13 @@ func (s snapshot) claims(dir string) ([]claim, error) {
 }
 
 // claim tries for one generation, and returns the instance that holds it.
-func (c *Cluster) claim(ctx context.Context, dir string, number int, instance string) (string, error) {
+func (c *Records) claim(ctx context.Context, dir string, number int, instance string) (string, error) {
 	value, err := encode(claim{Instance: instance})
 	if err != nil {
 		return "", err
 	}
 	name := dir + "/" + strconv.Itoa(number)
-	p, err := c.store.createOnce(ctx, Write{Name: name, Value: value})
+	p, err := c.store.createOnce(ctx, ssm.Write{Name: name, Value: value})
 	if err != nil {
 		return "", err
 	}
@@ -74,7 +75,7 @@ type registration struct {
 
 // registrations returns each control plane's latest, in order of instance ID. An instance that was
 // reset and has registered under another ID no longer belongs to the first.
-func (c *Cluster) registrations(s snapshot) []registration {
+func (c *Records) registrations(s snapshot) []registration {
 	latest := map[string]registration{}
 	for name, p := range s {
 		id, instance, ok := strings.Cut(strings.TrimPrefix(name, c.store.prefix+"/state/"), "/members/")
@@ -85,21 +86,21 @@ func (c *Cluster) registrations(s snapshot) []registration {
 	return slices.SortedFunc(maps.Values(latest), func(a, b registration) int { return strings.Compare(a.instance, b.instance) })
 }
 
-func (c *Cluster) otherMembers(s snapshot) []registration {
+func (c *Records) otherMembers(s snapshot) []registration {
 	return slices.DeleteFunc(c.registrations(s), func(r registration) bool { return r.id == c.id })
 }
 
-// firstLiving returns one of the control planes, self aside, that isn't gone. It asks about them
-// all, since an instance that EC2 omits counts as gone only after it was asked for several times.
+// firstLiving returns one of the control planes, self aside, that isn't terminated. It asks about them
+// all, since an instance that EC2 omits counts as terminated only after it was asked for several times.
 func firstLiving(ctx context.Context, self Candidate, among []registration) (*registration, error) {
 	var living *registration
 	for _, r := range among {
 		if r.instance == self.Instance {
 			continue
 		}
-		if gone, err := self.Gone(ctx, r.instance, r.at); err != nil {
+		if terminated, err := self.Terminated(ctx, r.instance, r.at); err != nil {
 			return nil, err
-		} else if !gone && living == nil {
+		} else if !terminated && living == nil {
 			living = &r
 		}
 	}
@@ -108,11 +109,11 @@ func firstLiving(ctx context.Context, self Candidate, among []registration) (*re
 
 // refuseIfOthersLive keeps an ID that was replaced by mistake from starting a second cluster
 // behind the same endpoint.
-func (c *Cluster) refuseIfOthersLive(ctx context.Context, self Candidate, s snapshot) error {
+func (c *Records) refuseIfOthersLive(ctx context.Context, self Candidate, s snapshot) error {
 	living, err := firstLiving(ctx, self, c.otherMembers(s))
 	if living == nil {
 		return err
 	}
-	return fault.Wait("the control plane %s of the cluster ID %s is not gone, so no cluster is founded under %s", living.instance, living.id, c.id).
+	return fault.Wait("the control plane %s of the cluster ID %s is not terminated, so no cluster is founded under %s", living.instance, living.id, c.id).
 		Hint("terminate %s; or, to keep that cluster, put %s back in %s/id", living.instance, living.id, c.store.prefix)
 }

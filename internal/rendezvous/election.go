@@ -4,20 +4,21 @@ import (
 	"context"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
 // claimPatience is how long a living holder has before the next claim may be made.
 const claimPatience = 10 * time.Minute
 
-// Gone reports whether an instance will never run again. The time is that of the record naming it.
-type Gone func(ctx context.Context, instance string, recorded time.Time) (bool, error)
+// Terminated reports whether an instance will never run again. The time is that of the record naming it.
+type Terminated func(ctx context.Context, instance string, recorded time.Time) (bool, error)
 
 // Candidate is a control plane that is in no cluster yet.
 type Candidate struct {
 	Member
-	Adopt bool // the spec forbids init
-	Gone  Gone
+	Adopt      bool // the spec forbids init
+	Terminated Terminated
 }
 
 // Action is what a candidate does next.
@@ -44,7 +45,7 @@ type Decision struct {
 // Found is only a saving of work. A stale read can give it to several candidates, even after the
 // commit, and to the founder itself. So a candidate notes on disk that it is about to Commit, and
 // from then on keeps its PKI and calls only Commit, until that answers.
-func (c *Cluster) Decide(ctx context.Context, self Candidate) (Decision, error) {
+func (c *Records) Decide(ctx context.Context, self Candidate) (Decision, error) {
 	if record, ok, err := c.Record(ctx); err != nil || ok {
 		return decision(record, self, err)
 	}
@@ -88,7 +89,7 @@ func decision(record Record, self Candidate, err error) (Decision, error) {
 	return Decision{Join, record}, nil
 }
 
-func (c *Cluster) claimInit(ctx context.Context, self Candidate, state snapshot) error {
+func (c *Records) claimInit(ctx context.Context, self Candidate, state snapshot) error {
 	claims, err := state.claims(c.state("init"))
 	if err != nil {
 		return err
@@ -101,9 +102,9 @@ func (c *Cluster) claimInit(ctx context.Context, self Candidate, state snapshot)
 		}
 	}
 	if len(claims) > 0 && time.Since(last.made) < claimPatience {
-		if gone, err := self.Gone(ctx, last.Instance, last.made); err != nil {
+		if terminated, err := self.Terminated(ctx, last.Instance, last.made); err != nil {
 			return err
-		} else if !gone {
+		} else if !terminated {
 			return fault.Wait("%s is founding the cluster", last.Instance)
 		}
 	}
@@ -117,12 +118,12 @@ func (c *Cluster) claimInit(ctx context.Context, self Candidate, state snapshot)
 // Commit offers a PKI as the cluster's, and returns the record that stands. The caller has won if
 // that has its CA hash; if not, it has published nothing, and joins. After an error the outcome is
 // unknown: call again with the same hash.
-func (c *Cluster) Commit(ctx context.Context, instance, caHash string) (Record, error) {
+func (c *Records) Commit(ctx context.Context, instance, caHash string) (Record, error) {
 	value, err := encode(Record{CAHash: caHash, Founder: instance})
 	if err != nil {
 		return Record{}, err
 	}
-	p, err := c.store.createOnce(ctx, Write{Name: c.state("cluster"), Value: value})
+	p, err := c.store.createOnce(ctx, ssm.Write{Name: c.state("cluster"), Value: value})
 	if err != nil {
 		return Record{}, err
 	}

@@ -21,28 +21,30 @@ func joinData(hash string) rendezvous.JoinData {
 	return rendezvous.JoinData{Endpoint: "10.0.0.1:6443", CAHash: hash, Token: "abcdef.0123456789abcdef", Expires: time.Now().Add(24 * time.Hour)}
 }
 
-// candidate is a control plane to which EC2 says that the given instances are gone.
-func candidate(id string, gone ...string) rendezvous.Candidate {
+// candidate is a control plane to which EC2 says that the given instances are terminated.
+func candidate(id string, terminated ...string) rendezvous.Candidate {
 	return rendezvous.Candidate{
 		Member: rendezvous.Member{Instance: id, Address: netip.MustParseAddr("10.0.0.1")},
-		Gone:   func(_ context.Context, id string, _ time.Time) (bool, error) { return slices.Contains(gone, id), nil },
+		Terminated: func(_ context.Context, id string, _ time.Time) (bool, error) {
+			return slices.Contains(terminated, id), nil
+		},
 	}
 }
 
-func wantAction(t *testing.T, c *rendezvous.Cluster, self rendezvous.Candidate, want rendezvous.Action) {
+func wantAction(t *testing.T, c *rendezvous.Records, self rendezvous.Candidate, want rendezvous.Action) {
 	t.Helper()
 	if d, err := c.Decide(t.Context(), self); err != nil || d.Action != want {
 		t.Fatalf("%s got %+v, %v; want action %d", self.Instance, d, err, want)
 	}
 }
 
-func wantWait(t *testing.T, c *rendezvous.Cluster, self rendezvous.Candidate, text string) {
+func wantWait(t *testing.T, c *rendezvous.Records, self rendezvous.Candidate, text string) {
 	t.Helper()
 	_, err := c.Decide(t.Context(), self)
 	wantError(t, err, false, text)
 }
 
-func found(t *testing.T, c *rendezvous.Cluster, id string) {
+func found(t *testing.T, c *rendezvous.Records, id string) {
 	t.Helper()
 	wantAction(t, c, candidate(id), rendezvous.Found)
 	must(c.Commit(t.Context(), id, caHash(1)))
@@ -66,7 +68,7 @@ func TestLostRepliesAndThrottlingStillWinElection(t *testing.T) {
 				}
 				return nil
 			})
-			c := store.Cluster("one")
+			c := store.Records("one")
 			found(t, c, "i-a")
 			wantAction(t, c, candidate("i-a"), rendezvous.Resume)
 			wantAction(t, c, candidate("i-b"), rendezvous.Join)
@@ -78,17 +80,17 @@ func TestFailedReadIsNotTakenForNoCluster(t *testing.T) {
 	for _, action := range []string{"GetParameters", "GetParametersByPath"} {
 		account, store := newStore()
 		account.Deny(action)
-		wantWait(t, store.Cluster("one"), candidate("i-a"), "IAM denies ssm:"+action+" on "+prefix+"/state")
+		wantWait(t, store.Records("one"), candidate("i-a"), "IAM denies ssm:"+action+" on "+prefix+"/state")
 		if writes := account.Parameters.Writes(); len(writes) > 0 {
 			t.Errorf("wrote %v", writes)
 		}
 	}
 }
 
-func TestClaimPassesOnWhenItsHolderIsGoneOrSlow(t *testing.T) {
+func TestClaimPassesOnWhenItsHolderIsTerminatedOrSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, store := newStore()
-		c := store.Cluster("one")
+		c := store.Records("one")
 		wantAction(t, c, candidate("i-a"), rendezvous.Found)
 		wantWait(t, c, candidate("i-b"), "i-a is founding")
 		wantAction(t, c, candidate("i-b", "i-a"), rendezvous.Found)
@@ -104,11 +106,11 @@ func TestClaimPassesOnWhenItsHolderIsGoneOrSlow(t *testing.T) {
 	})
 }
 
-// A new control plane can't reach the endpoint, and every old one is gone.
+// A new control plane can't reach the endpoint, and every old one is terminated.
 func TestCommittedClusterIsNeverFoundedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, store := newStore()
-		c := store.Cluster("one")
+		c := store.Records("one")
 		found(t, c, "i-a")
 		time.Sleep(30 * 24 * time.Hour)
 		wantAction(t, c, candidate("i-b", "i-a"), rendezvous.Join)
@@ -119,7 +121,7 @@ func TestCommittedClusterIsNeverFoundedAgain(t *testing.T) {
 
 func TestLeftoversOfADestroyedClusterAreNeverUsed(t *testing.T) {
 	_, store := newStore()
-	old, next := store.Cluster("old"), store.Cluster("next")
+	old, next := store.Records("old"), store.Records("next")
 	found(t, old, "i-a")
 	must(old.EnsureCertificateKey(t.Context()))
 	if _, err := next.JoinData(t.Context()); !errors.Is(err, rendezvous.ErrNoJoinData) {
@@ -128,14 +130,14 @@ func TestLeftoversOfADestroyedClusterAreNeverUsed(t *testing.T) {
 	if _, err := next.CertificateKey(t.Context()); !errors.Is(err, rendezvous.ErrNoCertificateKey) {
 		t.Errorf("certificate key: %v", err)
 	}
-	wantWait(t, next, candidate("i-b"), "i-a of the cluster ID old is not gone")
+	wantWait(t, next, candidate("i-b"), "i-a of the cluster ID old is not terminated")
 	wantAction(t, next, candidate("i-b", "i-a"), rendezvous.Found)
 }
 
 func TestResetControlPlanesDoNotBlockEachOtherUnderANewID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, store := newStore()
-		old, next := store.Cluster("old"), store.Cluster("next")
+		old, next := store.Records("old"), store.Records("next")
 		found(t, old, "i-a")
 		must(0, old.Register(t.Context(), candidate("i-b").Member))
 		time.Sleep(time.Minute)
@@ -148,7 +150,7 @@ func TestAdoptingSpecNeverFounds(t *testing.T) {
 	account, store := newStore()
 	self := candidate("i-a")
 	self.Adopt = true
-	wantWait(t, store.Cluster("one"), self, "adopt: true")
+	wantWait(t, store.Records("one"), self, "adopt: true")
 	if writes := account.Parameters.Writes(); len(writes) > 0 {
 		t.Errorf("wrote %v", writes)
 	}
@@ -156,7 +158,7 @@ func TestAdoptingSpecNeverFounds(t *testing.T) {
 
 func TestMembersAreListedAcrossPagesAndWrittenOnce(t *testing.T) {
 	account, store := newStore()
-	c := store.Cluster("one")
+	c := store.Records("one")
 	for n := range 24 {
 		must(0, c.Register(t.Context(), candidate(fmt.Sprint("i-", n%12)).Member))
 	}
@@ -168,7 +170,7 @@ func TestMembersAreListedAcrossPagesAndWrittenOnce(t *testing.T) {
 
 func TestSecretsAreEncryptedStableAndNeverPrinted(t *testing.T) {
 	account, store := newStore()
-	c := store.Cluster("one")
+	c := store.Records("one")
 	found(t, c, "i-a")
 	if a, b := must(c.EnsureCertificateKey(t.Context())), must(c.EnsureCertificateKey(t.Context())); a != b || len(a) != 64 {
 		t.Errorf("keys %s and %s", a, b)
@@ -185,7 +187,7 @@ func TestSecretsAreEncryptedStableAndNeverPrinted(t *testing.T) {
 
 func TestUnusableJoinDataIsRefused(t *testing.T) {
 	account, store := newStore()
-	c := store.Cluster("one")
+	c := store.Records("one")
 	found(t, c, "i-a")
 	must(0, c.PublishJoinData(t.Context(), joinData(caHash(2))))
 	_, err := c.JoinData(t.Context())
@@ -202,22 +204,22 @@ func TestUnusableJoinDataIsRefused(t *testing.T) {
 func TestDamagedRecordIsNotTakenForNoCluster(t *testing.T) {
 	account, store := newStore()
 	account.Parameters.Set(prefix+"/state/one/cluster", "oops")
-	_, err := store.Cluster("one").Decide(t.Context(), candidate("i-a"))
+	_, err := store.Records("one").Decide(t.Context(), candidate("i-a"))
 	wantError(t, err, true, "damaged")
 }
 
-func TestRestoreIsClaimedOnceAndOnlyWhenTheOldPlanesAreGone(t *testing.T) {
+func TestRestoreIsClaimedOnceAndOnlyWhenTheOldPlanesAreTerminated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, store := newStore()
-		c := store.Cluster("one")
+		c := store.Records("one")
 		found(t, c, "i-a")
-		wantError(t, c.ClaimRestore(t.Context(), candidate("i-b")), false, "i-a is not gone")
-		wantError(t, store.Cluster("next").ClaimRestore(t.Context(), candidate("i-b")), false, "i-a is not gone")
+		wantError(t, c.ClaimRestore(t.Context(), candidate("i-b")), false, "i-a is not terminated")
+		wantError(t, store.Records("next").ClaimRestore(t.Context(), candidate("i-b")), false, "i-a is not terminated")
 		for range 2 {
 			must(0, c.ClaimRestore(t.Context(), candidate("i-b", "i-a")))
 		}
 		time.Sleep(24 * time.Hour)
-		wantError(t, c.ClaimRestore(t.Context(), candidate("i-c", "i-a")), false, "i-b is not gone")
+		wantError(t, c.ClaimRestore(t.Context(), candidate("i-c", "i-a")), false, "i-b is not terminated")
 		must(0, c.ClaimRestore(t.Context(), candidate("i-c", "i-a", "i-b")))
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
@@ -130,7 +131,7 @@ func encode(r record) (string, error) {
 var ErrDamaged = errors.New("the record is damaged")
 
 // decode never quotes the value, or a parser's view of it: it may be a secret.
-func decode[R record](name string, p Parameter) (R, error) {
+func decode[R record](name string, p ssm.Parameter) (R, error) {
 	var r, none R
 	var header struct{ Format int }
 	err := json.Unmarshal([]byte(p.Value), &header)

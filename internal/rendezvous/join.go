@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
@@ -41,11 +42,11 @@ func (j JoinData) LogValue() slog.Value { return slog.StringValue(j.String()) }
 // ErrNoJoinData is wrapped by JoinData's error when there is none that could be used.
 var ErrNoJoinData = errors.New("no join data")
 
-func (c *Cluster) joinName() string { return c.store.prefix + "/join/" + c.id }
+func (c *Records) joinName() string { return c.store.prefix + "/join/" + c.id }
 
 // JoinData returns data that is good now, and whose CA is the one in the cluster's record. Call it
 // afresh at each attempt to join.
-func (c *Cluster) JoinData(ctx context.Context) (JoinData, error) {
+func (c *Records) JoinData(ctx context.Context) (JoinData, error) {
 	const hint = "a control plane publishes it; see `agent fleet`, or `agent status` on one"
 	joinName, recordName := c.joinName(), c.state("cluster")
 	found, err := c.store.params.Get(ctx, joinName, recordName)
@@ -77,12 +78,12 @@ func (c *Cluster) JoinData(ctx context.Context) (JoinData, error) {
 }
 
 // PublishJoinData replaces the join data. Only a control plane of the committed cluster may call it.
-func (c *Cluster) PublishJoinData(ctx context.Context, data JoinData) error {
+func (c *Records) PublishJoinData(ctx context.Context, data JoinData) error {
 	value, err := encode(data)
 	if err != nil {
 		return err
 	}
-	return c.store.params.Put(ctx, Write{Name: c.joinName(), Value: value, Secret: true, Overwrite: true})
+	return c.store.params.Put(ctx, ssm.Write{Name: c.joinName(), Value: value, Secret: true, Overwrite: true})
 }
 
 type certificateKey struct {
@@ -94,10 +95,10 @@ func (k certificateKey) valid() bool { return keyPattern.MatchString(k.Key) }
 // ErrNoCertificateKey is wrapped by CertificateKey's error while there is none.
 var ErrNoCertificateKey = errors.New("no certificate key")
 
-func (c *Cluster) keyName() string { return c.store.prefix + "/private/" + c.id + "/certificate-key" }
+func (c *Records) keyName() string { return c.store.prefix + "/private/" + c.id + "/certificate-key" }
 
 // CertificateKey returns the key, in hex, under which kubeadm's shared certificates are uploaded.
-func (c *Cluster) CertificateKey(ctx context.Context) (string, error) {
+func (c *Records) CertificateKey(ctx context.Context) (string, error) {
 	p, ok, err := c.store.get(ctx, c.keyName())
 	if err != nil {
 		return "", err
@@ -110,7 +111,7 @@ func (c *Cluster) CertificateKey(ctx context.Context) (string, error) {
 
 // EnsureCertificateKey is CertificateKey, but makes the key if there is none. A cluster keeps one
 // key: uploads under different keys would invalidate each other.
-func (c *Cluster) EnsureCertificateKey(ctx context.Context) (string, error) {
+func (c *Records) EnsureCertificateKey(ctx context.Context) (string, error) {
 	if key, err := c.CertificateKey(ctx); !errors.Is(err, ErrNoCertificateKey) {
 		return key, err
 	}
@@ -118,7 +119,7 @@ func (c *Cluster) EnsureCertificateKey(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p, err := c.store.createOnce(ctx, Write{Name: c.keyName(), Value: value, Secret: true})
+	p, err := c.store.createOnce(ctx, ssm.Write{Name: c.keyName(), Value: value, Secret: true})
 	if err != nil {
 		return "", err
 	}

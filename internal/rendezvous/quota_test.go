@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
@@ -61,7 +62,7 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 	account.SetInstance(ec2.Instance{ID: "i-1", PrivateDNS: "name", PrivateIP: netip.MustParseAddr("10.0.0.1")})
 	id := must(store.PublishSpec(t.Context(), []byte("name: demo"), false))
 	if !withFounder {
-		found(t, store.Cluster(id), "i-founder")
+		found(t, store.Records(id), "i-founder")
 	}
 	reads := limit(account)
 
@@ -69,20 +70,20 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	ssm, instances := rendezvous.SSM(account.Session()), ec2.New(account.Session())
-	boot := func(join func(context.Context, rendezvous.Parameters) error) {
-		polite := rendezvous.Polite(ssm)
+	parameters, instances := ssm.New(account.Session()), ec2.New(account.Session())
+	boot := func(join func(context.Context, ssm.Parameters) error) {
+		paced := ssm.WithBackoff(parameters)
 		named := false
 		steps := []engine.Step{
 			step("spec", nil, 10*time.Second, 5*time.Minute, func(ctx context.Context) error {
-				_, err := rendezvous.New(polite, prefix).ReadSpec(ctx, rendezvous.Spec{})
+				_, err := rendezvous.New(paced, prefix).ReadSpec(ctx, rendezvous.Spec{})
 				if err == nil && !named {
 					_, err = instances.Describe(ctx, "i-1")
 					named = err == nil
 				}
 				return err
 			}),
-			step("join", []string{"spec"}, time.Second, 24*time.Hour, func(ctx context.Context) error { return join(ctx, polite) }),
+			step("join", []string{"spec"}, time.Second, 24*time.Hour, func(ctx context.Context) error { return join(ctx, paced) }),
 		}
 		e := &engine.Engine{Machine: host.New("/nonexistent", nil, nil), Log: slog.New(slog.DiscardHandler), Record: &engine.Memory{}}
 		running.Go(func() { _ = e.Run(ctx, nil, steps) })
@@ -91,10 +92,10 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 	start, joined := time.Now(), make(chan struct{}, nodes)
 	for n := range nodes {
 		if withFounder && n == nodes/2 {
-			boot(founder(rendezvous.New(rendezvous.Insistent(ssm), prefix).Cluster(id)))
+			boot(founder(rendezvous.New(ssm.WithQuickRetry(parameters), prefix).Records(id)))
 		}
-		boot(func(ctx context.Context, p rendezvous.Parameters) error {
-			_, err := rendezvous.New(p, prefix).Cluster(id).JoinData(ctx)
+		boot(func(ctx context.Context, p ssm.Parameters) error {
+			_, err := rendezvous.New(p, prefix).Records(id).JoinData(ctx)
 			if err == nil {
 				joined <- struct{}{}
 			}
@@ -119,9 +120,9 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 	return took, float64(reads.Load()) / rest.Seconds()
 }
 
-func founder(c *rendezvous.Cluster) func(context.Context, rendezvous.Parameters) error {
+func founder(c *rendezvous.Records) func(context.Context, ssm.Parameters) error {
 	decided := false
-	return func(ctx context.Context, _ rendezvous.Parameters) error {
+	return func(ctx context.Context, _ ssm.Parameters) error {
 		if !decided {
 			if _, err := c.Decide(ctx, candidate("i-founder")); err != nil {
 				return err

@@ -7,12 +7,12 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// ErrNotGone is wrapped by the refusal to restore beside a control plane that may still run.
-var ErrNotGone = errors.New("is not gone")
+// ErrNotTerminated is wrapped by the refusal to restore beside a control plane that may still run.
+var ErrNotTerminated = errors.New("is not terminated")
 
 // MayRestore reports, without writing, whether self could take the claim to restore: every other
-// control plane under the prefix, and every earlier restorer, must be gone.
-func (c *Cluster) MayRestore(ctx context.Context, self Candidate) error {
+// control plane under the prefix, and every earlier restorer, must be terminated.
+func (c *Records) MayRestore(ctx context.Context, self Candidate) error {
 	_, err := c.lastRestore(ctx, self)
 	return err
 }
@@ -20,7 +20,7 @@ func (c *Cluster) MayRestore(ctx context.Context, self Candidate) error {
 // ClaimRestore makes self the one instance that may bring the cluster back, and registers it.
 // Unlike a claim to init, this one never times out: two restores would share a CA, and no later
 // commit could tell them apart.
-func (c *Cluster) ClaimRestore(ctx context.Context, self Candidate) error {
+func (c *Records) ClaimRestore(ctx context.Context, self Candidate) error {
 	last, err := c.lastRestore(ctx, self)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (c *Cluster) ClaimRestore(ctx context.Context, self Candidate) error {
 	return c.Register(ctx, self.Member)
 }
 
-func (c *Cluster) lastRestore(ctx context.Context, self Candidate) (claim, error) {
+func (c *Records) lastRestore(ctx context.Context, self Candidate) (claim, error) {
 	state, err := c.readState(ctx)
 	if err != nil {
 		return claim{}, err
@@ -53,7 +53,7 @@ func (c *Cluster) lastRestore(ctx context.Context, self Candidate) (claim, error
 	}
 	living, err := firstLiving(ctx, self, others)
 	if living != nil {
-		return claim{}, fault.Wait("the control plane %s %w", living.instance, ErrNotGone).
+		return claim{}, fault.Wait("the control plane %s %w", living.instance, ErrNotTerminated).
 			Hint("terminate %s first: a stopped instance could come back with its own copy of etcd", living.instance)
 	}
 	return last, err

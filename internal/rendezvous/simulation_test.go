@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
@@ -70,16 +71,16 @@ type flawed struct {
 	flaw flaw
 }
 
-func (f flawed) Put(ctx context.Context, w rendezvous.Write) error {
+func (f flawed) Put(ctx context.Context, w ssm.Write) error {
 	w.Overwrite = w.Overwrite || f.flaw == overwriteRecord && strings.HasSuffix(w.Name, "/cluster")
 	return f.link.Put(ctx, w)
 }
 
-func (f flawed) List(ctx context.Context, path string) (map[string]rendezvous.Parameter, error) {
+func (f flawed) List(ctx context.Context, path string) (map[string]ssm.Parameter, error) {
 	found, err := f.link.List(ctx, path)
 	if f.flaw == eternalClaims {
 		for name, p := range found {
-			found[name] = rendezvous.Parameter{Value: p.Value, Modified: time.Now()}
+			found[name] = ssm.Parameter{Value: p.Value, Modified: time.Now()}
 		}
 	}
 	return found, err
@@ -109,9 +110,9 @@ type simulation struct {
 
 // attempt is one try of the step that founds or joins, with kubeadm left out.
 func (s *simulation) attempt(ctx context.Context, m *machine, l link) error {
-	c := rendezvous.New(flawed{l, s.flaw}, prefix).Cluster("one")
+	c := rendezvous.New(flawed{l, s.flaw}, prefix).Records("one")
 	self := candidate(m.id)
-	self.Gone = l.isGone
+	self.Terminated = l.isTerminated
 	if !m.worker && !m.committing {
 		d, err := c.Decide(ctx, self)
 		if err != nil {
@@ -196,7 +197,7 @@ func simulate(ctx context.Context, seed uint64, flaw flaw, seen map[string]int) 
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := &simulation{flaw: flaw, world: world{
 		rand: r, faulty: true, rate: r.Float64() * 0.4, seen: seen,
-		values: map[string]rendezvous.Parameter{}, gone: map[string]bool{},
+		values: map[string]ssm.Parameter{}, terminated: map[string]bool{},
 	}}
 	defer func() {
 		for _, m := range s.machines {
@@ -232,7 +233,9 @@ func simulate(ctx context.Context, seed uint64, flaw flaw, seen map[string]int) 
 	return s.verdict()
 }
 
-func (s *simulation) awake(m *machine, tick int) bool { return !s.gone[m.id] && m.asleepUntil <= tick }
+func (s *simulation) awake(m *machine, tick int) bool {
+	return !s.terminated[m.id] && m.asleepUntil <= tick
+}
 
 func (s *simulation) disturb(ctx context.Context, tick int) {
 	m := s.machines[s.rand.IntN(len(s.machines))]
@@ -249,10 +252,10 @@ func (s *simulation) disturb(ctx context.Context, tick int) {
 		s.seen["pause"]++
 		m.asleepUntil = tick + s.rand.IntN(faultyTicks/2)
 	case roll < 17:
-		m.asleepUntil = forever // stopped, which is not gone
+		m.asleepUntil = forever // stopped, which is not terminated
 	case roll < 18:
 		s.seen["termination"]++
-		s.gone[m.id] = true
+		s.terminated[m.id] = true
 	case m.cluster == "":
 		s.run(ctx, m)
 	}

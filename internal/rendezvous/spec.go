@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
@@ -116,18 +117,18 @@ func (s *Store) PublishSpec(ctx context.Context, text []byte, newCluster bool) (
 	if err != nil {
 		return "", err
 	}
-	params := Insistent(s.params) // SSM takes three writes a second, and no engine retries a publish
+	params := ssm.WithQuickRetry(s.params) // SSM takes three writes a second, and no engine retries a publish
 	for n, part := range parts {
-		if err := params.Put(ctx, Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
+		if err := params.Put(ctx, ssm.Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
 			return "", err
 		}
 	}
-	if err := params.Put(ctx, Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
+	if err := params.Put(ctx, ssm.Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
 		return "", err
 	}
 	// The ID comes last, so that no node founds the new cluster from the old spec.
-	id := Write{Name: s.prefix + "/id", Value: randomHex(8), Overwrite: newCluster}
-	if err := params.Put(ctx, id); !errors.Is(err, ErrExists) {
+	id := ssm.Write{Name: s.prefix + "/id", Value: randomHex(8), Overwrite: newCluster}
+	if err := params.Put(ctx, id); !errors.Is(err, ssm.ErrExists) {
 		return id.Value, err
 	}
 	held, ok, err := s.get(ctx, id.Name)

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
@@ -19,7 +20,7 @@ const prefix = "/nodeboot/demo"
 
 func newStore() (*awstest.AWS, *rendezvous.Store) {
 	account := awstest.New()
-	return account, rendezvous.New(rendezvous.SSM(account.Session()), prefix)
+	return account, rendezvous.New(ssm.New(account.Session()), prefix)
 }
 
 func must[T any](v T, err error) T {

@@ -13,45 +13,19 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// Parameter is one stored value.
-type Parameter struct {
-	Value    string
-	Modified time.Time
-}
-
-// Write is one value to store.
-type Write struct {
-	Name, Value string
-	Secret      bool
-	Overwrite   bool
-}
-
-// ErrExists is the answer to a Write without Overwrite on a name that is taken, perhaps by an
-// earlier try of the same Write whose reply was lost.
-var ErrExists = errors.New("the parameter exists")
-
-// Parameters is the part of Parameter Store that the protocol uses.
-type Parameters interface {
-	// Get returns those of the names that exist, decrypted.
-	Get(ctx context.Context, names ...string) (map[string]Parameter, error)
-	// List returns everything below a path, at any depth.
-	List(ctx context.Context, path string) (map[string]Parameter, error)
-	Put(ctx context.Context, w Write) error
-}
-
 // Store is everything under one prefix. It keeps no state.
 type Store struct {
-	params Parameters
+	params ssm.Parameters
 	prefix string
 }
 
 // New returns the store under prefix, which should have passed CheckPrefix.
-func New(params Parameters, prefix string) *Store {
+func New(params ssm.Parameters, prefix string) *Store {
 	return &Store{params, strings.TrimSuffix(prefix, "/")}
 }
 
@@ -101,18 +75,18 @@ func (s *Store) Secrets(ctx context.Context, names ...string) (map[string]string
 }
 
 // get returns one parameter, and whether it was seen.
-func (s *Store) get(ctx context.Context, name string) (Parameter, bool, error) {
+func (s *Store) get(ctx context.Context, name string) (ssm.Parameter, bool, error) {
 	found, err := s.params.Get(ctx, name)
 	p, ok := found[name]
 	return p, ok, err
 }
 
 // createOnce offers a value for a create-only name, and returns the value that the name holds.
-// Only reading back tells who won: a lost reply looks like ErrExists, and AWS doesn't promise that
+// Only reading back tells who won: a lost reply looks like ssm.ErrExists, and AWS doesn't promise that
 // simultaneous creates have a single winner.
-func (s *Store) createOnce(ctx context.Context, w Write) (Parameter, error) {
-	if err := s.params.Put(ctx, w); err != nil && !errors.Is(err, ErrExists) {
-		return Parameter{}, err
+func (s *Store) createOnce(ctx context.Context, w ssm.Write) (ssm.Parameter, error) {
+	if err := s.params.Put(ctx, w); err != nil && !errors.Is(err, ssm.ErrExists) {
+		return ssm.Parameter{}, err
 	}
 	p, ok, err := s.get(ctx, w.Name)
 	if err == nil && !ok {

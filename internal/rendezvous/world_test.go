@@ -8,20 +8,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
 // world is the AWS of one simulated schedule. While it is faulty, it does all that AWS is known
 // or feared to do. It keeps a single promise: the cluster's record is created at most once.
 type world struct {
-	rand   *rand.Rand
-	faulty bool
-	rate   float64 // of each kind of fault, per call
-	values map[string]rendezvous.Parameter
-	names  []string           // in order of creation, since map order would not replay
-	late   []rendezvous.Write // requests that timed out, and may still arrive
-	gone   map[string]bool
-	seen   map[string]int // how often each fault was dealt
+	rand       *rand.Rand
+	faulty     bool
+	rate       float64 // of each kind of fault, per call
+	values     map[string]ssm.Parameter
+	names      []string    // in order of creation, since map order would not replay
+	late       []ssm.Write // requests that timed out, and may still arrive
+	terminated map[string]bool
+	seen       map[string]int // how often each fault was dealt
 }
 
 var (
@@ -37,14 +37,14 @@ func (w *world) deals(fault string) bool {
 	return true
 }
 
-func (w *world) write(put rendezvous.Write) error {
+func (w *world) write(put ssm.Write) error {
 	_, exists := w.values[put.Name]
 	if !exists {
 		w.names = append(w.names, put.Name)
 	} else if !put.Overwrite && (!strings.Contains(put.Name, "/init/") || !w.deals("two winners")) {
-		return rendezvous.ErrExists
+		return ssm.ErrExists
 	}
-	w.values[put.Name] = rendezvous.Parameter{Value: put.Value, Modified: time.Now()}
+	w.values[put.Name] = ssm.Parameter{Value: put.Value, Modified: time.Now()}
 	return nil
 }
 
@@ -72,11 +72,11 @@ func (l link) begin() error {
 	return nil
 }
 
-func (l link) read(wanted func(string) bool) (map[string]rendezvous.Parameter, error) {
+func (l link) read(wanted func(string) bool) (map[string]ssm.Parameter, error) {
 	if err := l.begin(); err != nil {
 		return nil, err
 	}
-	found := map[string]rendezvous.Parameter{}
+	found := map[string]ssm.Parameter{}
 	for _, name := range l.names {
 		if wanted(name) && !l.deals("stale read") {
 			found[name] = l.values[name]
@@ -85,15 +85,15 @@ func (l link) read(wanted func(string) bool) (map[string]rendezvous.Parameter, e
 	return found, nil
 }
 
-func (l link) Get(_ context.Context, names ...string) (map[string]rendezvous.Parameter, error) {
+func (l link) Get(_ context.Context, names ...string) (map[string]ssm.Parameter, error) {
 	return l.read(func(name string) bool { return slices.Contains(names, name) })
 }
 
-func (l link) List(_ context.Context, path string) (map[string]rendezvous.Parameter, error) {
+func (l link) List(_ context.Context, path string) (map[string]ssm.Parameter, error) {
 	return l.read(func(name string) bool { return strings.HasPrefix(name, path) })
 }
 
-func (l link) Put(_ context.Context, put rendezvous.Write) error {
+func (l link) Put(_ context.Context, put ssm.Write) error {
 	if err := l.begin(); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (l link) Put(_ context.Context, put rendezvous.Write) error {
 	return err
 }
 
-func (l link) isGone(_ context.Context, id string, _ time.Time) (bool, error) {
+func (l link) isTerminated(_ context.Context, id string, _ time.Time) (bool, error) {
 	err := l.begin()
-	return err == nil && l.gone[id], err
+	return err == nil && l.terminated[id], err
 }

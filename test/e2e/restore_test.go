@@ -64,7 +64,7 @@ func TestRestore(t *testing.T) {
 	newer, next := l.Launch(t, "worker"), l.Launch(t, "control-plane")
 	l.WaitReady(t, newer)
 	restoreAwaitWaiting(t, next, "agent restore")
-	restoreRefuses(t, next, old.InstanceID+" is not gone")
+	restoreRefuses(t, next, old.InstanceID+" is not terminated")
 	old.Terminate(t)
 
 	l.S3(t, "PUT", "/backups/demo/"+id+"/20200101T000000Z.zip", "PK damaged")

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
@@ -39,7 +39,7 @@ func TestLabNodesBootFromWhatTerraformMade(t *testing.T) {
 	w.set(t, a.variables(map[string]any{"spec": text, "prefix": prefix, "pools": map[string]struct{}{"control-plane": {}, "worker": {}}}))
 	w.apply(t)
 
-	parameters, err := rendezvous.SSM(&aws.Session{Config: a.Config}).List(t.Context(), prefix)
+	parameters, err := ssm.New(&aws.Session{Config: a.Config}).List(t.Context(), prefix)
 	if err != nil {
 		t.Fatal(err)
 	}

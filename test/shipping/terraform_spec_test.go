@@ -17,6 +17,7 @@ import (
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
@@ -26,7 +27,7 @@ var updatePolicies = flag.Bool("update-policies", false, "rewrite the lab's copi
 
 func storedSpec(t *testing.T, moto awssdk.Config, prefix string) rendezvous.Spec {
 	t.Helper()
-	stored, err := rendezvous.New(rendezvous.SSM(&aws.Session{Config: moto}), prefix).ReadSpec(t.Context(), rendezvous.Spec{})
+	stored, err := rendezvous.New(ssm.New(&aws.Session{Config: moto}), prefix).ReadSpec(t.Context(), rendezvous.Spec{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +84,7 @@ func TestTerraformStoresSpecsByteForByte(t *testing.T) {
 	}
 
 	t.Run("every value is one that the real SSM takes", func(t *testing.T) {
-		all, err := rendezvous.SSM(&aws.Session{Config: moto}).List(t.Context(), "/specs")
+		all, err := ssm.New(&aws.Session{Config: moto}).List(t.Context(), "/specs")
 		if _, split := all["/specs/parts/spec-parts/10"]; err != nil || !split {
 			t.Fatalf("the large spec is not in over ten parts: %v", err)
 		}

@@ -17,13 +17,13 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
-	"github.com/nodeboot/nodeboot/internal/rendezvous/rendezvoustest"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm/ssmtest"
 )
 
 // AWS is one account and region. It is an http.Handler too, for AWS_ENDPOINT_URL.
 type AWS struct {
 	// Parameters is SSM's content.
-	Parameters rendezvoustest.Parameters
+	Parameters ssmtest.Parameters
 
 	mu        sync.Mutex
 	instances map[string]ec2.Instance

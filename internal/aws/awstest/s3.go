@@ -63,7 +63,7 @@ func (a *AWS) serveS3(action string, r *http.Request) ([]byte, *Error) {
 			return !strings.HasPrefix(n, name+"/"+query.Get("prefix"))
 		})
 		names, next := page(names, query.Get("continuation-token"), 3)
-		body := fmt.Appendf(nil, "<ListBucketResult><NextContinuationToken>%s</NextContinuationToken>", next)
+		body := fmt.Appendf(nil, "<ListBucketResult><IsTruncated>%t</IsTruncated><NextContinuationToken>%s</NextContinuationToken>", next != "", next)
 		for _, n := range names {
 			body = fmt.Appendf(body, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", html.EscapeString(n[len(name)+1:]), len(a.objects[n].Data))
 		}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
 func (a *AWS) serveSSM(action string, r *http.Request) ([]byte, *Error) {
@@ -28,7 +28,7 @@ func (a *AWS) serveSSM(action string, r *http.Request) ([]byte, *Error) {
 		Parameters []parameter
 		NextToken  string `json:",omitempty"`
 	}
-	var found map[string]rendezvous.Parameter
+	var found map[string]ssm.Parameter
 	var err error
 	switch action {
 	case "GetParameters":
@@ -36,11 +36,11 @@ func (a *AWS) serveSSM(action string, r *http.Request) ([]byte, *Error) {
 	case "GetParametersByPath":
 		found, err = a.Parameters.List(r.Context(), in.Path)
 	case "PutParameter":
-		err = a.Parameters.Put(r.Context(), rendezvous.Write{Name: in.Name, Value: in.Value, Secret: in.Type == "SecureString", Overwrite: in.Overwrite})
+		err = a.Parameters.Put(r.Context(), ssm.Write{Name: in.Name, Value: in.Value, Secret: in.Type == "SecureString", Overwrite: in.Overwrite})
 	default:
 		return nil, &Error{Code: "InvalidAction"}
 	}
-	if errors.Is(err, rendezvous.ErrExists) {
+	if errors.Is(err, ssm.ErrExists) {
 		return nil, &Error{Code: "ParameterAlreadyExists"}
 	} else if err != nil {
 		return nil, &Error{Code: "ValidationException", Message: "refused " + in.Value}

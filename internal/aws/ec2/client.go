@@ -1,4 +1,4 @@
-// Package ec2 asks EC2 about instances: this one, the cluster's, and whether one is gone. It also
+// Package ec2 asks EC2 about instances: this one, the cluster's, and whether one is terminated. It also
 // writes the status tag and completes Auto Scaling's lifecycle hook.
 package ec2
 
@@ -23,7 +23,7 @@ const (
 // the several hundred operations that nodeboot never calls.
 type call[In, Out, Options any] func(context.Context, *In, ...func(*Options)) (*Out, error)
 
-// Client is safe for concurrent use. Keep one: Gone remembers earlier listings.
+// Client is safe for concurrent use. Keep one: Terminated remembers earlier listings.
 type Client struct {
 	describeInstances call[sdk.DescribeInstancesInput, sdk.DescribeInstancesOutput, sdk.Options]
 	describeTags      call[sdk.DescribeTagsInput, sdk.DescribeTagsOutput, sdk.Options]

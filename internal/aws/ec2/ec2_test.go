@@ -68,7 +68,7 @@ func TestClusterIncludesInstancesNamedOnlyInUserData(t *testing.T) {
 	}
 }
 
-func TestGone(t *testing.T) {
+func TestTerminated(t *testing.T) {
 	for _, c := range []struct {
 		name, state string // an empty state is unlisted
 		age         time.Duration
@@ -94,7 +94,7 @@ func TestGone(t *testing.T) {
 	}
 }
 
-func TestErrorsAndLapsesDoNotAddUpToGone(t *testing.T) {
+func TestErrorsAndLapsesDoNotAddUpToTerminated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		account := awstest.New()
 		client, old := ec2.New(account.Session()), time.Now().Add(-2*time.Hour)
@@ -113,8 +113,8 @@ func TestErrorsAndLapsesDoNotAddUpToGone(t *testing.T) {
 
 func ask(t *testing.T, client *ec2.Client, recorded time.Time, times int) (answers string) {
 	for range times {
-		switch gone, err := client.Gone(t.Context(), "i-1", recorded); {
-		case gone:
+		switch terminated, err := client.Terminated(t.Context(), "i-1", recorded); {
+		case terminated:
 			answers += "y"
 		case err != nil:
 			answers += "e"

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// Source fetches verified manifests. artifact.Source is one.
+// Source fetches verified manifests. artifact.Downloader is one.
 type Source interface {
 	Manifest(ctx context.Context, id artifact.ID) ([]byte, error)
 	URL(ctx context.Context, address, sha256 string) ([]byte, error)

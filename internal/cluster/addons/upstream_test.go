@@ -31,7 +31,7 @@ func TestUpstreamManifestsRenderForATaintedCluster(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source := artifact.Source{Mirror: mirror}
+	source := artifact.Downloader{Mirror: mirror}
 
 	for _, version := range []string{"v3.31.7", "v3.32.1", "release-v3.33"} {
 		t.Run("calico "+version, func(t *testing.T) {

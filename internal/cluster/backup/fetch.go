@@ -40,7 +40,7 @@ func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, 
 		return manifest{}, nil, err
 	}
 	defer func() { _ = file.Close() }()
-	size, err := b.download(ctx, e, file)
+	size, err := b.objects.Download(ctx, e.object(), file)
 	if err != nil {
 		return manifest{}, nil, err
 	}

@@ -36,7 +36,7 @@ type Plane interface {
 // can be run again. What it replaces is set aside, never deleted.
 type Restore struct {
 	Machine    *host.Machine
-	Rendezvous *rendezvous.Cluster
+	Rendezvous *rendezvous.Records
 	Self       rendezvous.Candidate
 	Plane      Plane
 	// Joined says that the machine has been made a control plane, by a restore or otherwise.
@@ -154,7 +154,7 @@ func (r *Restore) awaitOthersGone(ctx context.Context) (err error) {
 	deadline := time.Now().Add(ec2.OmissionSpan + pace)
 	interrupted := wait.PollUntilContextCancel(ctx, pace, true, func(ctx context.Context) (bool, error) {
 		err = r.Rendezvous.MayRestore(ctx, r.Self)
-		return !errors.Is(err, rendezvous.ErrNotGone) || time.Now().After(deadline), nil
+		return !errors.Is(err, rendezvous.ErrNotTerminated) || time.Now().After(deadline), nil
 	})
 	return cmp.Or(err, interrupted)
 }

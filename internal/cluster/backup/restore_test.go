@@ -49,14 +49,14 @@ func newDisaster(t *testing.T, restoreUnder string) *disaster {
 	d := &disaster{fixture: newFixture(t), host: hosttest.New(t), plane: &fakePlane{}}
 	d.entry = must(d.take(t.Context(), d.old.Machine))
 	store := rendezvous.New(&d.account.Parameters, "/nodeboot/demo")
-	must(0, store.Cluster("one").Register(t.Context(), rendezvous.Member{Instance: "i-old", Address: netip.MustParseAddr("10.0.0.1")}))
-	must(store.Cluster("one").Commit(t.Context(), "i-old", must(pki.CAHash(d.old))))
+	must(0, store.Records("one").Register(t.Context(), rendezvous.Member{Instance: "i-old", Address: netip.MustParseAddr("10.0.0.1")}))
+	must(store.Records("one").Commit(t.Context(), "i-old", must(pki.CAHash(d.old))))
 	d.account.SetInstance(ec2.Instance{ID: "i-old", State: ec2.Terminated})
 	d.Restore = &Restore{
-		Rendezvous: store.Cluster(restoreUnder), Plane: d.plane, Cluster: sampleCluster(), EtcdImage: "etcd:3", Say: func(string) {},
+		Rendezvous: store.Records(restoreUnder), Plane: d.plane, Cluster: sampleCluster(), EtcdImage: "etcd:3", Say: func(string) {},
 		Self: rendezvous.Candidate{
-			Member: rendezvous.Member{Instance: "i-new", Address: netip.MustParseAddr("10.0.0.2"), Name: "new"},
-			Gone:   ec2.New(d.account.Session()).Gone,
+			Member:     rendezvous.Member{Instance: "i-new", Address: netip.MustParseAddr("10.0.0.2"), Name: "new"},
+			Terminated: ec2.New(d.account.Session()).Terminated,
 		},
 	}
 	d.on(d.host)
@@ -130,14 +130,14 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 		return func(d *disaster) { d.damage(func(b []byte) []byte { return rewrite(b, name, edit) }) }
 	}
 	under := func(d *disaster, id string) {
-		d.Rendezvous = rendezvous.New(&d.account.Parameters, "/nodeboot/demo").Cluster(id)
+		d.Rendezvous = rendezvous.New(&d.account.Parameters, "/nodeboot/demo").Records(id)
 	}
 	for want, spoil := range map[string]func(*disaster){
 		"not a valid zip file":       func(d *disaster) { d.damage(func(b []byte) []byte { return b[:len(b)/2] }) },
 		"does not match its SHA-256": inEntry(snapshotEntry, flip),
 		"ca.{crt,key}":               inEntry("pki/ca.key", func(b []byte) []byte { return b[:20] }),
 		"format version 2":           inEntry(manifestEntry, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }),
-		"i-old is not gone":          func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
+		"i-old is not terminated":    func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
 		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
 		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
 		"this node has v1.35.0":      func(d *disaster) { d.Cluster.Kubernetes = "v1.35.0" },
@@ -185,7 +185,7 @@ func TestRestoreResumesButHappensOnce(t *testing.T) {
 		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "etcd data of its own")
 		d.on(hosttest.New(t))
 		d.Joined, d.Self.Instance = false, "i-third"
-		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "i-new is not gone")
+		wantError(t, d.FromBucket(t.Context(), d.bucket, ""), "i-new is not terminated")
 	})
 }
 

@@ -54,16 +54,16 @@ func (b *Bucket) Take(ctx context.Context, m *host.Machine, from Source) (Entry,
 	if _, _, err := readArchive(file, entry.Size, io.Discard); err != nil {
 		return Entry{}, fmt.Errorf("the new backup is damaged, and was not uploaded: %w", err)
 	}
-	if err := b.upload(ctx, entry, io.NewSectionReader(file, 0, entry.Size)); err != nil {
+	if err := b.objects.Upload(ctx, entry.object(), io.NewSectionReader(file, 0, entry.Size)); err != nil {
 		return Entry{}, err
 	}
 	stored := sha256.New()
-	if _, err = b.download(ctx, entry, stored); err == nil && !bytes.Equal(stored.Sum(nil), sent.Sum(nil)) {
+	if _, err = b.objects.Download(ctx, entry.object(), stored); err == nil && !bytes.Equal(stored.Sum(nil), sent.Sum(nil)) {
 		err = errors.New("the backup came back from S3 changed")
 	}
 	if err != nil {
 		// Left there, it would count as a backup, and push a good one out.
-		_ = b.remove(ctx, entry)
+		_ = b.objects.Delete(ctx, entry.object())
 		return Entry{}, err
 	}
 	return entry, nil
@@ -79,7 +79,7 @@ func (b *Bucket) Prune(ctx context.Context, clusterID string, keep int, spare En
 	excess := len(entries) - max(keep, 1)
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name() == spare.Name() })
 	for _, e := range entries[:max(excess, 0)] {
-		if err := b.remove(ctx, e); err != nil {
+		if err := b.objects.Delete(ctx, e.object()); err != nil {
 			return err
 		}
 	}

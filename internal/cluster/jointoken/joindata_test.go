@@ -13,26 +13,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cluster-bootstrap/token/jws"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm/ssmtest"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
-	"github.com/nodeboot/nodeboot/internal/rendezvous/rendezvoustest"
 )
 
 type world struct {
 	*Keeper
 	t   *testing.T
-	ssm *rendezvoustest.Parameters
+	ssm *ssmtest.Parameters
 }
 
 func newWorld(t *testing.T) world {
 	info := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-public", Name: "cluster-info"}, Data: map[string]string{"kubeconfig": "content"}}
-	w := world{t: t, ssm: &rendezvoustest.Parameters{}}
+	w := world{t: t, ssm: &ssmtest.Parameters{}}
 	w.Keeper = &Keeper{
 		Kube: kubetest.New(t, info).Client, Files: pkitest.New(t), Endpoint: "api.example.com:6443",
-		Cluster: rendezvous.New(w.ssm, "/nodeboot/shop").Cluster("7f3a"),
+		Cluster: rendezvous.New(w.ssm, "/nodeboot/shop").Records("7f3a"),
 	}
 	hash, err := pki.CAHash(w.Files)
 	w.must(err)

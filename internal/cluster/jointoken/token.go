@@ -45,7 +45,7 @@ func ours() metav1.ListOptions {
 // Keeper keeps one cluster's join data. It is for one goroutine, apart from Wake.
 type Keeper struct {
 	Kube    *kube.Client
-	Cluster *rendezvous.Cluster
+	Cluster *rendezvous.Records
 	// Files holds the PKI.
 	Files pki.Files
 	// Endpoint is where joiners reach the API server, as HOST:PORT.

@@ -19,11 +19,11 @@ import (
 
 // Install fetches programs at the same time. Each is installed whole or not at all, and one that
 // fails doesn't stop the others, so the next attempt has less to do.
-func (s Source) Install(ctx context.Context, m *host.Machine, programs ...Program) error {
+func (d Downloader) Install(ctx context.Context, m *host.Machine, programs ...Program) error {
 	errs := make([]error, len(programs))
 	var downloads sync.WaitGroup
 	for i, p := range programs {
-		downloads.Go(func() { errs[i] = s.install(ctx, m, p) })
+		downloads.Go(func() { errs[i] = d.install(ctx, m, p) })
 	}
 	downloads.Wait()
 	// With the mirror down they all fail alike, and one error says it.
@@ -33,8 +33,8 @@ func (s Source) Install(ctx context.Context, m *host.Machine, programs ...Progra
 	return nil
 }
 
-func (s Source) install(ctx context.Context, m *host.Machine, p Program) error {
-	body, err := s.open(ctx, p.ID)
+func (d Downloader) install(ctx context.Context, m *host.Machine, p Program) error {
+	body, err := d.open(ctx, p.ID)
 	if err != nil {
 		return err
 	}

@@ -64,15 +64,15 @@ func TestBadDownloadIsRefusedByNameAndTheNextSucceeds(t *testing.T) {
 			m.publish(kubelet.ID, "new kubelet")
 			m.publish(kubeadm.ID, "new kubeadm")
 			m.once(kubelet.ID, mishap)
-			source := Source{Mirror: m.URL}
+			downloader := Downloader{Mirror: m.URL}
 
-			err := source.Install(t.Context(), h.Machine, kubelet, kubeadm)
+			err := downloader.Install(t.Context(), h.Machine, kubelet, kubeadm)
 			wantError(t, err, "refused "+kubelet.ID.String(), cause)
 			wantPrograms(t, h, "kubeadm", "kubelet")
 			if fault.Failed(err) || h.Get(kubelet.Path) != "old kubelet" {
 				t.Fatalf("failed for good: %t; the kubelet is %q", fault.Failed(err), h.Get(kubelet.Path))
 			}
-			if err := source.Install(t.Context(), h.Machine, kubelet); err != nil || h.Get(kubelet.Path) != "new kubelet" {
+			if err := downloader.Install(t.Context(), h.Machine, kubelet); err != nil || h.Get(kubelet.Path) != "new kubelet" {
 				t.Fatalf("the next try gave %v, and %q", err, h.Get(kubelet.Path))
 			}
 		})
@@ -88,7 +88,7 @@ func TestArchiveGivesOnlyItsExecutablesAndOnlyBesideTheProgram(t *testing.T) {
 		tar.Header{Name: "LICENSE", Mode: 0o644},
 		tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: "ctr", Mode: 0o777},
 	))
-	if err := (Source{Mirror: m.URL}).Install(t.Context(), h.Machine, p); err != nil {
+	if err := (Downloader{Mirror: m.URL}).Install(t.Context(), h.Machine, p); err != nil {
 		t.Fatal(err)
 	}
 	wantPrograms(t, h, "containerd", "ctr")
@@ -105,7 +105,7 @@ func TestBrokenArchiveInstallsNoneOfItsFiles(t *testing.T) {
 	} {
 		h, m := hosttest.New(t), newMirror(t)
 		m.publish(Containerd().ID, content)
-		wantError(t, Source{Mirror: m.URL}.Install(t.Context(), h.Machine, Containerd()), want)
+		wantError(t, Downloader{Mirror: m.URL}.Install(t.Context(), h.Machine, Containerd()), want)
 		wantPrograms(t, h)
 	}
 }

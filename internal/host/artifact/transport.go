@@ -22,13 +22,13 @@ import (
 const silenceLimit = 30 * time.Second
 
 // get opens a URL or a file. What isn't there is an error that wraps fs.ErrNotExist.
-func (s Source) get(ctx context.Context, address string) (io.ReadCloser, error) {
+func (d Downloader) get(ctx context.Context, address string) (io.ReadCloser, error) {
 	if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
-		return s.download(ctx, address)
+		return d.download(ctx, address)
 	}
 	name := strings.TrimPrefix(address, "file://")
 	if filepath.IsAbs(name) {
-		name = filepath.Join(s.root(), name)
+		name = filepath.Join(d.root(), name)
 	}
 	file, err := os.Open(name)
 	if err != nil {
@@ -37,7 +37,7 @@ func (s Source) get(ctx context.Context, address string) (io.ReadCloser, error) 
 	return file, nil
 }
 
-func (s Source) download(ctx context.Context, address string) (io.ReadCloser, error) {
+func (d Downloader) download(ctx context.Context, address string) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	body := &watchedBody{ctx: ctx, cancel: cancel}
 	body.timer = time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("nothing arrived for %s", silenceLimit)) })
@@ -46,7 +46,7 @@ func (s Source) download(ctx context.Context, address string) (io.ReadCloser, er
 		_ = body.Close()
 		return nil, fault.Fail("%s is not a valid URL", shown(address))
 	}
-	response, err := s.client().Do(request) //nolint:bodyclose // watchedBody closes it
+	response, err := d.client().Do(request) //nolint:bodyclose // watchedBody closes it
 	if response != nil {
 		body.body = response.Body
 	}
@@ -68,7 +68,7 @@ func (s Source) download(ctx context.Context, address string) (io.ReadCloser, er
 }
 
 // client retries briefly. Longer trouble is returned, so that status shows it between attempts.
-func (s Source) client() *retryablehttp.Client {
+func (d Downloader) client() *retryablehttp.Client {
 	client := retryablehttp.NewClient()
 	client.Logger = nil
 	client.RetryMax, client.RetryWaitMin, client.RetryWaitMax = 3, 50*time.Millisecond, time.Second
@@ -76,8 +76,8 @@ func (s Source) client() *retryablehttp.Client {
 	if transport, ok := client.HTTPClient.Transport.(*http.Transport); ok {
 		// Unpacking a .tar.gz that a server labels as gzip-encoded would change its checksum.
 		transport.DisableCompression, transport.DisableKeepAlives = true, true
-		if s.Proxy != nil {
-			transport.Proxy = s.Proxy
+		if d.Proxy != nil {
+			transport.Proxy = d.Proxy
 		}
 	}
 	return client

@@ -9,6 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds/imdstest"
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
@@ -30,7 +31,7 @@ type world struct {
 func newWorld(t *testing.T, tags map[string]string) *world {
 	self := imdstest.Sample()
 	w := &world{T: t, host: hosttest.New(t), aws: awstest.New(), imds: imdstest.New(t, self)}
-	w.resolver = Resolver{Instance: self, IMDS: w.imds.Client(), EC2: ec2.New(w.aws.Session()), Parameters: rendezvous.SSM(w.aws.Session())}
+	w.resolver = Resolver{Instance: self, IMDS: w.imds.Client(), EC2: ec2.New(w.aws.Session()), Parameters: ssm.New(w.aws.Session())}
 	w.describe(privateDNS, tags)
 	return w
 }

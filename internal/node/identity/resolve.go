@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
@@ -27,7 +28,7 @@ type Resolver struct {
 	Instance   imds.Instance
 	IMDS       *imds.Client
 	EC2        *ec2.Client
-	Parameters rendezvous.Parameters
+	Parameters ssm.Parameters
 }
 
 // Standing is what the disk shows of a cluster that this node has joined, or begun to.

@@ -10,12 +10,12 @@ import (
 )
 
 // InSSM returns the real Rendezvous, as one instance sees it.
-func InSSM(cluster *rendezvous.Cluster, controlPlane bool, self rendezvous.Candidate) Rendezvous {
+func InSSM(cluster *rendezvous.Records, controlPlane bool, self rendezvous.Candidate) Rendezvous {
 	return inSSM{cluster, controlPlane, self}
 }
 
 type inSSM struct {
-	cluster      *rendezvous.Cluster
+	cluster      *rendezvous.Records
 	controlPlane bool
 	self         rendezvous.Candidate
 }

@@ -12,7 +12,7 @@ const (
 	listedWithin = time.Hour
 	// One listing may be wrong, so several must agree, over some time.
 	omissionsNeeded = 3
-	// OmissionSpan is the least time over which Gone must be asked to give up on an unlisted instance.
+	// OmissionSpan is the least time over which Terminated must be asked to give up on an unlisted instance.
 	OmissionSpan = 10 * time.Second
 )
 
@@ -22,29 +22,29 @@ type omission struct {
 	count int
 }
 
-// Gone reports whether an instance will never run again: EC2 says terminated, or successful
+// Terminated reports whether an instance will never run again: EC2 says terminated, or successful
 // listings keep omitting it and the record that names it, made at recorded, is over an hour old.
-// Stopped or unreachable is not gone, and an error proves nothing.
-func (c *Client) Gone(ctx context.Context, id string, recorded time.Time) (bool, error) {
-	gone, err := c.GoneAmong(ctx, map[string]time.Time{id: recorded})
-	return gone[id], err
+// Stopped or unreachable is not terminated, and an error proves nothing.
+func (c *Client) Terminated(ctx context.Context, id string, recorded time.Time) (bool, error) {
+	terminated, err := c.TerminatedAmong(ctx, map[string]time.Time{id: recorded})
+	return terminated[id], err
 }
 
-// GoneAmong is Gone for many instances, by ID, in one listing.
-func (c *Client) GoneAmong(ctx context.Context, recorded map[string]time.Time) (map[string]bool, error) {
+// TerminatedAmong is Terminated for many instances, by ID, in one listing.
+func (c *Client) TerminatedAmong(ctx context.Context, recorded map[string]time.Time) (map[string]bool, error) {
 	listed, err := c.ByID(ctx, slices.Sorted(maps.Keys(recorded))...)
 	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gone := map[string]bool{}
+	terminated := map[string]bool{}
 	for _, instance := range listed {
-		gone[instance.ID] = instance.State == Terminated
+		terminated[instance.ID] = instance.State == Terminated
 		delete(c.omitted, instance.ID)
 	}
 	for id, at := range recorded {
-		if _, listed := gone[id]; listed {
+		if _, listed := terminated[id]; listed {
 			continue
 		}
 		run := c.omitted[id]
@@ -52,8 +52,8 @@ func (c *Client) GoneAmong(ctx context.Context, recorded map[string]time.Time) (
 			run.since = time.Now()
 		}
 		c.omitted[id] = run
-		gone[id] = !at.IsZero() && time.Since(at) > listedWithin &&
+		terminated[id] = !at.IsZero() && time.Since(at) > listedWithin &&
 			run.count >= omissionsNeeded && time.Since(run.since) >= OmissionSpan
 	}
-	return gone, nil
+	return terminated, nil
 }

@@ -22,8 +22,8 @@ const manifestDir = "/usr/share/nodeboot/manifests"
 // largestManifest is some thirty times the size of Argo CD's.
 const largestManifest = 64 << 20
 
-// Source is where files come from. Its zero value is this machine's image, then upstream.
-type Source struct {
+// Downloader is where files come from. Its zero value is this machine's image, then upstream.
+type Downloader struct {
 	// Root is the machine's root directory, "/" if unset.
 	Root string
 	// Mirror is a URL or a directory that stands in for every upstream site.
@@ -35,17 +35,17 @@ type Source struct {
 }
 
 // Manifest returns a verified manifest from the image, else the mirror, else upstream.
-func (s Source) Manifest(ctx context.Context, id ID) ([]byte, error) {
+func (d Downloader) Manifest(ctx context.Context, id ID) ([]byte, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
-	image := s
+	image := d
 	image.Mirror = manifestDir
 	data, baked := readAll(image.open(ctx, id))
 	if baked == nil {
 		return data, nil
 	}
-	data, err := readAll(s.open(ctx, id))
+	data, err := readAll(d.open(ctx, id))
 	if err != nil && !errors.Is(baked, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; and the image's copy: %s", err, baked.Error())
 	}
@@ -53,8 +53,8 @@ func (s Source) Manifest(ctx context.Context, id ID) ([]byte, error) {
 }
 
 // URL returns what an address serves, if it has the given SHA-256.
-func (s Source) URL(ctx context.Context, address, sha256 string) ([]byte, error) {
-	body, err := s.get(ctx, address)
+func (d Downloader) URL(ctx context.Context, address, sha256 string) ([]byte, error) {
+	body, err := d.get(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -68,21 +68,21 @@ func Baked(id ID, data []byte) []host.File {
 }
 
 // open returns a file's content. The reader fails, in place of ending, if the content is wrong.
-func (s Source) open(ctx context.Context, id ID) (io.ReadCloser, error) {
+func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
 	file, checksum := id.upstream()
-	if s.Mirror != "" {
-		file = strings.TrimSuffix(s.Mirror, "/") + "/" + id.String()
+	if d.Mirror != "" {
+		file = strings.TrimSuffix(d.Mirror, "/") + "/" + id.String()
 		checksum = file + ".sha256"
 	}
 	// The file comes first, so that a wrong version is reported as that, not as a missing pin.
-	body, err := s.get(ctx, file)
+	body, err := d.get(ctx, file)
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", id, err)
 	}
-	want, authority, err := s.expected(ctx, id, checksum)
+	want, authority, err := d.expected(ctx, id, checksum)
 	if err != nil {
 		_ = body.Close()
 		return nil, err
@@ -91,12 +91,12 @@ func (s Source) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 }
 
 // expected returns the SHA-256 that a file must have, and who says so.
-func (s Source) expected(ctx context.Context, id ID, checksum string) (want, authority string, err error) {
-	if pin := s.Pins[id.String()]; pin != "" {
+func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want, authority string, err error) {
+	if pin := d.Pins[id.String()]; pin != "" {
 		return pin, "artifacts.sha256", nil
 	}
 	if checksum != "" {
-		text, err := readAll(s.get(ctx, checksum))
+		text, err := readAll(d.get(ctx, checksum))
 		if err == nil {
 			if want = findSum(string(text), id.File); want == "" {
 				return "", "", fault.Wait("%s holds no SHA-256 of %s", shown(checksum), id.File).
@@ -115,7 +115,7 @@ func (s Source) expected(ctx context.Context, id ID, checksum string) (want, aut
 		Hint("pin it in the spec: artifacts: {sha256: {%s: SUM}}", id)
 }
 
-func (s Source) root() string { return cmp.Or(s.Root, "/") }
+func (d Downloader) root() string { return cmp.Or(d.Root, "/") }
 
 func readAll(body io.ReadCloser, err error) ([]byte, error) {
 	if err != nil {

@@ -7,22 +7,24 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
-// Cluster is the state of one cluster ID.
-type Cluster struct {
+// Records is the state of one cluster ID.
+type Records struct {
 	store *Store
 	id    string
 }
 
-// Cluster returns the state under id. A node that has joined passes the ID that it joined under,
+// Records returns the state under id. A node that has joined passes the ID that it joined under,
 // whatever the store's ID is by now.
-func (s *Store) Cluster(id string) *Cluster { return &Cluster{s, id} }
+func (s *Store) Records(id string) *Records { return &Records{s, id} }
 
 // ID returns the cluster's ID.
-func (c *Cluster) ID() string { return c.id }
+func (c *Records) ID() string { return c.id }
 
-func (c *Cluster) state(name string) string { return c.store.prefix + "/state/" + c.id + "/" + name }
+func (c *Records) state(name string) string { return c.store.prefix + "/state/" + c.id + "/" + name }
 
 var (
 	instancePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9-]*$`)
@@ -40,7 +42,7 @@ func (r Record) valid() bool {
 }
 
 // Record returns the cluster's record, and whether it was seen. Not seeing it proves nothing.
-func (c *Cluster) Record(ctx context.Context) (Record, bool, error) {
+func (c *Records) Record(ctx context.Context) (Record, bool, error) {
 	p, ok, err := c.store.get(ctx, c.state("cluster"))
 	if !ok {
 		return Record{}, false, err
@@ -61,7 +63,7 @@ func (m Member) valid() bool { return instancePattern.MatchString(m.Instance) &&
 
 // Register records a control plane, which must happen before it becomes an etcd member. It writes
 // only if the record is missing or differs.
-func (c *Cluster) Register(ctx context.Context, m Member) error {
+func (c *Records) Register(ctx context.Context, m Member) error {
 	value, err := encode(m)
 	if err != nil {
 		return err
@@ -70,11 +72,11 @@ func (c *Cluster) Register(ctx context.Context, m Member) error {
 	if held, _, err := c.store.get(ctx, name); err != nil || held.Value == value {
 		return err
 	}
-	return c.store.params.Put(ctx, Write{Name: name, Value: value, Overwrite: true})
+	return c.store.params.Put(ctx, ssm.Write{Name: name, Value: value, Overwrite: true})
 }
 
-// Members returns every control plane that ever registered, the gone ones too, by instance ID.
-func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
+// Members returns every control plane that ever registered, the terminated ones too, by instance ID.
+func (c *Records) Members(ctx context.Context) ([]Member, error) {
 	found, err := c.store.params.List(ctx, c.state("members"))
 	if err != nil {
 		return nil, err

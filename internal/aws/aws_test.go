@@ -18,8 +18,8 @@ import (
 	"github.com/nodeboot/nodeboot/imds/imdstest"
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
 func TestErrorsNameCauseAndRemedyButNoValue(t *testing.T) {
@@ -70,12 +70,12 @@ func TestLateRoleCredentialsAreAwaited(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ssm := rendezvous.SSM(session)
-	if _, err := ssm.Get(t.Context(), "/x"); err == nil || fault.Failed(err) || !strings.Contains(err.Error(), "no role credentials") {
+	parameters := ssm.New(session)
+	if _, err := parameters.Get(t.Context(), "/x"); err == nil || fault.Failed(err) || !strings.Contains(err.Error(), "no role credentials") {
 		t.Fatalf("got %v", err)
 	}
 	metadata.Set("iam/security-credentials", "node")
-	if _, err := ssm.Get(t.Context(), "/x"); err != nil {
+	if _, err := parameters.Get(t.Context(), "/x"); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -90,9 +90,9 @@ func TestProxyReachesExistingClientsButNotIMDS(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ssm := rendezvous.SSM(session)
+	parameters := ssm.New(session)
 	session.SetProxy(func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) })
-	if _, err := ssm.Get(t.Context(), "/x"); err != nil {
+	if _, err := parameters.Get(t.Context(), "/x"); err != nil {
 		t.Fatal(err)
 	}
 	if d, p := direct.Calls(), proxied.Calls(); len(d) != 0 || len(p) != 1 {

@@ -83,7 +83,7 @@ func TestWhoVouchesForAManifest(t *testing.T) {
 			id, m := Calico(c.version), newMirror(t)
 			m.put(id.String(), content)
 			m.put(id.String()+".sha256", c.published)
-			data, err := Source{Root: t.TempDir(), Mirror: m.URL, Pins: map[string]string{id.String(): c.pin}}.Manifest(t.Context(), id)
+			data, err := Downloader{Root: t.TempDir(), Mirror: m.URL, Pins: map[string]string{id.String(): c.pin}}.Manifest(t.Context(), id)
 			if c.want != "" {
 				wantError(t, err, c.want)
 			}
@@ -101,15 +101,15 @@ func TestImageComesFirstUnlessItsCopyIsDamaged(t *testing.T) {
 	}
 	h.Put("/srv/mirror/"+id.String(), "mirrored")
 	h.Put("/srv/mirror/"+id.String()+".sha256", sum([]byte("mirrored")))
-	source := Source{Root: h.Path("/"), Mirror: "/srv/mirror"}
+	downloader := Downloader{Root: h.Path("/"), Mirror: "/srv/mirror"}
 	for _, want := range []string{"baked", "mirrored"} {
-		if data, err := source.Manifest(t.Context(), id); string(data) != want {
+		if data, err := downloader.Manifest(t.Context(), id); string(data) != want {
 			t.Fatalf("got %q, %v; want %q", data, err, want)
 		}
 		h.Put(manifestDir+"/"+id.String(), "bak")
 	}
-	source.Mirror = "/srv/empty"
-	_, err := source.Manifest(t.Context(), id)
+	downloader.Mirror = "/srv/empty"
+	_, err := downloader.Manifest(t.Context(), id)
 	wantError(t, err, "no such file", "the image's copy: refused")
 }
 
@@ -117,7 +117,7 @@ func TestBusyServerIsRetried(t *testing.T) {
 	id, m := Calico("v9.0.0"), newMirror(t)
 	m.publish(id, "content")
 	m.once(id, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
-	if data, err := (Source{Root: t.TempDir(), Mirror: m.URL}).Manifest(t.Context(), id); string(data) != "content" {
+	if data, err := (Downloader{Root: t.TempDir(), Mirror: m.URL}).Manifest(t.Context(), id); string(data) != "content" {
 		t.Fatalf("got %q, %v", data, err)
 	}
 }
@@ -125,8 +125,8 @@ func TestBusyServerIsRetried(t *testing.T) {
 func TestDownloadsGoThroughTheProxy(t *testing.T) {
 	origin, proxy := newMirror(t), newMirror(t)
 	proxy.put("file", "content")
-	source := Source{Proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
-	if data, err := source.URL(t.Context(), origin.URL+"/file", sum([]byte("content"))); string(data) != "content" {
+	downloader := Downloader{Proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
+	if data, err := downloader.URL(t.Context(), origin.URL+"/file", sum([]byte("content"))); string(data) != "content" {
 		t.Fatalf("got %q, %v", data, err)
 	}
 }
@@ -135,7 +135,7 @@ func TestErrorsHideAnAddressesSecrets(t *testing.T) {
 	m := newMirror(t)
 	address := strings.Replace(m.URL, "//", "//user:hunter2@", 1) + "/file?token=hunter2"
 	for _, want := range []string{"HTTP 404", "connection refused"} {
-		_, err := Source{}.URL(t.Context(), address, "")
+		_, err := Downloader{}.URL(t.Context(), address, "")
 		wantError(t, err, m.URL+"/file", want)
 		if strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the secret is in %q", err)
@@ -146,7 +146,7 @@ func TestErrorsHideAnAddressesSecrets(t *testing.T) {
 
 func TestVersionCannotLeaveItsDirectory(t *testing.T) {
 	for _, version := range []string{"", "..", "../../etc", "v1?x", "a/b"} {
-		_, err := Source{Root: t.TempDir(), Mirror: "/mirror"}.Manifest(t.Context(), Calico(version))
+		_, err := Downloader{Root: t.TempDir(), Mirror: "/mirror"}.Manifest(t.Context(), Calico(version))
 		wantError(t, err, "not of the form")
 	}
 }

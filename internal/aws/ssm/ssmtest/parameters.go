@@ -1,5 +1,5 @@
-// Package rendezvoustest has a Parameter Store in memory, for tests.
-package rendezvoustest
+// Package ssmtest has a Parameter Store in memory, for tests.
+package ssmtest
 
 import (
 	"context"
@@ -9,14 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
 // Parameters is a consistent Parameter Store with SSM's limits on values. The zero value is empty.
 type Parameters struct {
 	mu     sync.Mutex
-	values map[string]rendezvous.Parameter
-	writes []rendezvous.Write
+	values map[string]ssm.Parameter
+	writes []ssm.Write
 	err    error
 }
 
@@ -36,9 +36,9 @@ func (p *Parameters) Set(name, value string) {
 
 func (p *Parameters) set(name, value string) {
 	if p.values == nil {
-		p.values = map[string]rendezvous.Parameter{}
+		p.values = map[string]ssm.Parameter{}
 	}
-	p.values[name] = rendezvous.Parameter{Value: value, Modified: time.Now()}
+	p.values[name] = ssm.Parameter{Value: value, Modified: time.Now()}
 }
 
 // Delete removes a parameter.
@@ -49,29 +49,29 @@ func (p *Parameters) Delete(name string) {
 }
 
 // Writes returns every successful Put, in order.
-func (p *Parameters) Writes() []rendezvous.Write {
+func (p *Parameters) Writes() []ssm.Write {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.writes)
 }
 
-// Get implements rendezvous.Parameters.
-func (p *Parameters) Get(_ context.Context, names ...string) (map[string]rendezvous.Parameter, error) {
+// Get implements ssm.Parameters.
+func (p *Parameters) Get(_ context.Context, names ...string) (map[string]ssm.Parameter, error) {
 	return p.find(func(name string) bool { return slices.Contains(names, name) })
 }
 
-// List implements rendezvous.Parameters.
-func (p *Parameters) List(_ context.Context, path string) (map[string]rendezvous.Parameter, error) {
+// List implements ssm.Parameters.
+func (p *Parameters) List(_ context.Context, path string) (map[string]ssm.Parameter, error) {
 	return p.find(func(name string) bool { return strings.HasPrefix(name, path+"/") })
 }
 
-func (p *Parameters) find(wanted func(string) bool) (map[string]rendezvous.Parameter, error) {
+func (p *Parameters) find(wanted func(string) bool) (map[string]ssm.Parameter, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.err != nil {
 		return nil, p.err
 	}
-	found := map[string]rendezvous.Parameter{}
+	found := map[string]ssm.Parameter{}
 	for name, value := range p.values {
 		if wanted(name) {
 			found[name] = value
@@ -80,8 +80,8 @@ func (p *Parameters) find(wanted func(string) bool) (map[string]rendezvous.Param
 	return found, nil
 }
 
-// Put implements rendezvous.Parameters.
-func (p *Parameters) Put(_ context.Context, w rendezvous.Write) error {
+// Put implements ssm.Parameters.
+func (p *Parameters) Put(_ context.Context, w ssm.Write) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, exists := p.values[w.Name]
@@ -91,7 +91,7 @@ func (p *Parameters) Put(_ context.Context, w rendezvous.Write) error {
 	case w.Value == "" || len(w.Value) > 4096 || strings.Contains(w.Value, "{{"):
 		return fmt.Errorf("SSM would refuse the value of %s", w.Name)
 	case exists && !w.Overwrite:
-		return rendezvous.ErrExists
+		return ssm.ErrExists
 	}
 	p.set(w.Name, w.Value)
 	p.writes = append(p.writes, w)

@@ -1,0 +1,102 @@
+package ssm
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	smithytime "github.com/aws/smithy-go/time"
+
+	"github.com/nodeboot/nodeboot/internal/aws"
+)
+
+// An account may read SSM forty times a second. A few hundred workers that poll for join data use
+// that up, and the founder, which needs several calls in a row, would never get to publish it. So
+// when SSM throttles, workers back off and control planes retry at once.
+const (
+	// retryFor is how long a throttled call is retried before its error is returned.
+	retryFor = 20 * time.Second
+
+	minBackoff = 500 * time.Millisecond
+	maxBackoff = 90 * time.Second
+)
+
+// WithQuickRetry retries throttled calls at once. It is for control planes and for publishing.
+func WithQuickRetry(p Parameters) Parameters { return quickRetry{p} }
+
+type quickRetry struct{ next Parameters }
+
+func (q quickRetry) Get(ctx context.Context, names ...string) (found map[string]Parameter, err error) {
+	err = retryThrottled(ctx, func() error { found, err = q.next.Get(ctx, names...); return err })
+	return found, err
+}
+
+func (q quickRetry) List(ctx context.Context, path string) (found map[string]Parameter, err error) {
+	err = retryThrottled(ctx, func() error { found, err = q.next.List(ctx, path); return err })
+	return found, err
+}
+
+func (q quickRetry) Put(ctx context.Context, w Write) error {
+	return retryThrottled(ctx, func() error { return q.next.Put(ctx, w) })
+}
+
+func retryThrottled(ctx context.Context, call func() error) error {
+	for start := time.Now(); ; {
+		err := call()
+		if !aws.Throttled(err) || time.Since(start) > retryFor || smithytime.SleepWithContext(ctx, rand.N(100*time.Millisecond)) != nil {
+			return err
+		}
+	}
+}
+
+// WithBackoff delays Get while SSM is throttling, and adds no delay otherwise. It remembers the
+// throttling, so a process should keep one. A node can't know how many others are reading, but more
+// of them keep SSM throttling for longer, so the delay grows with how long the throttling has lasted.
+func WithBackoff(p Parameters) Parameters { return &backoff{Parameters: p} }
+
+type backoff struct {
+	Parameters
+
+	mu          sync.Mutex
+	since       time.Time // when the throttling began, or zero
+	notBefore   time.Time // of the next read
+	unthrottled int       // reads since the last that was throttled
+	throttleErr error     // of that read
+}
+
+func (b *backoff) Get(ctx context.Context, names ...string) (map[string]Parameter, error) {
+	for start := time.Now(); ; {
+		b.mu.Lock()
+		delay, throttleErr := time.Until(b.notBefore), b.throttleErr
+		b.mu.Unlock()
+		if delay > 0 && smithytime.SleepWithContext(ctx, delay) != nil {
+			return nil, throttleErr
+		}
+		found, err := b.Parameters.Get(ctx, names...)
+		b.observe(err, len(found) == len(names))
+		if !aws.Throttled(err) || time.Since(start) > retryFor {
+			return found, err
+		}
+	}
+}
+
+// observe sets the delay before the next read from the outcome of this one.
+func (b *backoff) observe(err error, foundAll bool) {
+	const readsToRecover = 3
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if aws.Throttled(err) {
+		// Throttling after a long quiet time is a new episode, which starts with a short delay.
+		if b.since.IsZero() || time.Since(b.notBefore) > maxBackoff {
+			b.since = time.Now()
+		}
+		b.unthrottled, b.throttleErr = 0, err
+	} else if b.unthrottled++; b.unthrottled >= readsToRecover {
+		b.since = time.Time{}
+	}
+	// The caller will poll for a parameter that is missing, so such a read delays the next one too.
+	if !b.since.IsZero() && !foundAll {
+		b.notBefore = time.Now().Add(minBackoff + rand.N(min(time.Since(b.since)*2/3, maxBackoff)+minBackoff))
+	}
+}
