@@ -3,7 +3,6 @@
 package ec2
 
 import (
-	"context"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -19,19 +18,10 @@ const (
 	StatusTag  = "nodeboot:status"
 )
 
-// call is one operation of an SDK client. Holding these, and not the client, lets the linker drop
-// the several hundred operations that nodeboot never calls.
-type call[In, Out, Options any] func(context.Context, *In, ...func(*Options)) (*Out, error)
-
-// Client is safe for concurrent use. Keep one: Terminated remembers earlier listings.
+// Client is safe for concurrent use. Keep one for the process: Terminated remembers earlier listings.
 type Client struct {
-	describeInstances call[sdk.DescribeInstancesInput, sdk.DescribeInstancesOutput, sdk.Options]
-	describeTags      call[sdk.DescribeTagsInput, sdk.DescribeTagsOutput, sdk.Options]
-	createTags        call[sdk.CreateTagsInput, sdk.CreateTagsOutput, sdk.Options]
-
-	describeGroup call[autoscaling.DescribeAutoScalingInstancesInput, autoscaling.DescribeAutoScalingInstancesOutput, autoscaling.Options]
-	describeHooks call[autoscaling.DescribeLifecycleHooksInput, autoscaling.DescribeLifecycleHooksOutput, autoscaling.Options]
-	completeHook  call[autoscaling.CompleteLifecycleActionInput, autoscaling.CompleteLifecycleActionOutput, autoscaling.Options]
+	ec2         *sdk.Client
+	autoScaling *autoscaling.Client
 
 	mu      sync.Mutex
 	omitted map[string]omission
@@ -39,14 +29,9 @@ type Client struct {
 
 // New returns a client for the session's region.
 func New(session *aws.Session) *Client {
-	instances, groups := sdk.NewFromConfig(session.Config), autoscaling.NewFromConfig(session.Config)
 	return &Client{
-		describeInstances: instances.DescribeInstances,
-		describeTags:      instances.DescribeTags,
-		createTags:        instances.CreateTags,
-		describeGroup:     groups.DescribeAutoScalingInstances,
-		describeHooks:     groups.DescribeLifecycleHooks,
-		completeHook:      groups.CompleteLifecycleAction,
-		omitted:           map[string]omission{},
+		ec2:         sdk.NewFromConfig(session.Config),
+		autoScaling: autoscaling.NewFromConfig(session.Config),
+		omitted:     map[string]omission{},
 	}
 }

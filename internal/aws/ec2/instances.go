@@ -61,16 +61,13 @@ func (c *Client) Describe(ctx context.Context, id string) (Instance, error) {
 func (c *Client) Tags(ctx context.Context, id string) (map[string]string, error) {
 	tags := map[string]string{}
 	in := &sdk.DescribeTagsInput{Filters: []types.Filter{{Name: new("resource-id"), Values: []string{id}}}}
-	for {
-		out, err := c.describeTags(ctx, in)
+	for pages := sdk.NewDescribeTagsPaginator(c.ec2, in); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, aws.Explain(err, "ec2:DescribeTags", "*")
 		}
-		for _, tag := range out.Tags {
+		for _, tag := range page.Tags {
 			tags[awssdk.ToString(tag.Key)] = awssdk.ToString(tag.Value)
-		}
-		if in.NextToken = out.NextToken; awssdk.ToString(in.NextToken) == "" {
-			break
 		}
 	}
 	if len(tags) == 0 {
@@ -141,20 +138,19 @@ func literal(value string) string {
 func (c *Client) list(ctx context.Context, filter string, patterns []string) ([]Instance, error) {
 	var found []Instance
 	in := &sdk.DescribeInstancesInput{Filters: []types.Filter{{Name: &filter, Values: patterns}}, MaxResults: new(int32(1000))}
-	for {
-		out, err := c.describeInstances(ctx, in)
+	// StopOnDuplicateToken stays off: an instance missing from a partial listing could count as terminated.
+	for pages := sdk.NewDescribeInstancesPaginator(c.ec2, in); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, aws.Explain(err, "ec2:DescribeInstances", "*")
 		}
-		for _, reservation := range out.Reservations {
+		for _, reservation := range page.Reservations {
 			for _, instance := range reservation.Instances {
 				found = append(found, convert(instance))
 			}
 		}
-		if in.NextToken = out.NextToken; awssdk.ToString(in.NextToken) == "" {
-			return found, nil
-		}
 	}
+	return found, nil
 }
 
 func convert(from types.Instance) Instance {

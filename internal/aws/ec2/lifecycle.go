@@ -19,13 +19,13 @@ const HookPrefix = "nodeboot"
 // instance that has no group or no such hook, or has been let go already.
 func (c *Client) CompleteLifecycle(ctx context.Context, id string) error {
 	const transition = "autoscaling:EC2_INSTANCE_TERMINATING"
-	members, err := c.describeGroup(ctx, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: []string{id}})
+	members, err := c.autoScaling.DescribeAutoScalingInstances(ctx, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: []string{id}})
 	if err != nil || len(members.AutoScalingInstances) == 0 {
 		return aws.Explain(err, "autoscaling:DescribeAutoScalingInstances", "*")
 	}
 	member := members.AutoScalingInstances[0]
 	group := awssdk.ToString(member.AutoScalingGroupName)
-	hooks, err := c.describeHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
+	hooks, err := c.autoScaling.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
 	if err != nil {
 		return aws.Explain(err, "autoscaling:DescribeLifecycleHooks", "*")
 	}
@@ -37,7 +37,7 @@ func (c *Client) CompleteLifecycle(ctx context.Context, id string) error {
 		if awssdk.ToString(member.LifecycleState) == "Terminating" {
 			return fault.Wait("the lifecycle hook of %s does not hold this instance yet", group)
 		}
-		_, err := c.completeHook(ctx, &autoscaling.CompleteLifecycleActionInput{
+		_, err := c.autoScaling.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
 			AutoScalingGroupName: &group, LifecycleHookName: hook.LifecycleHookName,
 			InstanceId: &id, LifecycleActionResult: new("CONTINUE"),
 		})

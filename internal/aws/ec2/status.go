@@ -68,7 +68,7 @@ func words(text string) []string {
 
 // SetStatus writes the instance's status tag.
 func (c *Client) SetStatus(ctx context.Context, id string, status Status) error {
-	_, err := c.createTags(ctx, &sdk.CreateTagsInput{
+	_, err := c.ec2.CreateTags(ctx, &sdk.CreateTagsInput{
 		Resources: []string{id},
 		Tags:      []types.Tag{{Key: new(StatusTag), Value: new(status.String())}},
 	})
