@@ -61,6 +61,21 @@ func TestBootstrap(t *testing.T) {
 		l.Apply(t, bootstrapPods)
 		bootstrapFetch(t, l)
 	})
+	t.Run("dropping UDP 4789 on a node cuts its pods off from the others", func(t *testing.T) {
+		server := l.Kubectl(t, "get", "pod", "server", "--output=jsonpath={.status.podIP}")
+		// The probe is inside the pod, so that a failure of kubectl can't pass for a dropped packet.
+		probe := func() string {
+			return l.Kubectl(t, "exec", "client", "--", "sh", "-c", "nc -w 1 "+server+" 8080 </dev/null && echo open || echo closed")
+		}
+		lift := l.Fault(t, "block-udp", "4789", "--node", "web-1")
+		if got := probe(); got != "closed\n" {
+			t.Errorf("with UDP 4789 dropped, the server's port is %s", got)
+		}
+		lift()
+		if got := probe(); got != "open\n" {
+			t.Errorf("with the fault lifted, the server's port is %s", got)
+		}
+	})
 	t.Run("the real programs accept the rendered configuration", func(t *testing.T) {
 		// Offline, a file names the agent's own pin, and a kubeadm refuses versions far from its own.
 		installed := strings.TrimSpace(nodes[0].Exec(t, "kubeadm", "version", "--output=short"))

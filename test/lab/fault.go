@@ -24,7 +24,8 @@ func faultCommand(w *workspace) *cobra.Command {
   withhold TEXT      the registry lacks images whose name has TEXT
   corrupt TEXT       the mirror changes a byte of files whose path has TEXT
   cut TEXT           the mirror sends only half of them
-  block PORT         TCP packets from nodes to the port are dropped`,
+  block PORT         TCP packets from nodes to the port are dropped
+  block-udp PORT     UDP packets to the port are dropped; with --node, those that it sends or receives`,
 		Example: "  lab fault deny ssm:GetParameters --node worker-1\n  lab fault deny ssm:GetParameters --node worker-1 --lift",
 		Args:    cobra.ExactArgs(2),
 		RunE: w.inLab(func(_ context.Context, s *session, args []string) error {

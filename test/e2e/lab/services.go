@@ -65,6 +65,7 @@ func (l *Lab) Push(t testing.TB, repository string, files map[string]string, fla
 //	withhold TEXT                     images whose name has TEXT are not found
 //	corrupt|cut TEXT                  downloads whose path has TEXT are damaged
 //	block PORT                        TCP packets to the port are dropped
+//	block-udp PORT                    UDP packets to the port are dropped
 //
 // Flags: --node NAME (only that node; it may be launched later), --count N.
 func (l *Lab) Fault(t testing.TB, kind, target string, flags ...string) (lift func()) {

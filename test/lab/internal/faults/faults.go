@@ -1,4 +1,4 @@
-// Package faults is the list of faults that the lab's services should show.
+// Package faults keeps the faults that a test has injected. The lab's services consult it at each request.
 package faults
 
 import (
@@ -16,7 +16,7 @@ import (
 // Kind says what goes wrong, and so what a fault's target means.
 type Kind string
 
-// The kinds of fault.
+// The kinds of fault, each with what its target is.
 const (
 	Outage    Kind = "outage"     // a service
 	Deny      Kind = "deny"       // an IAM action; * stands for any text
@@ -27,6 +27,7 @@ const (
 	Corrupt   Kind = "corrupt"    // part of a download's path
 	Cut       Kind = "cut"        // the same
 	Block     Kind = "block"      // a TCP port
+	BlockUDP  Kind = "block-udp"  // a UDP port
 )
 
 // Fault is one thing that goes wrong.
@@ -57,7 +58,7 @@ func (f Fault) Validate() error {
 	case Skew:
 		_, err := time.ParseDuration(f.Target)
 		return err
-	case Block:
+	case Block, BlockUDP:
 		if port, err := strconv.ParseUint(f.Target, 10, 16); err != nil || port == 0 {
 			return fmt.Errorf("%q is not a port", f.Target)
 		}
@@ -68,9 +69,9 @@ func (f Fault) Validate() error {
 	return nil
 }
 
-// Filtered reports whether the packet filter, not a service, shows the fault.
+// Filtered reports whether the fault is a rule in the packet filter. Services apply the others.
 func (f Fault) Filtered() bool {
-	return f.Kind == Block || f.Kind == Outage && f.Target == "balancer"
+	return f.Kind == Block || f.Kind == BlockUDP || f.Kind == Outage && f.Target == "balancer"
 }
 
 // Set holds the faults in force. The zero value has none.

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -9,15 +8,13 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"github.com/nodeboot/nodeboot/test/lab/internal/balancer"
-	"github.com/nodeboot/nodeboot/test/lab/internal/faults"
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// startProgram starts a server that the lab can't do without.
+// startProgram starts a server. If that ever exits, the supervisor does too.
 func startProgram(cmd *exec.Cmd) error {
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	if err := cmd.Start(); err != nil {
@@ -61,38 +58,4 @@ func (l *Lab) startBalancer() error {
 		return err
 	}
 	return startProgram(exec.Command(l.config.Parts.HAProxy, "-db", "-f", config))
-}
-
-// filter makes the bridge's packet filter show the faults in force.
-func (l *Lab) filter() error {
-	rules := [][]string{{"--flush"}}
-	for _, f := range l.faults.List() {
-		if !f.Filtered() {
-			continue
-		}
-		rule := []string{"--append", "PREROUTING", "--protocol", "tcp", "--jump", "DROP", "--dport", f.Target}
-		if f.Kind == faults.Outage {
-			host, port, _ := net.SplitHostPort(vpc.Balancer)
-			rule = append(rule[:len(rule)-1], port, "--destination", host)
-		}
-		if f.Node != "" {
-			instance, ok := l.instances.Find(func(i vpc.Instance) bool { return i.Name == f.Node })
-			if !ok {
-				continue // until it is launched
-			}
-			rule = append(rule, "--source", instance.Address.String())
-		}
-		rules = append(rules, rule)
-	}
-	for _, rule := range rules {
-		// The nodes' iptables, so that the machine needs none.
-		cmd := &exec.Cmd{
-			Path: "/usr/sbin/iptables", Args: append([]string{"iptables", "--table", "raw"}, rule...),
-			Dir: "/", SysProcAttr: &syscall.SysProcAttr{Chroot: l.config.Parts.RootFS},
-		}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", cmd, err, out)
-		}
-	}
-	return nil
 }

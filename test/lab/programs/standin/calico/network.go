@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -9,14 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-
-	"github.com/vishvananda/netlink"
+	"strings"
 )
 
-// ownRoutes marks the routes made here. It is the number that Calico uses.
-const ownRoutes netlink.RouteProtocol = 80
-
-// Leases are under /run because a reboot ends every pod without releasing them.
+// cniConfig keeps address leases under /run, because a reboot ends every pod without releasing them.
 const cniConfig = `{
   "name": "k8s-pod-network",
   "cniVersion": "0.3.1",
@@ -35,16 +32,16 @@ const cniConfig = `{
 }
 `
 
-// A network is this node's share of the pod network.
+// A network is this node's part of the pod network. A block is one node's pod range.
 type network struct {
-	name  string
+	name  string // of this Node
 	pool  netip.Prefix
-	mtu   int          // 0 leaves it to the plugin
-	block netip.Prefix // this node's part of the pool, once it is set up
+	mtu   int          // of pod interfaces and the VXLAN device
+	block netip.Prefix // the block in the CNI configuration, once that is installed
 }
 
 func networkFromEnvironment() (*network, error) {
-	// The default is Calico's own, so a pool that the agent forgot to set shows.
+	// The default is Calico's own, so tests fail if the agent doesn't set the pool.
 	pool, err := netip.ParsePrefix(cmp.Or(os.Getenv("CALICO_IPV4POOL_CIDR"), "192.168.0.0/16"))
 	if err != nil {
 		return nil, fmt.Errorf("CALICO_IPV4POOL_CIDR: %w", err)
@@ -53,26 +50,69 @@ func networkFromEnvironment() (*network, error) {
 	if err != nil {
 		return nil, fmt.Errorf("FELIX_VXLANMTU: %w", err)
 	}
+	if mtu == 0 {
+		if mtu, err = detectMTU(); err != nil {
+			return nil, err
+		}
+	}
 	return &network{name: os.Getenv("NODENAME"), pool: pool, mtu: mtu}, nil
 }
 
-func (n *network) update(nodes map[string]node) error {
-	if err := n.route(nodes); err != nil {
-		return err
+// detectMTU leaves room for VXLAN on the node's Ethernet interface, whose name
+// is eth0 on a lab node and starts with "en" on a virtual machine.
+func detectMTU() (int, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return 0, err
 	}
+	for _, i := range interfaces {
+		if strings.HasPrefix(i.Name, "eth") || strings.HasPrefix(i.Name, "en") {
+			return i.MTU - tunnelOverhead, nil
+		}
+	}
+	return 0, errors.New("this node has no Ethernet interface to take the MTU from")
+}
+
+// ownBlock returns this node's block, or the zero value if it has none yet.
+func (n *network) ownBlock(nodes map[string]node) (netip.Prefix, error) {
 	block := nodes[n.name].Spec.PodCIDR
 	if !block.IsValid() {
 		log.Printf("waiting for the controller manager to give %s a pod range", n.name)
-		return nil
+	} else if !n.pool.Contains(block.Addr()) {
+		return block, fmt.Errorf("this node's pod range %s is outside the pool %s", block, n.pool)
 	}
-	if block == n.block {
-		return nil
+	return block, nil
+}
+
+// update connects this node's block to those of the other nodes. The CNI
+// configuration comes last, so that no pod starts before its network works.
+func (n *network) update(block netip.Prefix, nodes map[string]node) error {
+	tunnel, err := ensureTunnel(block, n.mtu)
+	if err != nil {
+		return fmt.Errorf("set up %s: %w", tunnelName, err)
 	}
-	if !n.pool.Contains(block.Addr()) {
-		return fmt.Errorf("this node's pod range %s is outside the pool %s", block, n.pool)
+	peers := map[netip.Prefix]net.IP{}
+	for _, other := range nodes {
+		if theirs := other.Spec.PodCIDR; theirs.IsValid() && theirs != block && other.address() != nil {
+			peers[theirs] = other.address()
+		}
+	}
+	if err := routeBlocks(tunnel, peers); err != nil || block == n.block {
+		return err
 	}
 	if err := n.masquerade(); err != nil {
 		return err
+	}
+	if err := os.WriteFile(readyFile, nil, 0o644); err != nil {
+		return err
+	}
+	return n.installCNI(block)
+}
+
+// installCNI writes the CNI configuration, which makes the kubelet report its Node Ready.
+func (n *network) installCNI(block netip.Prefix) error {
+	if block == n.block {
+		return nil
 	}
 	const file = "/host/etc/cni/net.d/10-calico.conflist"
 	if err := os.WriteFile(file+".new", fmt.Appendf(nil, cniConfig, n.mtu, block), 0o644); err != nil {
@@ -83,36 +123,6 @@ func (n *network) update(nodes map[string]node) error {
 	}
 	n.block = block
 	log.Printf("pods here get addresses from %s", block)
-	return os.WriteFile(readyFile, nil, 0o644)
-}
-
-// route sends each other node's block to that node. The lab's nodes share one link.
-func (n *network) route(nodes map[string]node) error {
-	wanted := map[string]bool{}
-	for name, other := range nodes {
-		block, gateway := other.Spec.PodCIDR, other.address()
-		if name == n.name || !block.IsValid() || gateway == nil {
-			continue
-		}
-		wanted[block.String()] = true
-		to := &net.IPNet{IP: block.Addr().AsSlice(), Mask: net.CIDRMask(block.Bits(), 32)}
-		if err := netlink.RouteReplace(&netlink.Route{Dst: to, Gw: gateway, Protocol: ownRoutes}); err != nil {
-			// One Node with an odd address, as tests make them, must not cut off the rest.
-			log.Printf("no route to %s on %s: %v", block, name, err)
-		}
-	}
-	routes, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: ownRoutes}, netlink.RT_FILTER_PROTOCOL)
-	if err != nil {
-		return fmt.Errorf("list routes: %w", err)
-	}
-	for _, route := range routes {
-		if wanted[route.Dst.String()] {
-			continue
-		}
-		if err := netlink.RouteDel(&route); err != nil {
-			return fmt.Errorf("remove the route to %s: %w", route.Dst, err)
-		}
-	}
 	return nil
 }
 
