@@ -13,7 +13,7 @@ GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 ARCHES ?= amd64 arm64
 TAGS := e2e,full,vm,bench
-# One lab runs at a time, so packages take turns.
+# A checkout runs one lab at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:

@@ -19,17 +19,18 @@ import (
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
-// TestLabLeavesNothingBehind ends a lab in each way, and looks at the machine.
+// TestLabLeavesNothingBehind ends a lab in each way, and checks that the host is as it was.
 func TestLabLeavesNothingBehind(t *testing.T) {
 	before := cleanupMachineState(t)
 	l := lab.Start(t)
+	dir := strings.TrimSpace(l.Run(t, "dir"))
 	launch := func(t *testing.T) footprint {
 		node := l.Launch(t, "worker", "--no-agent")
 		lab.Eventually(t, "containerd", func() error {
 			_, err := node.TryExec("systemctl", "is-active", "containerd")
 			return err
 		})
-		// What a kubelet does, and a container in its own cgroups and namespaces.
+		// Set sysctls as a kubelet does, and start a process in its own cgroup and namespaces as containerd does.
 		node.Shell(t, `echo 7 >/proc/sys/kernel/panic; echo 2 >/proc/sys/vm/overcommit_memory
 			systemd-run --quiet unshare --mount --pid --net --fork sleep 3600`)
 		return cleanupFind(t, l)
@@ -76,8 +77,8 @@ func TestLabLeavesNothingBehind(t *testing.T) {
 	if after := cleanupMachineState(t); after != before {
 		t.Errorf("the machine changed from\n%s\nto\n%s", before, after)
 	}
-	if _, err := os.Stat(cleanupDir(t)); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("%s is still there (%v)", cleanupDir(t), err)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("%s is still there (%v)", dir, err)
 	}
 }
 
@@ -89,12 +90,13 @@ type footprint struct {
 	cgroups   []string
 }
 
-func cleanupDir(t *testing.T) string {
+// cleanupCache returns the directory that holds every lab of the machine.
+func cleanupCache(t *testing.T) string {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return filepath.Join(cache, "nodeboot", "lab")
+	return filepath.Join(cache, "nodeboot")
 }
 
 // cleanupStat returns a live process's parent and start time.
@@ -108,7 +110,7 @@ func cleanupStat(pid int) (parent int, began string) {
 	return parent, fields[19]
 }
 
-// cleanupFind looks at the machine, not at the lab's own record.
+// cleanupFind finds a lab's processes and cgroups in /proc and /sys, without trusting the lab's own record.
 func cleanupFind(t *testing.T, l *lab.Lab) footprint {
 	t.Helper()
 	namespace := strings.TrimSpace(l.Run(t, "run", "--", "readlink", "/proc/1/ns/pid"))
@@ -138,7 +140,10 @@ func cleanupFind(t *testing.T, l *lab.Lab) footprint {
 	// Other programs' cgroups come and go during the walk, so its errors mean nothing.
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && strings.HasPrefix(entry.Name(), "nodeboot-lab-") {
-			f.cgroups = append(f.cgroups, path)
+			// Other checkouts may be running labs too.
+			if strings.HasSuffix(path, fmt.Sprint("-", f.supervisor)) {
+				f.cgroups = append(f.cgroups, path)
+			}
 			return fs.SkipDir
 		}
 		return nil
@@ -179,7 +184,7 @@ func cleanupMachineState(t *testing.T) string {
 		lines := strings.Split(string(text), "\n")
 		if path == "/proc/self/mounts" {
 			lines = slices.DeleteFunc(lines, func(line string) bool {
-				return !strings.Contains(line, cleanupDir(t)) && !strings.Contains(line, "cgroup") && !strings.Contains(line, "nsfs")
+				return !strings.Contains(line, cleanupCache(t)) && !strings.Contains(line, "cgroup") && !strings.Contains(line, "nsfs")
 			})
 		}
 		state = append(state, path+": "+strings.Join(lines, " "))

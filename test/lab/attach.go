@@ -20,7 +20,7 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// seccompPath is a library that the mirror's runc needs, and that distributions have too old.
+// seccompPath is a library that the mirror's runc needs in a newer version than distributions have.
 const seccompPath = "/usr/local/lib/libseccomp.so.2"
 
 func attachCommand(w *workspace) *cobra.Command {
@@ -50,7 +50,7 @@ func (s *session) attachGuest(profile, archive string, o launchOptions) error {
 	files := map[string]machine.File{}
 	for path, source := range map[string]string{
 		"/usr/bin/agent": s.agent(),
-		unitPath:         filepath.Join(s.checkout, "packaging/nodeboot.service"),
+		unitPath:         filepath.Join(s.checkout.Root, "packaging/nodeboot.service"),
 		seccompPath:      filepath.Join(s.state.Config.Parts.RootFS, seccompPath),
 	} {
 		if files[path], err = readFile(source); err != nil {

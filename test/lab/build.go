@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,7 +16,8 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// bakedFlavors are those of Argo CD. A bake holds one manifest, and scenarios use both.
+// bakedFlavors are the flavors of Argo CD that scenarios use. One agent bake stores
+// the manifest of one flavor, so the lab runs it for each.
 const bakedFlavors = "core full"
 
 func buildCommand(w *workspace) *cobra.Command {
@@ -34,38 +33,42 @@ func buildCommand(w *workspace) *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&rebake, "rebake", false, "run agent bake again, as a change to it needs")
+	cmd.Flags().BoolVar(&rebake, "rebake", false, "run agent bake again, for this checkout only; needed after a change to what it does")
 	return cmd
 }
 
-// build returns what a lab runs on. A new bin/agent alone causes no new bake:
+// build builds and bakes whatever the cache lacks. A new bin/agent causes no new bake:
 // each launch lays the current one over the image.
 func (w *workspace) build(ctx context.Context, rebake bool) (supervisor.Config, error) {
-	parts, err := build.Ensure(ctx, build.Options{Checkout: w.checkout, Progress: os.Stderr})
+	parts, err := build.Ensure(ctx, build.Options{Checkout: w.checkout.Root, Progress: os.Stderr})
 	if err != nil {
 		return supervisor.Config{}, err
 	}
-	baked := filepath.Join(w.cache, "baked", parts.ID()+"-"+strings.ReplaceAll(bakedFlavors, " ", "-"))
-	config := supervisor.Config{Parts: *parts, Baked: machine.Captured(baked, stockImage(*parts))}
-	if _, err := os.Stat(baked); err == nil && !rebake {
-		return config, nil
+	image := parts.ID() + "-" + strings.ReplaceAll(bakedFlavors, " ", "-")
+	config := supervisor.Config{Parts: *parts}
+	if _, err := os.Stat(w.checkout.Image(image)); err != nil || rebake {
+		fmt.Fprintln(os.Stderr, "baking the nodes' image with agent bake")
+		began := time.Now()
+		if err := w.withNewLab(ctx, config, func(s *session) error { return s.bake(ctx, image, rebake) }); err != nil {
+			return config, err
+		}
+		fmt.Fprintf(os.Stderr, "baked the nodes' image in %.0f s\n", time.Since(began).Seconds())
+		if _, err := supervisor.Stop(w.dir); err != nil {
+			return config, err
+		}
 	}
-	fmt.Fprintln(os.Stderr, "baking the nodes' image with agent bake")
-	began := time.Now()
-	if err := w.withNewLab(ctx, config, func(s *session) error { return s.bake(ctx, baked) }); err != nil {
-		return config, err
-	}
-	fmt.Fprintf(os.Stderr, "baked the nodes' image in %.0f s\n", time.Since(began).Seconds())
-	_, err = supervisor.Stop(w.dir)
-	return config, err
+	config.Baked = machine.Captured(w.checkout.Image(image), stockImage(*parts))
+	return config, nil
 }
 
 func stockImage(parts build.Parts) machine.Image {
 	return machine.Image{Layers: []string{parts.RootFS}}
 }
 
-// bake does what the Packer template does, on a stock node, and keeps its disk in dir.
-func (s *session) bake(ctx context.Context, dir string) error {
+// bake does what the Packer template does, on a stock node, and keeps the node's
+// disk as an image. A rebake is for this checkout alone: other labs may be running
+// on the shared image, and their agents may bake differently.
+func (s *session) bake(ctx context.Context, imageName string, rebake bool) error {
 	const name = "baker"
 	parts := s.state.Config.Parts
 	specs := map[string]machine.File{}
@@ -96,13 +99,15 @@ systemctl stop containerd.service`
 	if err := supervisor.Halt(s.dir); err != nil {
 		return err
 	}
-	// The image gets its name only when it is whole.
+	// The disk is captured beside the lab first, so that a crash leaves no partial image.
 	captured := s.dir.Path("captured")
 	if err := machine.Capture(s.dir.Node(name), captured); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Dir(dir), 0o755)); err != nil {
-		return err
+	if rebake {
+		if err := s.checkout.UseOwnImages(); err != nil {
+			return err
+		}
 	}
-	return os.Rename(captured, dir)
+	return s.checkout.KeepImage(imageName, captured)
 }

@@ -29,7 +29,7 @@ func demoCommand(w *workspace) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			plan, err := w.plan(ctx, filepath.Join(w.checkout, demoDir, "cluster.yaml"), []string{"control-plane=1", "worker=2"})
+			plan, err := w.plan(ctx, filepath.Join(w.checkout.Root, demoDir, "cluster.yaml"), []string{"control-plane=1", "worker=2"})
 			if err != nil {
 				return err
 			}
@@ -40,7 +40,7 @@ func demoCommand(w *workspace) *cobra.Command {
 
 func (s *session) pushDemo() error {
 	_, err := supervisor.Call[string](s.Client, "Push", githost.Push{
-		Repository: "demo", Branch: "main", Dir: filepath.Join(s.checkout, demoDir, "repository"),
+		Repository: "demo", Branch: "main", Dir: filepath.Join(s.checkout.Root, demoDir, "repository"),
 	})
 	return err
 }
@@ -115,7 +115,7 @@ func (s *session) follow(ctx context.Context, began time.Time) error {
 	return fmt.Errorf("the cluster is not ready after %s", demoLimit)
 }
 
-// ready takes the agents' word and the cluster's own.
+// ready reports whether every agent is done, every Node is Ready, and the root Application is Synced and Healthy.
 func (s *session) ready(ctx context.Context, nodes []vpc.Instance) bool {
 	for _, node := range nodes {
 		if _, err := capture(s.OnNode(ctx, node.Name, "agent", "status")); err != nil {

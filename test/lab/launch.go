@@ -131,7 +131,7 @@ func (s *session) files(i vpc.Instance, o launchOptions) (map[string]machine.Fil
 		files[enablePath] = machine.File{Absent: true}
 	} else {
 		files[enablePath] = machine.File{Link: unitPath}
-		template, err := os.ReadFile(filepath.Join(s.checkout, "cloud-init/baked.yaml"))
+		template, err := os.ReadFile(filepath.Join(s.checkout.Root, "cloud-init/baked.yaml"))
 		if err != nil {
 			return nil, err
 		}
@@ -171,7 +171,7 @@ func userData(template, cluster, profile string) string {
 
 // withAgent lays the checkout's agent and unit over an image. Nodes share the layer until either changes.
 func (s *session) withAgent(image machine.Image) (machine.Image, error) {
-	sources := map[string]string{"/usr/bin/agent": s.agent(), unitPath: filepath.Join(s.checkout, "packaging/nodeboot.service")}
+	sources := map[string]string{"/usr/bin/agent": s.agent(), unitPath: filepath.Join(s.checkout.Root, "packaging/nodeboot.service")}
 	var stamp int64
 	for _, source := range sources {
 		info, err := os.Stat(source)

@@ -30,7 +30,7 @@ func main() {
 		},
 	}
 	root.AddCommand(
-		buildCommand(w), demoCommand(w), upCommand(w), downCommand(w),
+		buildCommand(w), demoCommand(w), upCommand(w), downCommand(w), dirCommand(w),
 		publishCommand(w), specCommand(w), launchCommand(w), lsCommand(w),
 		execCommand(w), kubectlCommand(w), agentCommand(w), runCommand(w),
 		powerCommand(w, "reboot", "Shut a node down cleanly and boot it again"),
@@ -54,12 +54,12 @@ func main() {
 	}
 }
 
-// internalCommand is one that the lab runs itself, in new namespaces.
+// internalCommand returns a hidden command, with which the lab starts itself in new namespaces.
 func internalCommand(name string, run func() error) *cobra.Command {
 	return &cobra.Command{Use: name, Hidden: true, RunE: func(*cobra.Command, []string) error { return run() }}
 }
 
-// exitCode is the failure of a program that has already spoken for itself.
+// exitCode is the failure of a program that has already printed its own error.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }

@@ -18,7 +18,7 @@ func upCommand(w *workspace) *cobra.Command {
 	var keep, awsByName bool
 	cmd := &cobra.Command{
 		Use:   "up [SPEC [PROFILE=COUNT...]]",
-		Short: "Start a lab in place of any other, publish a spec, and launch nodes together",
+		Short: "Start or replace this checkout's lab, publish a spec, and launch nodes together",
 		Example: "  lab up examples/minimal.yaml control-plane=1 worker=2\n" +
 			"  lab up    # no spec and no nodes",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ func upCommand(w *workspace) *cobra.Command {
 func downCommand(w *workspace) *cobra.Command {
 	return &cobra.Command{
 		Use:   "down",
-		Short: "End the lab, running or crashed, and remove all trace of it",
+		Short: "End this checkout's lab, running or crashed, and remove its files",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// Ctrl-C must not leave this half done.
@@ -56,6 +56,15 @@ func downCommand(w *workspace) *cobra.Command {
 			_, err := supervisor.Stop(w.dir)
 			return err
 		},
+	}
+}
+
+func dirCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "dir",
+		Short: "Print the directory of this checkout's lab, which holds lab.log and the nodes' disks",
+		Args:  cobra.NoArgs,
+		Run:   func(*cobra.Command, []string) { fmt.Println(w.dir) },
 	}
 }
 

@@ -12,15 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/test/lab/internal/build"
+	"github.com/nodeboot/nodeboot/test/lab/internal/checkout"
 	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
 )
 
-// workspace is where the lab finds things.
+// workspace is the checkout that this program was built in, and the directory of its lab.
 type workspace struct {
-	checkout string
-	cache    string
-	// dir is in the cache, because nodes share files with the baked image by hard links.
-	dir supervisor.Dir
+	checkout checkout.Checkout
+	dir      supervisor.Dir
 }
 
 func (w *workspace) open() error {
@@ -31,19 +30,19 @@ func (w *workspace) open() error {
 	if err != nil {
 		return err
 	}
-	w.checkout = filepath.Dir(filepath.Dir(program))
-	if _, err := os.Stat(filepath.Join(w.checkout, "test/lab/go.mod")); err != nil {
+	w.checkout.Root = filepath.Dir(filepath.Dir(program))
+	if _, err := os.Stat(filepath.Join(w.checkout.Root, "test/lab/go.mod")); err != nil {
 		return fmt.Errorf("%s must be in a checkout's bin directory, where make build puts it", program)
 	}
-	if w.cache, err = build.CacheDir(); err != nil {
+	if w.checkout.Cache, err = build.CacheDir(); err != nil {
 		return err
 	}
-	w.dir = supervisor.Dir(filepath.Join(w.cache, "lab"))
+	w.dir = supervisor.Dir(w.checkout.LabDir())
 	return nil
 }
 
 func (w *workspace) agent() string {
-	return filepath.Join(w.checkout, "bin", "agent")
+	return filepath.Join(w.checkout.Root, "bin", "agent")
 }
 
 // session is a connection to the running lab, and its state at that time.
@@ -78,15 +77,19 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
-// withNewLab replaces any lab with a new one and calls use. It takes the lab
-// down again if use fails or is interrupted.
+// withNewLab replaces this checkout's lab with a new one and calls use. It takes the
+// lab down again if use fails or is interrupted.
 func (w *workspace) withNewLab(ctx context.Context, config supervisor.Config, use func(*session) error) (err error) {
+	if err := w.checkout.Register(); err != nil {
+		return err
+	}
+	w.cleanUpDeletedCheckouts()
 	replaced, err := supervisor.Stop(w.dir)
 	if err != nil {
 		return err
 	}
 	if replaced {
-		fmt.Fprintln(os.Stderr, "lab: took down the lab that was running")
+		fmt.Fprintln(os.Stderr, "lab: took down the lab that this checkout was running")
 	}
 	defer func() {
 		if ctx.Err() != nil {
@@ -97,7 +100,7 @@ func (w *workspace) withNewLab(ctx context.Context, config supervisor.Config, us
 			err = errors.Join(err, stopErr)
 		}
 	}()
-	config.Dir = w.dir
+	config.Checkout, config.Dir = w.checkout, w.dir
 	if err := supervisor.Start(config); err != nil {
 		return err
 	}
@@ -106,4 +109,22 @@ func (w *workspace) withNewLab(ctx context.Context, config supervisor.Config, us
 		return err
 	}
 	return use(s)
+}
+
+// cleanUpDeletedCheckouts removes the labs and images that deleted checkouts have
+// left. A failure is only reported, since it doesn't affect this checkout's lab.
+func (w *workspace) cleanUpDeletedCheckouts() {
+	for _, other := range checkout.Registered(w.checkout.Cache) {
+		if !other.Deleted() {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "lab: cleaning up after the deleted checkout %q\n", other.Root)
+		_, err := supervisor.Stop(supervisor.Dir(other.LabDir()))
+		if err == nil {
+			err = other.Forget()
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "lab:", err)
+		}
+	}
 }

@@ -1,6 +1,6 @@
 #!/bin/sh
-# aws.sh [SPEC] starts the lab's AWS stand-ins for the Vagrantfile's machines, in place of any
-# running lab. It needs root. `bin/lab down` ends them, and removes the interface made here.
+# aws.sh [SPEC] starts the lab's AWS stand-ins for the Vagrantfile's machines, in place of this
+# checkout's lab. It needs root. `bin/lab down` ends them, and removes the interface made here.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)

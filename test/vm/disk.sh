@@ -4,6 +4,11 @@
 set -euo pipefail
 out=$1 layers=$2 containerd=$3
 
+# Checkouts share the baked image, so another may be making the same disk.
+exec 9>"$out.lock"
+flock 9
+if [ -d "$out" ]; then exit; fi
+
 draft=$out.draft
 rm -rf "$draft"
 mkdir -p "$draft"/scratch/{upper,work,root}
@@ -21,14 +26,14 @@ done
 chroot root depmod "${kernel#linux-image-}"
 cp root/boot/vmlinuz-* ../vmlinuz
 
-# Lab nodes must keep their hands off the kernel. This machine has its own.
+# These units are masked because lab nodes share the host's kernel. A virtual machine has its own.
 rm root/etc/systemd/system/systemd-{udev*,sysctl.service,modules-load.service}
 cat >root/etc/fstab <<'END'
 /dev/nvme0n1 / ext4 defaults 0 0
 /dev/disk/by-id/virtio-swap none swap x-systemd.makefs 0 0
 END
 
-# The test's way in. A request is a script, and a reply its exit code and output, each on one line.
+# The test runs commands over a serial port. Each request is a script, and each reply its exit code and output, on one line.
 cat >root/usr/local/sbin/serial-shell <<'END'
 #!/bin/bash
 exec <>/dev/ttyS1 >&0

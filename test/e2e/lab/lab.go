@@ -1,7 +1,7 @@
 // Package lab lets a test drive bin/lab, and through it real nodes.
 //
 // Methods that take a testing.TB fail that test on error. The Try methods
-// return the error instead, for use inside Eventually. A machine runs one lab
+// return the error instead, for use inside Eventually. A checkout runs one lab
 // at a time, so tests that start one must not be parallel.
 package lab
 
@@ -60,7 +60,13 @@ func Checkout(t testing.TB) string {
 // taken down, after a Dump if the test failed.
 func Start(t testing.TB) *Lab {
 	t.Helper()
-	l := &Lab{program: filepath.Join(Checkout(t), "bin", "lab")}
+	return StartIn(t, Checkout(t))
+}
+
+// StartIn is Start for the lab of another checkout.
+func StartIn(t testing.TB, checkout string) *Lab {
+	t.Helper()
+	l := &Lab{program: filepath.Join(checkout, "bin", "lab")}
 	// Filling a cold cache takes longer than commandLimit.
 	build := exec.Command(l.program, "build")
 	build.Stdout, build.Stderr = os.Stderr, os.Stderr

@@ -22,9 +22,9 @@ type Client struct {
 
 // Connect finds the lab in dir.
 func Connect(dir Dir) (*Client, error) {
-	connection, err := rpc.Dial("unix", dir.Path(socketName))
+	connection, err := withSocket(dir, rpc.Dial)
 	if err != nil {
-		return nil, errors.New("no lab is running; start one with lab up")
+		return nil, errors.New("this checkout has no running lab; start one with lab up")
 	}
 	r, err := readRecord(dir)
 	return &Client{connection, r.PID}, err

@@ -21,6 +21,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/test/lab/internal/build"
 	"github.com/nodeboot/nodeboot/test/lab/internal/cgroup"
+	"github.com/nodeboot/nodeboot/test/lab/internal/checkout"
 	"github.com/nodeboot/nodeboot/test/lab/internal/machine"
 )
 
@@ -43,14 +44,16 @@ func (d Dir) Log() string { return d.Path("lab.log") }
 
 // Config is what a lab runs on.
 type Config struct {
-	Dir   Dir
-	Parts build.Parts
+	Checkout checkout.Checkout
+	Dir      Dir
+	Parts    build.Parts
 	// Baked is the image that nodes boot by default.
 	Baked  machine.Image
 	Cgroup cgroup.Group
 }
 
-// record is all that Stop needs after a crash. It is on disk before anything else exists.
+// record is what Stop needs to clean up after a crash. It is written before the
+// supervisor creates any cgroup or process.
 type record struct {
 	Format int          `json:"format"`
 	PID    int          `json:"pid"`
@@ -78,7 +81,7 @@ func Start(config Config) error {
 	cmd := exec.Command("/proc/self/exe", Command)
 	cmd.Args[0], cmd.Dir, cmd.Stderr = "lab", "/", output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET}
-	orders, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
@@ -89,13 +92,14 @@ func Start(config Config) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start the lab in its own namespaces: %w", err)
 	}
-	// The supervisor does nothing until it has its orders, and exits if this process dies first.
-	config.Cgroup = parent.Child(fmt.Sprintf("nodeboot-lab-%d", cmd.Process.Pid))
+	// The supervisor does nothing until it has read its Config, and exits if this process dies first.
+	// The PID alone could repeat that of another checkout's crashed lab, whose cgroups are still there.
+	config.Cgroup = parent.Child(fmt.Sprintf("nodeboot-lab-%s-%d", config.Checkout.ID(), cmd.Process.Pid))
 	err = writeRecord(config.Dir, record{1, cmd.Process.Pid, birth(cmd.Process.Pid), config.Cgroup})
 	if err == nil {
-		err = json.NewEncoder(orders).Encode(config)
+		err = json.NewEncoder(stdin).Encode(config)
 	}
-	if err = errors.Join(err, orders.Close()); err == nil {
+	if err = errors.Join(err, stdin.Close()); err == nil {
 		_, err = io.ReadFull(ready, make([]byte, 1))
 	}
 	go func() { _ = cmd.Wait() }()
@@ -106,7 +110,7 @@ func Start(config Config) error {
 	return nil
 }
 
-// Stop ends the lab in dir, running or crashed, and removes all trace of it.
+// Stop ends the lab in dir, running or crashed, and removes its cgroups and directory.
 // It reports whether one was running.
 func Stop(dir Dir) (wasRunning bool, err error) {
 	r, err := readRecord(dir)
@@ -135,7 +139,7 @@ func Halt(dir Dir) error {
 	return err
 }
 
-// kill returns once the supervisor is dead, which as PID 1 it is only after all the rest.
+// kill kills the supervisor and waits for it. As PID 1, it ends only after every other process of the lab.
 func (r record) kill() (wasRunning bool, err error) {
 	process, err := unix.PidfdOpen(r.PID, 0)
 	if errors.Is(err, unix.ESRCH) || birth(r.PID) != r.Birth {
@@ -156,10 +160,11 @@ func (r record) kill() (wasRunning bool, err error) {
 			return true, fmt.Errorf("kill process %d: %w", r.PID, err)
 		}
 	}
-	return true, fmt.Errorf("the lab's supervisor, process %d, outlives SIGKILL", r.PID)
+	return true, fmt.Errorf("the lab's supervisor, process %d, is still running after SIGKILL", r.PID)
 }
 
-// birth tells a process from a later one with the same ID. It is empty if there is none.
+// birth returns the boot ID and a process's start time, which distinguish it from a
+// later process with the same PID. It is empty if there is no such process.
 func birth(pid int) string {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"net/rpc"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,8 +25,6 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/settings"
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
-
-const socketName = "control.sock"
 
 // Lab is the supervisor's state. Its exported methods are what Client calls.
 type Lab struct {
@@ -62,16 +61,27 @@ func Serve() error {
 	if err := server.Register(l); err != nil {
 		return err
 	}
-	listener, err := net.Listen("unix", l.config.Dir.Path(socketName))
+	listener, err := withSocket(l.config.Dir, net.Listen)
 	if err != nil {
 		return err
 	}
+	go l.exitWhenCheckoutIsDeleted()
 	fmt.Println("ready")
 	server.Accept(listener)
 	return errors.New("the control socket failed")
 }
 
-// isolate keeps the lab's mounts from the machine, and gives the lab its own /proc and resolver.
+// exitWhenCheckoutIsDeleted ends a lab that no lab down can reach any more.
+// The next lab up in any checkout removes its cgroups and files.
+func (l *Lab) exitWhenCheckoutIsDeleted() {
+	for !l.config.Checkout.Deleted() {
+		time.Sleep(2 * time.Second)
+	}
+	l.config.Cgroup.Thaw()
+	log.Fatalf("the checkout %s was deleted", l.config.Checkout.Root)
+}
+
+// isolate hides the lab's mounts from the host, and gives the lab its own /proc and resolver.
 func (l *Lab) isolate() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make mounts private: %w", err)
@@ -83,7 +93,7 @@ func (l *Lab) isolate() error {
 	if err := os.WriteFile(resolver, []byte("nameserver "+vpc.Gateway+"\n"), 0o644); err != nil {
 		return err
 	}
-	// Without the file, programs ask the loopback and fail at once, which will do.
+	// If the host has no resolv.conf, lookups go to the lab's loopback and fail at once, which is harmless.
 	if err := unix.Mount(resolver, "/etc/resolv.conf", "", unix.MS_BIND, ""); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cover /etc/resolv.conf: %w", err)
 	}
