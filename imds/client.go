@@ -21,8 +21,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// ErrNoTags means that IMDS doesn't serve this instance's tags. They are opt-in, and a single tag
-// key with a slash in it rules them out.
+// ErrNoTags means that IMDS doesn't serve this instance's tags. Tags in IMDS are opt-in, and
+// EC2 doesn't allow them on an instance that has a tag key with a slash in it.
 var ErrNoTags = errors.New("IMDS does not serve this instance's tags")
 
 var errAbsent = errors.New("not found")
@@ -36,7 +36,7 @@ func New(endpoint string) *Client {
 	return &Client{sdk.New(sdk.Options{
 		Endpoint:       endpoint,
 		EnableFallback: aws.FalseTernary,
-		// One retry renews an expired token. Longer waits are the caller's business.
+		// One retry renews an expired token. The caller handles longer outages.
 		Retryer:                  retryer(),
 		DisableDefaultMaxBackoff: true,
 		HTTPClient: &http.Client{
@@ -115,7 +115,7 @@ const (
 	Terminated LifecycleState = "Terminated"
 )
 
-// Warmed reports whether the instance is bound for a warm pool, and so must not join.
+// Warmed reports whether the instance is going into a warm pool, and so must not join.
 func (s LifecycleState) Warmed() bool { return strings.HasPrefix(string(s), "Warmed:") }
 
 // LifecycleState returns the target state, or NoGroup outside an Auto Scaling group.
@@ -132,25 +132,12 @@ func (c *Client) metadata(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", explain(path, err)
 	}
-	return readAll(out.Content)
-}
-
-func (c *Client) document(ctx context.Context) (string, error) {
-	const path = "instance-identity/document"
-	out, err := c.sdk.GetDynamicData(ctx, &sdk.GetDynamicDataInput{Path: path})
-	if err != nil {
-		return "", explain(path, err)
-	}
-	return readAll(out.Content)
-}
-
-func readAll(body io.ReadCloser) (string, error) {
-	text, err := io.ReadAll(body)
-	return string(text), errors.Join(err, body.Close())
+	text, err := io.ReadAll(out.Content)
+	return string(text), errors.Join(err, out.Content.Close())
 }
 
 func explain(path string, err error) error {
-	// A 404 for the token says nothing about the path.
+	// Only the GET's 404 means that the path is absent. The PUT that fetches the token can get one too.
 	reply, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if ok && reply.HTTPStatusCode() == http.StatusNotFound && reply.Response.Request.Method == http.MethodGet {
 		return fault.Wait("IMDS has no %s yet: %w", path, errAbsent)

@@ -4,7 +4,6 @@ package imds
 
 import (
 	"context"
-	"encoding/json"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -31,18 +30,11 @@ func (i Instance) ProviderID() string { return "aws:///" + i.Zone + "/" + i.ID }
 // word matches the identifiers that end up in paths, labels and kubelet flags.
 var word = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9.:-]*$`)
 
-// Identity returns the whole of Instance, or an error that names the part still missing.
+// Identity returns a complete Instance, or an error that names what IMDS does not serve yet.
 func (c *Client) Identity(ctx context.Context) (Instance, error) {
-	text, err := c.document(ctx)
+	doc, err := c.sdk.GetInstanceIdentityDocument(ctx, nil)
 	if err != nil {
-		return Instance{}, err
-	}
-	var doc struct {
-		InstanceID, AccountID, Region, AvailabilityZone, InstanceType, ImageID string
-		PrivateIP                                                              netip.Addr
-	}
-	if err := json.Unmarshal([]byte(text), &doc); err != nil {
-		return Instance{}, fault.Wait("IMDS gave an unreadable identity document: %w", err)
+		return Instance{}, explain("instance-identity/document", err)
 	}
 	mac, err := c.metadata(ctx, "mac")
 	if err != nil {
@@ -50,7 +42,7 @@ func (c *Client) Identity(ctx context.Context) (Instance, error) {
 	}
 	self := Instance{
 		ID: doc.InstanceID, Account: doc.AccountID, Region: doc.Region, Zone: doc.AvailabilityZone,
-		Type: doc.InstanceType, ImageID: doc.ImageID, PrivateIP: doc.PrivateIP, MAC: strings.TrimSpace(mac),
+		Type: doc.InstanceType, ImageID: doc.ImageID, MAC: strings.TrimSpace(mac),
 	}
 	for _, field := range []struct{ name, value string }{
 		{"instance ID", self.ID}, {"region", self.Region}, {"zone", self.Zone},
@@ -60,7 +52,7 @@ func (c *Client) Identity(ctx context.Context) (Instance, error) {
 			return Instance{}, fault.Wait("IMDS has not given the %s yet (it says %q)", field.name, field.value)
 		}
 	}
-	if !self.PrivateIP.Is4() {
+	if self.PrivateIP, err = netip.ParseAddr(doc.PrivateIP); err != nil || !self.PrivateIP.Is4() {
 		return Instance{}, fault.Wait("IMDS has not given a private IPv4 address yet").
 			Hint("IPv6-only subnets are not supported")
 	}

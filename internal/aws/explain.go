@@ -11,23 +11,25 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// refusal is a service's error code without its message, in which SSM repeats the value it refused.
-type refusal string
+// errorCode is a service's error without its message. SSM's messages can quote the value that was
+// written, which may be a secret.
+type errorCode string
 
-func (r refusal) Error() string { return string(r) }
+func (c errorCode) Error() string { return string(c) }
 
 // Code returns the service's error code in err, before or after Explain, or "".
 func Code(err error) string {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		return api.ErrorCode()
 	}
-	code, _ := errors.AsType[refusal](err)
+	code, _ := errors.AsType[errorCode](err)
 	return string(code)
 }
 
@@ -39,11 +41,9 @@ func Denied(err error) bool {
 
 // Throttled reports whether the call was over a rate limit.
 func Throttled(err error) bool {
-	switch Code(err) {
-	case "Throttling", "ThrottlingException", "RequestLimitExceeded", "SlowDown", "TooManyUpdates":
-		return true
-	}
-	return false
+	code := Code(err)
+	_, known := retry.DefaultThrottleErrorCodes[code]
+	return known || code == "TooManyUpdates" // SSM's code for concurrent writes to one parameter
 }
 
 var (
@@ -80,7 +80,7 @@ func Explain(err error, action, resource string) error {
 }
 
 func refused(err error, api smithy.APIError, action, resource string) error {
-	code, message := refusal(api.ErrorCode()), api.ErrorMessage()
+	code, message := errorCode(api.ErrorCode()), api.ErrorMessage()
 	switch {
 	case code == "RequestExpired" || code == "RequestTimeTooSkewed" || skewPattern.MatchString(message):
 		return fault.Wait("clock skew: AWS refuses %s because this machine's clock is %s (%w)", action, skew(err), code).
@@ -93,7 +93,7 @@ func refused(err error, api smithy.APIError, action, resource string) error {
 		if m := kmsPattern.FindStringSubmatch(message); m != nil {
 			action, resource = m[1], "the key of "+resource
 		}
-		// Waiting, not failed: a policy made by the same terraform apply takes a while to hold.
+		// This is a wait, not a failure: a policy that Terraform has just created takes a while to apply.
 		return fault.Wait("IAM denies %s on %s (%w)", action, resource, code).
 			Hint("allow %s on it for %s; see docs/iam.md", action, who)
 	case Throttled(code):
@@ -102,6 +102,7 @@ func refused(err error, api smithy.APIError, action, resource string) error {
 	return fault.Wait("%s on %s: AWS answered %w", action, resource, code)
 }
 
+// skew says how this machine's clock differs from the Date header of AWS's reply.
 func skew(err error) string {
 	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 		if theirs, err := http.ParseTime(reply.Response.Header.Get("Date")); err == nil {

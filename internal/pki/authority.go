@@ -29,7 +29,7 @@ func (p Pair) TLS() (tls.Certificate, error) { return tls.X509KeyPair(p.Cert, p.
 // Authority is a CA that can sign.
 type Authority struct {
 	Cert *x509.Certificate
-	// PEM is the certificate's whole file, which holds two while a CA is being rotated.
+	// PEM is the certificate's whole file, which holds two certificates while the CA is being rotated.
 	PEM []byte
 	key crypto.PrivateKey
 }
@@ -52,25 +52,43 @@ func (a *Authority) Client(user string, groups []string, validity time.Duration)
 	if err != nil {
 		return Pair{}, err
 	}
-	now := time.Now()
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:               pkix.Name{CommonName: user, Organization: groups},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.Add(validity),
-		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-		BasicConstraintsValid: true,
-	}, a.Cert, key.Public(), a.key)
+	cert, err := a.sign(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: user, Organization: groups},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, key.Public(), validity)
 	if err != nil {
-		return Pair{}, fmt.Errorf("sign a certificate for %s: %w", user, err)
+		return Pair{}, err
 	}
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: keyPEM}, err
+	return Pair{Cert: cert, Key: keyPEM}, err
+}
+
+// Reissue returns, in PEM, a certificate like old that is valid from now. It keeps the key, so a
+// renewal replaces only one file, and a crash can't leave a certificate beside the wrong key.
+func (a *Authority) Reissue(old *x509.Certificate, validity time.Duration) ([]byte, error) {
+	if err := old.CheckSignatureFrom(a.Cert); err != nil {
+		return nil, fmt.Errorf("%s was not issued by the CA %s: %w", old.Subject.CommonName, a.Cert.Subject.CommonName, err)
+	}
+	return a.sign(&x509.Certificate{
+		Subject: old.Subject, RawSubject: old.RawSubject, DNSNames: old.DNSNames, IPAddresses: old.IPAddresses,
+		KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage,
+	}, old.PublicKey, validity)
+}
+
+func (a *Authority) sign(template *x509.Certificate, key crypto.PublicKey, validity time.Duration) ([]byte, error) {
+	now := time.Now()
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-backdate), now.Add(validity), true
+	der, err := x509.CreateCertificate(rand.Reader, template, a.Cert, key, a.key)
+	if err != nil {
+		return nil, fmt.Errorf("sign a certificate for %s: %w", template.Subject.CommonName, err)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), nil
 }
 
 // ClientTLS returns a configuration that trusts only this authority, and presents a new
 // certificate from it at each handshake. It therefore never expires, and works on a node whose
-// own certificates have.
+// own certificates have expired.
 func (a *Authority) ClientTLS(user string, groups ...string) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(a.PEM)

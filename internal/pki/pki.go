@@ -2,13 +2,12 @@
 package pki
 
 import (
-	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"fmt"
 	"path"
 
 	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/pubkeypin"
 
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -19,31 +18,25 @@ const (
 	CACert = Dir + "/ca.crt"
 )
 
-// The cluster's authorities, by their file names under Dir less the extension.
+// The cluster's authorities, by their file names under Dir without the extension.
 const (
 	ClusterCA    = "ca"
 	FrontProxyCA = "front-proxy-ca"
 	EtcdCA       = "etcd/ca"
 )
 
-// Files reads a machine's files. A host.View does.
+// Files reads a machine's files. host.View implements it.
 type Files interface {
 	ReadFile(name string) ([]byte, error)
 }
 
-// Hash returns the pin of a certificate's public key, in the form that kubeadm takes.
-func Hash(cert *x509.Certificate) string {
-	sum := sha256.Sum256(cert.RawSubjectPublicKeyInfo)
-	return "sha256:" + hex.EncodeToString(sum[:])
-}
-
-// CAHash returns the pin of the cluster CA that this machine trusts.
+// CAHash returns sha256:HEX of the public key of this machine's cluster CA, as kubeadm join takes it.
 func CAHash(files Files) (string, error) {
 	cert, err := ReadCert(files, CACert)
 	if err != nil {
 		return "", err
 	}
-	return Hash(cert), nil
+	return pubkeypin.Hash(cert), nil
 }
 
 // ReadCert returns the first certificate in a PEM file.

@@ -9,7 +9,7 @@ import (
 
 // Leaf is a certificate that kubeadm issues to each control plane.
 type Leaf struct {
-	// Name is the file's name under Dir, less the extension.
+	// Name is the file's name under Dir, without the extension.
 	Name      string
 	Authority string
 }
@@ -27,8 +27,9 @@ func Leaves() []Leaf {
 	}
 }
 
-// VerifyShared checks that the SharedFiles are whole, and that each key fits its other half.
-// kubeadm can't be left to do this: it takes an unreadable CA key for an external CA.
+// VerifyShared checks that the SharedFiles can be parsed, and that each private key matches its
+// certificate or public key. kubeadm can't do this check: if a CA's key is unreadable, it assumes
+// that the CA is external.
 func VerifyShared(files Files) error {
 	for _, name := range []string{ClusterCA, FrontProxyCA, EtcdCA} {
 		if _, err := LoadAuthority(files, name); err != nil {
@@ -39,7 +40,7 @@ func VerifyShared(files Files) error {
 }
 
 // Verify checks a control plane's whole PKI: the shared files, and that each leaf has its key and
-// was signed by its authority. Expiry is not damage, and is not checked.
+// was signed by its authority. An expired certificate passes, since it can be renewed.
 func Verify(files Files) error {
 	if err := VerifyShared(files); err != nil {
 		return err
@@ -76,7 +77,7 @@ func verifyServiceAccountKeys(files Files) error {
 			}
 		}
 	}
-	return fmt.Errorf("%s is not the public half of sa.key", inDir("sa.pub"))
+	return fmt.Errorf("%s is not the public key of sa.key", inDir("sa.pub"))
 }
 
 func parseFile[T any](files Files, name string, parse func([]byte) (T, error)) (parsed T, err error) {

@@ -52,7 +52,7 @@ func (s snapshot) claims(dir string) ([]claim, error) {
 	return claims, nil
 }
 
-// claim tries for one generation, and returns the instance that holds it.
+// claim tries to create one generation, and returns the instance that holds it.
 func (c *Records) claim(ctx context.Context, dir string, number int, instance string) (string, error) {
 	value, err := encode(claim{Instance: instance})
 	if err != nil {
@@ -67,14 +67,14 @@ func (c *Records) claim(ctx context.Context, dir string, number int, instance st
 	return held.Instance, err
 }
 
-// registration is a member record, as far as its name tells.
+// registration is what a member record's name and time tell, without decoding its value.
 type registration struct {
 	instance, id string
 	at           time.Time
 }
 
-// registrations returns each control plane's latest, in order of instance ID. An instance that was
-// reset and has registered under another ID no longer belongs to the first.
+// registrations returns each control plane's latest registration, sorted by instance ID. An instance
+// that was reset and has registered under another ID no longer belongs to the first.
 func (c *Records) registrations(s snapshot) []registration {
 	latest := map[string]registration{}
 	for name, p := range s {
@@ -86,13 +86,14 @@ func (c *Records) registrations(s snapshot) []registration {
 	return slices.SortedFunc(maps.Values(latest), func(a, b registration) int { return strings.Compare(a.instance, b.instance) })
 }
 
+// otherMembers returns the control planes of the other cluster IDs under the prefix.
 func (c *Records) otherMembers(s snapshot) []registration {
 	return slices.DeleteFunc(c.registrations(s), func(r registration) bool { return r.id == c.id })
 }
 
-// firstLiving returns one of the control planes, self aside, that isn't terminated. It asks about them
-// all, since an instance that EC2 omits counts as terminated only after it was asked for several times.
-func firstLiving(ctx context.Context, self Candidate, among []registration) (*registration, error) {
+// firstNotTerminated returns a control plane other than self that isn't terminated, or nil. It asks
+// about all of them, since one that EC2 omits counts as terminated only after several listings.
+func firstNotTerminated(ctx context.Context, self Candidate, among []registration) (*registration, error) {
 	var living *registration
 	for _, r := range among {
 		if r.instance == self.Instance {
@@ -110,7 +111,7 @@ func firstLiving(ctx context.Context, self Candidate, among []registration) (*re
 // refuseIfOthersLive keeps an ID that was replaced by mistake from starting a second cluster
 // behind the same endpoint.
 func (c *Records) refuseIfOthersLive(ctx context.Context, self Candidate, s snapshot) error {
-	living, err := firstLiving(ctx, self, c.otherMembers(s))
+	living, err := firstNotTerminated(ctx, self, c.otherMembers(s))
 	if living == nil {
 		return err
 	}

@@ -8,24 +8,25 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// claimPatience is how long a living holder has before the next claim may be made.
-const claimPatience = 10 * time.Minute
+// claimTimeout is how long a claim to found the cluster blocks the next, unless its holder is terminated.
+const claimTimeout = 10 * time.Minute
 
-// Terminated reports whether an instance will never run again. The time is that of the record naming it.
-type Terminated func(ctx context.Context, instance string, recorded time.Time) (bool, error)
+// TerminatedFunc reports whether an instance will never run again. recorded is when the record that
+// names the instance was written.
+type TerminatedFunc func(ctx context.Context, instance string, recorded time.Time) (bool, error)
 
 // Candidate is a control plane that is in no cluster yet.
 type Candidate struct {
 	Member
-	Adopt      bool // the spec forbids init
-	Terminated Terminated
+	Adopt      bool // the spec forbids founding a cluster
+	Terminated TerminatedFunc
 }
 
 // Action is what a candidate does next.
 type Action int
 
 const (
-	// Join the cluster that another instance founded, after setting any attempt of one's own aside.
+	// Join the cluster that another instance founded, after setting aside the files of any attempt to found it.
 	Join Action = iota + 1
 	// Found the cluster: make a PKI, sync and verify it, and Commit before publishing anything.
 	Found
@@ -40,11 +41,11 @@ type Decision struct {
 }
 
 // Decide takes a candidate one round through the election. While it must wait, the error says for
-// whom. A candidate that is told Found has been registered as a member.
+// which instance. A candidate that is told Found has been registered as a member.
 //
-// Found is only a saving of work. A stale read can give it to several candidates, even after the
-// commit, and to the founder itself. So a candidate notes on disk that it is about to Commit, and
-// from then on keeps its PKI and calls only Commit, until that answers.
+// Found is not exclusive: several candidates may get it, and Commit picks the winner. After a stale
+// read, even the founder may get it again once it has committed. So a candidate notes on disk that
+// it is about to Commit, and from then on keeps its PKI and calls only Commit, until that answers.
 func (c *Records) Decide(ctx context.Context, self Candidate) (Decision, error) {
 	if record, ok, err := c.Record(ctx); err != nil || ok {
 		return decision(record, self, err)
@@ -61,7 +62,8 @@ func (c *Records) Decide(ctx context.Context, self Candidate) (Decision, error) 
 		record, err := decode[Record](c.state("cluster"), p)
 		return decision(record, self, err)
 	}
-	// Registering comes first, so that this instance stops counting under an ID that it has left.
+	// An instance that was reset is still registered under its old ID, which would keep the other
+	// candidates from founding. Registering under this ID replaces that.
 	if _, ok := state[c.state("members/"+self.Instance)]; !ok && len(c.otherMembers(state)) > 0 {
 		if err := c.Register(ctx, self.Member); err != nil {
 			return Decision{}, err
@@ -96,12 +98,13 @@ func (c *Records) claimInit(ctx context.Context, self Candidate, state snapshot)
 	}
 	var last claim
 	for _, last = range claims {
-		// An overtaken holder carries on. Were it to yield, slow holders could take turns for ever.
+		// A holder carries on even after a later claim. If it gave up, slow candidates could time each
+		// other out for ever.
 		if last.Instance == self.Instance {
 			return nil
 		}
 	}
-	if len(claims) > 0 && time.Since(last.made) < claimPatience {
+	if len(claims) > 0 && time.Since(last.made) < claimTimeout {
 		if terminated, err := self.Terminated(ctx, last.Instance, last.made); err != nil {
 			return err
 		} else if !terminated {
@@ -115,9 +118,9 @@ func (c *Records) claimInit(ctx context.Context, self Candidate, state snapshot)
 	return err
 }
 
-// Commit offers a PKI as the cluster's, and returns the record that stands. The caller has won if
-// that has its CA hash; if not, it has published nothing, and joins. After an error the outcome is
-// unknown: call again with the same hash.
+// Commit creates the cluster's record unless it exists, and returns the stored record. The caller
+// has won if that has its CA hash. Otherwise it joins, which is safe because it has published
+// nothing yet. After an error the outcome is unknown: call again with the same hash.
 func (c *Records) Commit(ctx context.Context, instance, caHash string) (Record, error) {
 	value, err := encode(Record{CAHash: caHash, Founder: instance})
 	if err != nil {

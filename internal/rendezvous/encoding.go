@@ -31,14 +31,14 @@ const (
 
 var errTooLarge = errors.New("the spec is larger than the limit of 1 MiB")
 
-// index stands in the place of a spec that needs several parameters.
+// index is stored in the spec parameter when the spec is split over several others.
 type index struct {
 	Format int    `json:"format"`
 	Parts  int    `json:"parts"`
 	SHA256 string `json:"sha256"` // of the user's text
 }
 
-// parseIndex tells an index from a spec written in JSON, which has no field named parts.
+// parseIndex also reports whether stored is an index. A spec may be JSON too, but has no field named parts.
 func parseIndex(stored string) (index, bool, error) {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(stored), &fields) != nil || fields["parts"] == nil {
@@ -81,7 +81,7 @@ func encodeSpec(text []byte) (head string, parts []string, err error) {
 	return string(encoded), parts, err
 }
 
-// fitsPlain reports whether SSM takes text as it is, and a reader would know it for plain.
+// fitsPlain reports whether SSM accepts text as it is, and no reader would mistake it for another form.
 func fitsPlain(text string) bool {
 	if len(text) > maxValue || strings.TrimSpace(text) == "" || !utf8.ValidString(text) {
 		return false
@@ -130,7 +130,7 @@ func encode(r record) (string, error) {
 // ErrDamaged is wrapped by the error for a record that can't be used as it is.
 var ErrDamaged = errors.New("the record is damaged")
 
-// decode never quotes the value, or a parser's view of it: it may be a secret.
+// decode parses a record. The value may be a secret, so errors include neither it nor the parser's message.
 func decode[R record](name string, p ssm.Parameter) (R, error) {
 	var r, none R
 	var header struct{ Format int }

@@ -44,8 +44,8 @@ var ErrNoJoinData = errors.New("no join data")
 
 func (c *Records) joinName() string { return c.store.prefix + "/join/" + c.id }
 
-// JoinData returns data that is good now, and whose CA is the one in the cluster's record. Call it
-// afresh at each attempt to join.
+// JoinData returns join data that has not expired, and whose CA is the one in the cluster's record. Call
+// it again at each attempt to join.
 func (c *Records) JoinData(ctx context.Context) (JoinData, error) {
 	const hint = "a control plane publishes it; see `agent fleet`, or `agent status` on one"
 	joinName, recordName := c.joinName(), c.state("cluster")

@@ -11,14 +11,15 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
-// Records is the state of one cluster ID.
+// Records reads and writes what is stored under one cluster ID: the election's claims, the
+// cluster's record, its members, the join data and the certificate key.
 type Records struct {
 	store *Store
 	id    string
 }
 
-// Records returns the state under id. A node that has joined passes the ID that it joined under,
-// whatever the store's ID is by now.
+// Records returns the records under id. A node that has joined passes the ID that it joined under,
+// even if a new ID has been published since.
 func (s *Store) Records(id string) *Records { return &Records{s, id} }
 
 // ID returns the cluster's ID.
@@ -41,7 +42,7 @@ func (r Record) valid() bool {
 	return caHashPattern.MatchString(r.CAHash) && instancePattern.MatchString(r.Founder)
 }
 
-// Record returns the cluster's record, and whether it was seen. Not seeing it proves nothing.
+// Record returns the cluster's record, and whether the read found it. A stale read may miss it.
 func (c *Records) Record(ctx context.Context) (Record, bool, error) {
 	p, ok, err := c.store.get(ctx, c.state("cluster"))
 	if !ok {
@@ -75,7 +76,7 @@ func (c *Records) Register(ctx context.Context, m Member) error {
 	return c.store.params.Put(ctx, ssm.Write{Name: name, Value: value, Overwrite: true})
 }
 
-// Members returns every control plane that ever registered, the terminated ones too, by instance ID.
+// Members returns every control plane that ever registered, terminated ones too, sorted by instance ID.
 func (c *Records) Members(ctx context.Context) ([]Member, error) {
 	found, err := c.store.params.List(ctx, c.state("members"))
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// ErrNotTerminated is wrapped by the refusal to restore beside a control plane that may still run.
+// ErrNotTerminated is wrapped by the error of a restore while another control plane may still run.
 var ErrNotTerminated = errors.New("is not terminated")
 
 // MayRestore reports, without writing, whether self could take the claim to restore: every other
@@ -17,9 +17,9 @@ func (c *Records) MayRestore(ctx context.Context, self Candidate) error {
 	return err
 }
 
-// ClaimRestore makes self the one instance that may bring the cluster back, and registers it.
-// Unlike a claim to init, this one never times out: two restores would share a CA, and no later
-// commit could tell them apart.
+// ClaimRestore makes self the one instance that may restore the cluster, and registers it.
+// Unlike a claim to found the cluster, this one never times out: two restored clusters would have
+// the same CA, so Commit could not pick between them.
 func (c *Records) ClaimRestore(ctx context.Context, self Candidate) error {
 	last, err := c.lastRestore(ctx, self)
 	if err != nil {
@@ -51,7 +51,7 @@ func (c *Records) lastRestore(ctx context.Context, self Candidate) (claim, error
 	for _, last = range claims {
 		others = append(others, registration{last.Instance, c.id, last.made})
 	}
-	living, err := firstLiving(ctx, self, others)
+	living, err := firstNotTerminated(ctx, self, others)
 	if living != nil {
 		return claim{}, fault.Wait("the control plane %s %w", living.instance, ErrNotTerminated).
 			Hint("terminate %s first: a stopped instance could come back with its own copy of etcd", living.instance)

@@ -17,7 +17,7 @@ import (
 type Spec struct {
 	Text []byte
 	ID   string
-	// Revision changes when the stored spec does. It means nothing else.
+	// Revision changes when the stored spec does. Only compare it for equality.
 	Revision string
 }
 
@@ -30,8 +30,8 @@ var ErrPartial = errors.New("the spec is only partly stored")
 var idPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$`)
 
 // ReadSpec returns the published spec. Pass the last result as known, or the zero Spec: if the spec
-// hasn't changed, the reread is one call whatever its size. A spec that is stored wrongly is a
-// fault.Fail, and comes with its ID.
+// hasn't changed, the reread is one call whatever its size. If the stored spec is damaged, the
+// error is a fault.Fail, and the returned Spec still has the ID.
 func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 	specName, idName := s.prefix+"/spec", s.prefix+"/id"
 	found, err := s.params.Get(ctx, specName, idName)
@@ -110,14 +110,14 @@ func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
 
 func (s *Store) partName(n int) string { return s.prefix + "/spec-parts/" + strconv.Itoa(n) }
 
-// PublishSpec stores text in the simplest form that fits, and returns the cluster's ID. That is
-// made if there is none, and replaced only if newCluster is set.
+// PublishSpec stores text in the simplest form that fits, and returns the cluster's ID. An ID is
+// generated if there is none, and replaced only if newCluster is set.
 func (s *Store) PublishSpec(ctx context.Context, text []byte, newCluster bool) (string, error) {
 	head, parts, err := encodeSpec(text)
 	if err != nil {
 		return "", err
 	}
-	params := ssm.WithQuickRetry(s.params) // SSM takes three writes a second, and no engine retries a publish
+	params := ssm.WithQuickRetry(s.params) // SSM allows three writes a second, and nothing else retries a publish
 	for n, part := range parts {
 		if err := params.Put(ctx, ssm.Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
 			return "", err

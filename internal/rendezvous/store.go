@@ -2,7 +2,8 @@
 // they read the spec there, elect one founder, and find the data to join with.
 //
 // Parameter Store has no compare-and-swap, its reads may be stale, and its replies may be lost.
-// So every decision rests on a create-only name that is read back, and "not found" proves nothing.
+// So every decision is made by creating a parameter that can't be overwritten and reading it back.
+// A parameter that a read doesn't find may still exist.
 // docs/rendezvous.md has the protocol and the stored forms.
 package rendezvous
 
@@ -18,7 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// Store is everything under one prefix. It keeps no state.
+// Store reads and writes the parameters under one prefix. It keeps no state.
 type Store struct {
 	params ssm.Parameters
 	prefix string
@@ -74,14 +75,14 @@ func (s *Store) Secrets(ctx context.Context, names ...string) (map[string]string
 	return values, nil
 }
 
-// get returns one parameter, and whether it was seen.
+// get returns one parameter, and whether the read found it.
 func (s *Store) get(ctx context.Context, name string) (ssm.Parameter, bool, error) {
 	found, err := s.params.Get(ctx, name)
 	p, ok := found[name]
 	return p, ok, err
 }
 
-// createOnce offers a value for a create-only name, and returns the value that the name holds.
+// createOnce creates a parameter unless it exists, and returns the value that it then holds.
 // Only reading back tells who won: a lost reply looks like ssm.ErrExists, and AWS doesn't promise that
 // simultaneous creates have a single winner.
 func (s *Store) createOnce(ctx context.Context, w ssm.Write) (ssm.Parameter, error) {

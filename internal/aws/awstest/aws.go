@@ -1,5 +1,5 @@
-// Package awstest is the little of SSM, EC2, Auto Scaling and S3 that nodeboot uses, in memory and
-// behind the real SDK. A Session calls it in-process, so it also works under testing/synctest.
+// Package awstest implements, in memory, the calls to SSM, EC2, Auto Scaling and S3 that nodeboot
+// makes through the real SDK. A Session calls it in-process, so it also works under testing/synctest.
 package awstest
 
 import (

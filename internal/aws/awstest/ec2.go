@@ -48,7 +48,10 @@ func (a *AWS) serveEC2(action string, r *http.Request) ([]byte, *Error) {
 		}
 		body = append(body, "</instancesSet></item></reservationSet>"...)
 	case "DescribeTags":
-		body = appendTags(body, a.instances[r.FormValue("Filter.1.Value.1")].Tags)
+		tags := maps.Clone(a.instances[r.FormValue("Filter.1.Value.1")].Tags)
+		keys, next := page(slices.Sorted(maps.Keys(tags)), r.FormValue("NextToken"), 5)
+		maps.DeleteFunc(tags, func(key, _ string) bool { return !slices.Contains(keys, key) })
+		body = appendTags(fmt.Appendf(body, "<nextToken>%s</nextToken>", next), tags)
 	case "CreateTags":
 		instance, ok := a.instances[r.FormValue("ResourceId.1")]
 		if !ok {

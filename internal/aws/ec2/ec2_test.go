@@ -40,6 +40,9 @@ func TestEmptyAnswersAfterLaunchAreAwaited(t *testing.T) {
 func TestDescribeTagsServesKeysThatIMDSCannot(t *testing.T) {
 	account := awstest.New()
 	want := map[string]string{"kubernetes.io/cluster/x": "owned", ec2.ClusterTag: "x"}
+	for n := range 10 { // enough for several pages
+		want[fmt.Sprint("extra-", n)] = "value"
+	}
 	account.SetInstance(ec2.Instance{ID: "i-1", Tags: want})
 	if got, err := ec2.New(account.Session()).Tags(t.Context(), "i-1"); err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)

@@ -41,8 +41,8 @@ type Instance struct {
 // ProviderID is the spec.providerID of the instance's Node.
 func (i Instance) ProviderID() string { return "aws:///" + i.Zone + "/" + i.ID }
 
-// Describe returns a living instance. Just after launch EC2 omits it, or leaves its name blank;
-// that is an error, so that nobody records an empty answer.
+// Describe returns an instance that has a private DNS name and address. Just after launch EC2 may
+// omit the instance or leave those blank. That is an error, so that no caller stores an empty name.
 func (c *Client) Describe(ctx context.Context, id string) (Instance, error) {
 	found, err := c.ByID(ctx, id)
 	switch {
@@ -57,7 +57,8 @@ func (c *Client) Describe(ctx context.Context, id string) (Instance, error) {
 	return found[0], nil
 }
 
-// Tags returns an instance's tags by DescribeTags. An empty list is an error, for the same reason.
+// Tags returns an instance's tags by DescribeTags. Tags can arrive after launch, so having none is
+// an error: ErrUntagged.
 func (c *Client) Tags(ctx context.Context, id string) (map[string]string, error) {
 	tags := map[string]string{}
 	in := &sdk.DescribeTagsInput{Filters: []types.Filter{{Name: new("resource-id"), Values: []string{id}}}}
@@ -88,7 +89,7 @@ func (c *Client) ByID(ctx context.Context, ids ...string) ([]Instance, error) {
 
 // Cluster returns the instances, in any state, that are tagged as the cluster's, or whose status
 // tag says so: an instance may have its cluster's name from agent.yaml alone. A node writes its
-// own status tag, so check ClusterTag before granting anything on the strength of this list.
+// own status tag, so check ClusterTag before granting anything to an instance in this list.
 func (c *Client) Cluster(ctx context.Context, name string) ([]Instance, error) {
 	return c.clusters(ctx, literal(name))
 }
@@ -131,6 +132,7 @@ func (c *Client) Find(ctx context.Context, filter string, values ...string) ([]I
 	return found, nil
 }
 
+// literal escapes the wildcards of an EC2 filter.
 func literal(value string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`).Replace(value)
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// HookPrefix starts the name of every lifecycle hook that the agent completes. Other hooks on the
-// group hold the instance for somebody else's work.
+// HookPrefix starts the name of every lifecycle hook that the agent completes. The group's other
+// hooks belong to other tools, and are left alone.
 const HookPrefix = "nodeboot"
 
 // CompleteLifecycle lets Auto Scaling go on with terminating the instance. It does nothing for an
-// instance that has no group or no such hook, or has been let go already.
+// instance that has no group or no such hook, or whose hook is already completed.
 func (c *Client) CompleteLifecycle(ctx context.Context, id string) error {
 	const transition = "autoscaling:EC2_INSTANCE_TERMINATING"
 	members, err := c.autoScaling.DescribeAutoScalingInstances(ctx, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: []string{id}})
@@ -41,7 +41,7 @@ func (c *Client) CompleteLifecycle(ctx context.Context, id string) error {
 			AutoScalingGroupName: &group, LifecycleHookName: hook.LifecycleHookName,
 			InstanceId: &id, LifecycleActionResult: new("CONTINUE"),
 		})
-		// ValidationError is "no active lifecycle action": it timed out, or an earlier try got through.
+		// ValidationError is "no active lifecycle action": it timed out, or an earlier try completed it.
 		if err != nil && aws.Code(err) != "ValidationError" {
 			return aws.Explain(err, "autoscaling:CompleteLifecycleAction", "the group "+group)
 		}

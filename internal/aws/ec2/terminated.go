@@ -8,11 +8,12 @@ import (
 )
 
 const (
-	// EC2 may not list a new instance, and stops listing a terminated one after about an hour.
+	// EC2 omits both an instance that has just launched and one that was terminated over about an
+	// hour ago. An instance that was recorded longer ago than this can't be the first kind.
 	listedWithin = time.Hour
 	// One listing may be wrong, so several must agree, over some time.
 	omissionsNeeded = 3
-	// OmissionSpan is the least time over which Terminated must be asked to give up on an unlisted instance.
+	// OmissionSpan is how long listings must keep omitting an instance before it counts as terminated.
 	OmissionSpan = 10 * time.Second
 )
 
@@ -24,7 +25,7 @@ type omission struct {
 
 // Terminated reports whether an instance will never run again: EC2 says terminated, or successful
 // listings keep omitting it and the record that names it, made at recorded, is over an hour old.
-// Stopped or unreachable is not terminated, and an error proves nothing.
+// A stopped or unreachable instance is not terminated, and a failed listing doesn't count.
 func (c *Client) Terminated(ctx context.Context, id string, recorded time.Time) (bool, error) {
 	terminated, err := c.TerminatedAmong(ctx, map[string]time.Time{id: recorded})
 	return terminated[id], err

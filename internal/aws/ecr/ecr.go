@@ -58,7 +58,7 @@ providers:
 }
 
 // Provider runs the credential provider for the pulls that come before there is a kubelet. The
-// pause image is always one: containerd pulls that itself, with no credentials.
+// pause image always needs this: containerd pulls that itself, with no credentials.
 type Provider struct {
 	Machine *host.Machine
 	// Env is added to the provider's environment.
@@ -82,7 +82,7 @@ func (p Provider) Login(ctx context.Context, image string) (username, password s
 	var response struct {
 		Auth map[string]struct{ Username, Password string }
 	}
-	// The answer holds a password, so no error repeats any of it.
+	// The output holds a password, so the error must not quote it.
 	if json.Unmarshal(output, &response) != nil || response.Auth[registry].Username == "" {
 		return "", "", fmt.Errorf("%s gave no credentials for %s", program, registry)
 	}

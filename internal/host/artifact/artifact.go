@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// ID names one file of one release. File is the name that its makers give it.
+// ID names one file of one release. File is the name that upstream gives it.
 type ID struct {
 	Name, Version, File string
 }
@@ -51,7 +51,7 @@ func (id ID) validate() error {
 	return nil
 }
 
-// upstream returns where the makers publish a file and its checksum. Manifests have no checksum.
+// upstream returns where upstream publishes a file and its checksum. Manifests have no checksum.
 func (id ID) upstream() (file, checksum string) {
 	release := func(repository string) string {
 		return "https://github.com/" + path.Join(repository, "releases/download", id.Version, id.File)

@@ -12,17 +12,18 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// verifier passes a stream through, and turns its end into an error if the SHA-256 is wrong.
+// verifier passes a stream through, and returns an error in place of io.EOF if the SHA-256 is wrong.
 type verifier struct {
 	io.ReadCloser
-	name, want, authority string
+	name, want string
+	origin     string // where want came from
 
 	hash hash.Hash
 	size int64
 }
 
-func verify(body io.ReadCloser, name, want, authority string) io.ReadCloser {
-	return &verifier{ReadCloser: body, name: name, want: strings.ToLower(want), authority: authority, hash: sha256.New()}
+func verify(body io.ReadCloser, name, want, origin string) io.ReadCloser {
+	return &verifier{ReadCloser: body, name: name, want: strings.ToLower(want), origin: origin, hash: sha256.New()}
 }
 
 func (v *verifier) Read(p []byte) (int, error) {
@@ -36,15 +37,10 @@ func (v *verifier) Read(p []byte) (int, error) {
 		return n, fault.Wait("refused %s: cut off after %d bytes: %w", v.name, v.size, err)
 	}
 	if got := hex.EncodeToString(v.hash.Sum(nil)); got != v.want {
-		return n, fault.Wait("refused %s: its SHA-256 is %s, but %s says %s", v.name, got, v.authority, v.want).
-			Hint("it is fetched again by itself; if this lasts, the file or its checksum is wrong at the source")
+		return n, fault.Wait("refused %s: its SHA-256 is %s, but %s says %s", v.name, got, v.origin, v.want).
+			Hint("the agent will download it again; if this lasts, the file or its checksum is wrong at the source")
 	}
 	return n, io.EOF
-}
-
-func sum(data []byte) string {
-	digest := sha256.Sum256(data)
-	return hex.EncodeToString(digest[:])
 }
 
 // findSum reads a checksum file: a bare sum, or sha256sum's lines, perhaps inside a PGP signature.

@@ -3,6 +3,7 @@ package artifact
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -16,13 +17,13 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// manifestDir holds an image's manifests, laid out as a mirror is.
+// manifestDir holds the manifests that are baked into a machine image, laid out like a mirror.
 const manifestDir = "/usr/share/nodeboot/manifests"
 
-// largestManifest is some thirty times the size of Argo CD's.
+// largestManifest limits what is read into memory. It is about thirty times the size of Argo CD's.
 const largestManifest = 64 << 20
 
-// Downloader is where files come from. Its zero value is this machine's image, then upstream.
+// Downloader fetches release files and manifests, and verifies them. Its zero value downloads from upstream.
 type Downloader struct {
 	// Root is the machine's root directory, "/" if unset.
 	Root string
@@ -34,40 +35,40 @@ type Downloader struct {
 	Proxy func(*http.Request) (*url.URL, error)
 }
 
-// Manifest returns a verified manifest from the image, else the mirror, else upstream.
+// Manifest returns a verified manifest from the machine image, or else from the mirror or upstream.
 func (d Downloader) Manifest(ctx context.Context, id ID) ([]byte, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
 	image := d
 	image.Mirror = manifestDir
-	data, baked := readAll(image.open(ctx, id))
-	if baked == nil {
+	data, bakedErr := readAll(image.open(ctx, id))
+	if bakedErr == nil {
 		return data, nil
 	}
 	data, err := readAll(d.open(ctx, id))
-	if err != nil && !errors.Is(baked, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; and the image's copy: %s", err, baked.Error())
+	if err != nil && !errors.Is(bakedErr, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; and the image's copy: %s", err, bakedErr.Error())
 	}
 	return data, err
 }
 
 // URL returns what an address serves, if it has the given SHA-256.
-func (d Downloader) URL(ctx context.Context, address, sha256 string) ([]byte, error) {
+func (d Downloader) URL(ctx context.Context, address, wantSHA256 string) ([]byte, error) {
 	body, err := d.get(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return readAll(verify(body, shown(address), sha256, "the spec"), nil)
+	return readAll(verify(body, shown(address), wantSHA256, "the spec"), nil)
 }
 
-// Baked returns the files that keep a manifest in the image, where Manifest looks first.
+// Baked returns the files that store a manifest in a machine image, where Manifest looks first.
 func Baked(id ID, data []byte) []host.File {
 	name := path.Join(manifestDir, id.String())
-	return []host.File{{Path: name + ".sha256", Data: fmt.Appendf(nil, "%s  %s\n", sum(data), id.File)}, {Path: name, Data: data}}
+	return []host.File{{Path: name + ".sha256", Data: fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(data), id.File)}, {Path: name, Data: data}}
 }
 
-// open returns a file's content. The reader fails, in place of ending, if the content is wrong.
+// open returns a file's content. If the SHA-256 is wrong, the last read returns an error.
 func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
@@ -77,21 +78,22 @@ func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 		file = strings.TrimSuffix(d.Mirror, "/") + "/" + id.String()
 		checksum = file + ".sha256"
 	}
-	// The file comes first, so that a wrong version is reported as that, not as a missing pin.
+	// The file is opened before its checksum, so that a wrong version is reported as a missing file
+	// and not as a missing pin.
 	body, err := d.get(ctx, file)
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", id, err)
 	}
-	want, authority, err := d.expected(ctx, id, checksum)
+	want, origin, err := d.expected(ctx, id, checksum)
 	if err != nil {
 		_ = body.Close()
 		return nil, err
 	}
-	return verify(body, id.String(), want, authority), nil
+	return verify(body, id.String(), want, origin), nil
 }
 
-// expected returns the SHA-256 that a file must have, and who says so.
-func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want, authority string, err error) {
+// expected returns the SHA-256 that a file must have, and where that sum came from.
+func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want, origin string, err error) {
 	if pin := d.Pins[id.String()]; pin != "" {
 		return pin, "artifacts.sha256", nil
 	}
@@ -100,7 +102,7 @@ func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want,
 		if err == nil {
 			if want = findSum(string(text), id.File); want == "" {
 				return "", "", fault.Wait("%s holds no SHA-256 of %s", shown(checksum), id.File).
-					Hint("mend that file, or pin %s under artifacts.sha256", id)
+					Hint("correct that file, or pin %s under artifacts.sha256", id)
 			}
 			return want, shown(checksum), nil
 		}

@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -181,3 +182,5 @@ func TestUpstreamAddresses(t *testing.T) {
 		}
 	}
 }
+
+func sum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }

@@ -2,6 +2,7 @@ package artifact
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -26,11 +27,8 @@ func (d Downloader) Install(ctx context.Context, m *host.Machine, programs ...Pr
 		downloads.Go(func() { errs[i] = d.install(ctx, m, p) })
 	}
 	downloads.Wait()
-	// With the mirror down they all fail alike, and one error says it.
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
+	// Only the first error is returned: when the mirror is down, they all say the same.
+	return cmp.Or(errs...)
 }
 
 func (d Downloader) install(ctx context.Context, m *host.Machine, p Program) error {
@@ -40,7 +38,7 @@ func (d Downloader) install(ctx context.Context, m *host.Machine, p Program) err
 	}
 	defer func() { _ = body.Close() }()
 
-	// Files wait beside their places, on the same file system, until all of them are good.
+	// Files are staged on the destination's file system, and renamed into place once all are verified.
 	staging := path.Join(path.Dir(p.Path), ".nodeboot-"+p.Name())
 	if err := os.RemoveAll(m.Path(staging)); err != nil {
 		return err
@@ -48,8 +46,9 @@ func (d Downloader) install(ctx context.Context, m *host.Machine, p Program) err
 	defer func() { _ = os.RemoveAll(m.Path(staging)) }()
 	download := path.Join(staging, ".download")
 	if err := m.WriteFrom(download, 0o755, body); err != nil {
-		if refusal, ok := errors.AsType[*fault.Error](err); ok {
-			return refusal
+		// A failed download explains itself; the staging file's name would only confuse.
+		if failure, ok := errors.AsType[*fault.Error](err); ok {
+			return failure
 		}
 		return err
 	}
@@ -61,9 +60,9 @@ func (d Downloader) install(ctx context.Context, m *host.Machine, p Program) err
 		return fmt.Errorf("unpack %s: %w", p.ID, err)
 	}
 	if !slices.Contains(names, p.Name()) {
-		return fault.Fail("%s holds no program named %s", p.ID, p.Name()).Hint("put its makers' own release file in the mirror")
+		return fault.Fail("%s holds no program named %s", p.ID, p.Name()).Hint("put the unchanged upstream release file in the mirror")
 	}
-	// The program itself goes last: whoever finds it, finds the rest.
+	// The program itself goes last, because its presence is taken to mean that the whole archive is installed.
 	others := slices.DeleteFunc(names, func(name string) bool { return name == p.Name() })
 	for _, name := range append(others, p.Name()) {
 		if err := m.Rename(path.Join(staging, name), path.Join(path.Dir(p.Path), name)); err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// answersFile keeps what the big programs say of themselves. A new instance's disk is fetched
-// block by block as it is first read, so starting one of them only to ask takes seconds.
+// answersFile caches the output of commands such as `kubelet --version`. A new instance's disk is
+// fetched block by block as it is first read, so the first start of a large program takes seconds.
 const answersFile = "/usr/share/nodeboot/programs.json"
 
 const answersFormat = 1
@@ -27,7 +27,7 @@ type answers struct {
 	Answers map[string]answer `json:"answers"`
 }
 
-// answer is what a program printed. It holds for as long as the file has this size and time.
+// answer is what a program printed. It is valid while the program's file has this size and modification time.
 type answer struct {
 	Size     int64  `json:"size"`
 	Modified int64  `json:"modified"`
@@ -43,7 +43,7 @@ type Inventory struct {
 	Calico, ArgoCD string
 }
 
-// Inspect looks at the machine. A program that doesn't run counts as missing.
+// Inspect returns the machine's inventory. A program that doesn't run counts as missing.
 func Inspect(ctx context.Context, v host.View) Inventory {
 	held := HeldManifests(v)
 	held.Kubernetes, _ = Kubeadm("").Installed(ctx, v)
@@ -51,7 +51,7 @@ func Inspect(ctx context.Context, v host.View) Inventory {
 	return held
 }
 
-// HeldManifests is the part of the inventory for which no program is ever run.
+// HeldManifests returns only the manifests' versions. Unlike Inspect, it never runs a program.
 func HeldManifests(v host.View) Inventory {
 	return Inventory{Calico: newest(v, calicoName), ArgoCD: newest(v, argoCDName)}
 }
@@ -101,7 +101,7 @@ func (p Program) Installed(ctx context.Context, v host.View) (string, error) {
 	}
 	number := versionPattern.FindString(output)
 	if number == "" {
-		return "", fmt.Errorf("%s names no version: %.80q", file, output)
+		return "", fmt.Errorf("%s printed no version: %.80q", file, output)
 	}
 	return "v" + number, nil
 }
@@ -120,11 +120,12 @@ func KubeadmImages(ctx context.Context, v host.View) ([]string, error) {
 	return strings.Fields(output), err
 }
 
-// listImages names the version, without which kubeadm asks the internet for the latest.
+// listImages returns kubeadm's arguments. Without the version, kubeadm asks the internet for the latest.
 func listImages(version string) []string {
 	return []string{"config", "images", "list", "--kubernetes-version", version}
 }
 
+// ask returns a program's output, from answersFile if that is still valid.
 func ask(ctx context.Context, v host.View, file string, args []string) (string, error) {
 	info, err := v.Stat(file)
 	if err != nil {
@@ -138,7 +139,7 @@ func ask(ctx context.Context, v host.View, file string, args []string) (string, 
 	return string(output), err
 }
 
-// readAnswers takes a missing or damaged file for an empty one: the programs can be asked again.
+// readAnswers treats a missing or damaged file as empty, since the programs can be run again.
 func readAnswers(v host.View) answers {
 	var kept answers
 	data, err := v.ReadFile(answersFile)
@@ -148,8 +149,8 @@ func readAnswers(v host.View) answers {
 	return kept
 }
 
-// Record asks the installed programs what Installed and KubeadmImages will want to know, and
-// returns the file that saves them asking again.
+// Record runs the commands that Installed and KubeadmImages need, and returns the file that caches
+// their output.
 func Record(ctx context.Context, v host.View) (host.File, error) {
 	record := answers{Format: answersFormat, Answers: map[string]answer{}}
 	note := func(file string, args []string) (output string, err error) {

@@ -51,12 +51,12 @@ func Kubelet(version string) Program { return kubernetes(version, "kubelet", "--
 // Kubectl is kubectl of one Kubernetes version.
 func Kubectl(version string) Program { return kubernetes(version, "kubectl", "version", "--client") }
 
-// kubernetes puts the architecture in the release's name, since these files' names lack it.
+// kubernetes puts the architecture in the release's name, since the names of its files don't include it.
 func kubernetes(version, name string, versionArgs ...string) Program {
 	return Program{ID{"kubernetes-" + runtime.GOARCH, tag(version), name}, path.Join(binDir, name), versionArgs}
 }
 
-// Accessories are the programs of which any installed version will do.
+// Accessories are the programs that are installed only if missing: any version is accepted.
 func Accessories() []Program {
 	const arch = runtime.GOARCH
 	return []Program{

@@ -21,7 +21,7 @@ import (
 // silenceLimit ends a download that has stopped moving. A slow one may take as long as it needs.
 const silenceLimit = 30 * time.Second
 
-// get opens a URL or a file. What isn't there is an error that wraps fs.ErrNotExist.
+// get opens a URL or a file. If it doesn't exist, the error wraps fs.ErrNotExist.
 func (d Downloader) get(ctx context.Context, address string) (io.ReadCloser, error) {
 	if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
 		return d.download(ctx, address)
@@ -67,7 +67,7 @@ func (d Downloader) download(ctx context.Context, address string) (io.ReadCloser
 	return nil, err
 }
 
-// client retries briefly. Longer trouble is returned, so that status shows it between attempts.
+// client retries briefly. A longer outage is returned as an error, so that status shows it between attempts.
 func (d Downloader) client() *retryablehttp.Client {
 	client := retryablehttp.NewClient()
 	client.Logger = nil
@@ -83,7 +83,7 @@ func (d Downloader) client() *retryablehttp.Client {
 	return client
 }
 
-// watchedBody is a response whose request is cancelled when it falls silent.
+// watchedBody is a response body that cancels its request if no data arrives for silenceLimit.
 type watchedBody struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -13,11 +13,11 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/pubkeypin"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
-	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -93,7 +93,7 @@ func offeredCA(info map[string]string, hash string) *x509.Certificate {
 	}
 	certs, _ := certutil.ParseCertsPEM(config.Clusters[""].CertificateAuthorityData)
 	for _, cert := range certs {
-		if pki.Hash(cert) == hash {
+		if pubkeypin.Hash(cert) == hash {
 			return cert
 		}
 	}

@@ -21,11 +21,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/status"
 )
 
-// mostBytes is how much of the end of each file or journal is kept.
-const mostBytes = 512 << 10
+// maxBytes is how much of the end of each file or journal is kept.
+const maxBytes = 512 << 10
 
-// bundledFiles is an allow-list: masking can miss, so whatever is meant to hold
-// a secret is never opened. That rules out the PKI, kubeconfigs, kubeadm's
+// bundledFiles is an allow-list: masking can miss a secret, so a file that is meant
+// to hold one is never opened. That rules out the PKI, kubeconfigs, kubeadm's
 // configuration, etcd, user-data, workloads' logs, and the spec, whose files
 // and manifests are the user's own text.
 func bundledFiles() []string {
@@ -68,8 +68,8 @@ func probes() []probe {
 }
 
 // Bundle writes a gzipped tar of the node's status, journals and configuration.
-// A broken node is what it is for, so what can't be had is listed in
-// missing.txt and returned, and is no error.
+// It must work on a broken node, so anything that can't be collected is not an
+// error: it is listed in missing.txt, and returned.
 func Bundle(ctx context.Context, v host.View, w io.Writer) (missing []string, err error) {
 	zipped := gzip.NewWriter(w)
 	b := &bundle{archive: tar.NewWriter(zipped), made: time.Now()}
@@ -108,9 +108,9 @@ func (b *bundle) add(name string, content []byte, unavailable error) {
 		b.missing = append(b.missing, fmt.Sprintf("%s: %v", name, unavailable))
 		return
 	}
-	if len(content) > mostBytes {
-		// Half a line could hold a secret without the words that give it away.
-		_, content, _ = bytes.Cut(content[len(content)-mostBytes:], []byte("\n"))
+	if len(content) > maxBytes {
+		// Drop the partial first line: it could hold a secret without the field name that masking looks for.
+		_, content, _ = bytes.Cut(content[len(content)-maxBytes:], []byte("\n"))
 	}
 	text := redact.Controls(redact.Secrets(string(content)))
 	if b.err == nil {
@@ -121,7 +121,7 @@ func (b *bundle) add(name string, content []byte, unavailable error) {
 	}
 }
 
-// readEnd reads no more of a file's end than add needs to see that it is too long.
+// readEnd returns the end of a file. Of a long one it reads over maxBytes, so that add sees that it was cut.
 func readEnd(name string) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -129,11 +129,11 @@ func readEnd(name string) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	var info fs.FileInfo
-	if info, err = file.Stat(); err == nil && info.Size() > mostBytes {
-		_, err = file.Seek(-mostBytes-1, io.SeekEnd)
+	if info, err = file.Stat(); err == nil && info.Size() > maxBytes {
+		_, err = file.Seek(-maxBytes-1, io.SeekEnd)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(file, 2*mostBytes))
+	return io.ReadAll(io.LimitReader(file, 2*maxBytes))
 }

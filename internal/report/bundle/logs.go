@@ -1,5 +1,5 @@
-// Package bundle gathers evidence from a node for a person to read: the
-// agent's journal, and an archive to pass on. It masks secrets in both.
+// Package bundle prints the agent's journal, and writes the support bundle: an archive of a node's
+// status, logs and configuration. It masks secrets in both.
 package bundle
 
 import (
@@ -26,9 +26,9 @@ type Logs struct {
 	AllBoots bool
 }
 
-// StepNames lists the steps that the checkpoint knows, for a person who named another.
+// StepNames lists the steps in the checkpoint, to suggest when the user names an unknown one.
 func StepNames(v host.View) []string {
-	record, _ := checkpoint.Load(v) // without one, there are none to offer
+	record, _ := checkpoint.Load(v) // without a checkpoint there is nothing to suggest
 	var names []string
 	for _, s := range slices.Concat(record.Steps, record.Steward) {
 		names = append(names, s.Name)
@@ -47,7 +47,7 @@ func (l Logs) arguments() []string {
 	if l.Step != "" {
 		return append(args, "NODEBOOT_STEP="+l.Step)
 	}
-	// By unit, a panic's trace and systemd's own remarks are there too.
+	// Selecting by unit also shows a panic's stack trace, and systemd's messages about the unit.
 	return append(args, "--unit=nodeboot.service")
 }
 
@@ -55,9 +55,9 @@ func (l Logs) arguments() []string {
 func (l Logs) Print(ctx context.Context, w io.Writer) (int, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	var complaint strings.Builder
+	var stderr strings.Builder
 	journalctl := exec.CommandContext(running, "journalctl", l.arguments()...)
-	journalctl.Stderr = &complaint
+	journalctl.Stderr = &stderr
 	entries, err := journalctl.StdoutPipe()
 	if err == nil {
 		err = journalctl.Start()
@@ -70,7 +70,7 @@ func (l Logs) Print(ctx context.Context, w io.Writer) (int, error) {
 		stop()
 	}
 	if exit := journalctl.Wait(); err == nil && exit != nil && ctx.Err() == nil {
-		return lines, fault.Fail("journalctl: %w: %s", exit, strings.TrimSpace(complaint.String())).Hint("try: sudo agent logs")
+		return lines, fault.Fail("journalctl: %w: %s", exit, strings.TrimSpace(stderr.String())).Hint("try: sudo agent logs")
 	}
 	return lines, err
 }

@@ -19,7 +19,7 @@ func TestBundleHoldsEvidenceAndNoSecret(t *testing.T) {
 		h.Put(name, "s3cr3t")
 	}
 	h.Put("/etc/containerd/config.toml", "version = 3\npassword = 's3cr3t'\n")
-	h.Put("/var/log/pods/kube-system_etcd-a/etcd/0.log", "password="+strings.Repeat("s3cr3t", mostBytes)+"\nlast words\n")
+	h.Put("/var/log/pods/kube-system_etcd-a/etcd/0.log", "password="+strings.Repeat("s3cr3t", maxBytes)+"\nlast words\n")
 	h.Handle("journalctl", func(host.Command) (string, error) { return "joining with abcdef.s3cr3t0123456789\x1b[2J", nil })
 
 	var out bytes.Buffer

@@ -25,7 +25,7 @@ const secretName = `[\w.-]*(?:password|passwd|token|secret|(?:certificate|privat
 // rules are compiled on first use, to keep every command's start quick.
 var rules = sync.OnceValue(func() []rule {
 	return []rule{
-		// A key's end may have been cut off with the end of a command's output.
+		// The END line is optional, since the text may have been truncated.
 		{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|[\w+/=\s\\-]*)`), Mask},
 		// PEM in base64, as kubeconfigs hold it.
 		{regexp.MustCompile(`LS0tLS1CRUdJTi[\w+/=]+`), Mask},
@@ -40,7 +40,7 @@ var rules = sync.OnceValue(func() []rule {
 		{regexp.MustCompile(`(?i)(--` + secretName + ` )[^\s-]\S*`), "${1}" + Mask},
 		{regexp.MustCompile(`(?i)((?:` + secretName + `|(?:^|\s)auth|X-Amz-Signature)(?:=| = ))(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s&"']+)`), "${1}" + Mask},
 		{regexp.MustCompile(`(?i)("` + secretName + `": ?")(?:[^"\\\n]|\\.)+`), "${1}" + Mask},
-		// YAML, also in a diff. In mid-line, "token: expired" is more likely an error than a field.
+		// YAML, also in a diff. Only at the start of a line: elsewhere, "token: expired" is likely an error message.
 		{regexp.MustCompile(`(?im)^([-+ \t]*` + secretName + `: +)\S.*$`), "${1}" + Mask},
 	}
 })
@@ -53,7 +53,7 @@ func Secrets(text string) string {
 	return text
 }
 
-// Controls replaces each character that could drive a terminal or reorder a
+// Controls replaces each character that could control a terminal or reorder a
 // line. Newlines and tabs stay.
 func Controls(text string) string {
 	return strings.Map(func(c rune) rune {
