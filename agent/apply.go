@@ -37,35 +37,30 @@ It exits 0 when nothing is left to change.`,
 }
 
 func apply(ctx context.Context, c *cobra.Command) error {
-	n, m, err := openNode(ctx)
+	e, m, err := openNode(c)
 	if err != nil {
 		return err
 	}
-	lock := m.ChangeLock()
-	release, err := awaitLock(ctx, lock)
-	if err != nil {
-		return err
-	}
-	defer release()
-
-	p := n.Plan(ctx)
+	p := makePlan(ctx, e).OwnResult()
 	printPlan(c, p)
-	steps := p.Applicable()
-	if len(steps) == 0 {
+	todo := p.Applicable()
+	if len(todo) == 0 {
 		return verdict(p)
 	}
-	e := &engine.Engine{Machine: m, Lock: lock, Log: daemon.NewLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
-	err = e.Converge(ctx, steps)
-	// The daemon may hold an older spec, and must not undo this once the lock is free. There may be no daemon.
-	_, _ = m.Run(context.WithoutCancel(ctx), "systemctl", "reload", "nodeboot.service")
-	release()
-	if err != nil {
+
+	// A daemon that has an older spec would undo the changes, so it is told before them. It is told
+	// again afterwards, so that status shows the result. There may be no daemon.
+	reload := func() { _, _ = m.Run(context.WithoutCancel(ctx), "systemctl", "reload", host.AgentUnit) }
+	reload()
+	run := &engine.Engine{View: m.View(), Machine: m, Log: daemon.NewLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
+	err = run.Converge(ctx, todo)
+	if reload(); err != nil {
 		return err
 	}
 
-	// What a restart upset needs a moment to come back; a rolling apply must not go on before it has.
+	// What was restarted needs a moment to come back, and a rolling apply must not go on before it has.
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		p = n.Plan(ctx)
+		p = makePlan(ctx, e).OwnResult()
 		return !p.Waiting(), nil
 	})
 	if err != nil || !p.Clean() {
@@ -75,12 +70,4 @@ func apply(ctx context.Context, c *cobra.Command) error {
 	}
 	fmt.Fprintln(c.OutOrStdout(), "Applied.")
 	return nil
-}
-
-func awaitLock(ctx context.Context, lock *host.Lock) (release func(), err error) {
-	_ = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) {
-		release, err = lock.Acquire()
-		return err == nil, nil
-	})
-	return release, err
 }

@@ -5,8 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
+
+var errNoBackups = fault.Fail("the spec has no backup section").Hint("add backup.bucket; see docs/backup.md")
 
 func backupCommand() *cobra.Command {
 	var list bool
@@ -19,27 +23,30 @@ prints its name. The oldest backups beyond backup.keep are deleted.`,
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			ctx := c.Context()
-			n, m, err := openNode(ctx)
+			e, _, err := openNode(c)
 			if err != nil {
 				return err
 			}
-			bucket, err := n.Bucket()
-			if err != nil {
-				return err
+			if e.Backups == nil {
+				return errNoBackups
 			}
+			bucket := e.Backups.Bucket
 			if list {
 				entries, err := bucket.List(ctx, "")
-				for _, e := range entries {
-					fmt.Fprintf(c.OutOrStdout(), "%s  %.1f MiB\n", redact.Controls(e.Name()), float64(e.Size)/(1<<20))
+				for _, entry := range entries {
+					fmt.Fprintf(c.OutOrStdout(), "%s  %.1f MiB\n", redact.Controls(entry.Name()), float64(entry.Size)/(1<<20))
 				}
 				return err
 			}
-			entry, err := n.Backup(ctx, m)
+			if !state.RunsEtcd(e.View) {
+				return fault.Fail("this node runs no etcd").Hint("run this on a control plane that has joined")
+			}
+			entry, err := e.Backups.Take(ctx)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintf(c.OutOrStdout(), "%s is at %s\n", entry.Name(), bucket.URL(entry))
-			return bucket.Prune(ctx, n.ClusterID, n.Spec.Backup.Keep, entry)
+			return bucket.Prune(ctx, e.ClusterID, e.Spec.Backup.Keep, entry)
 		},
 	}
 	command.Flags().BoolVar(&list, "list", false, "list the backups of every cluster ID, oldest first, and make none")

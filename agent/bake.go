@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/bake"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -36,27 +37,27 @@ Without it, the agent's own pins are used.`,
 			if err != nil {
 				return err
 			}
-			return bake(c, cluster, timeout)
+			return bakeImage(c, cluster, timeout)
 		},
 	}
 	c.Flags().DurationVar(&timeout, "timeout", 20*time.Minute, "how long to keep trying")
 	return c
 }
 
-func bake(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) error {
+func bakeImage(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) error {
 	machine := host.Local()
 	if os.Geteuid() != 0 || !machine.Exists("/run/systemd/system") {
 		return fault.Fail("bake needs root, on a machine that systemd has booted").Hint("run it with sudo on the instance that is to become the image")
 	}
-	list, err := steps.Bake(cluster, machine.View())
-	if err != nil {
+	if err := bake.Allowed(machine); err != nil {
 		return err
 	}
+	list := steps.Bake(cluster, machine.View())
 	record := &engine.Memory{}
-	e := engine.Engine{Machine: machine, Lock: machine.ChangeLock(), Record: record, Log: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))}
+	e := engine.Engine{View: machine.View(), Machine: machine, Record: record, Log: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
-	err = e.Converge(ctx, list)
+	err := e.Converge(ctx, list)
 	for _, step := range list {
 		if trouble := record.Get(step.Name).Error; trouble != nil && errors.Is(err, context.DeadlineExceeded) {
 			return fault.Fail("gave up after %s: %s: %s", timeout, step.Name, trouble.Message).Hint("%s", trouble.Hint)
@@ -65,7 +66,7 @@ func bake(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) error 
 	if err != nil {
 		return err
 	}
-	if err := steps.Seal(c.Context(), machine); err != nil {
+	if err := bake.Seal(c.Context(), machine); err != nil {
 		return err
 	}
 	held := artifact.Inspect(c.Context(), machine)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
 func guardCommand() *cobra.Command {
@@ -20,15 +20,15 @@ func guardCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			mark, err := join.ReadMark(host.Local())
-			if err != nil || mark.Stage == "" {
+			progress, err := state.ReadJoin(host.Local())
+			if err != nil || progress.Stage == "" {
 				return err
 			}
 			refuse := func(why error) error {
 				c.PrintErrln(why)
-				return exitCode(join.GuardRefusal)
+				return exitCode(state.GuardRefusal)
 			}
-			if err := mark.CheckData(host.Local()); err != nil {
+			if err := progress.CheckData(host.Local()); err != nil {
 				return refuse(err)
 			}
 			// Silence proves nothing, and a node must boot without IMDS: so only an answer refuses.
@@ -40,7 +40,7 @@ func guardCommand() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			if err := mark.BelongsTo(self.ID); err != nil {
+			if err := progress.BelongsTo(self.ID); err != nil {
 				return refuse(err)
 			}
 			return nil

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/engine/plan"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/steps"
 )
 
 func planCommand() *cobra.Command {
@@ -18,15 +21,27 @@ It exits 0 if there is no difference, and 3 if there is.`,
 		Example: "  sudo agent plan",
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			n, _, err := openNode(c.Context())
+			e, _, err := openNode(c)
 			if err != nil {
 				return err
 			}
-			p := n.Plan(c.Context())
+			p := makePlan(c.Context(), e)
 			printPlan(c, p)
 			return verdict(p)
 		},
 	}
+}
+
+// makePlan checks every step once. The steward's steps count on the control plane that holds the
+// Lease, and on any control plane while nobody does, as before an adoption.
+func makePlan(ctx context.Context, e *steps.Env) plan.Plan {
+	p := plan.Plan{Adopted: e.Adopted, Node: engine.Plan(ctx, e.View, steps.Node(e))}
+	if e.ControlPlane() {
+		if holder, err := e.Kube.Steward(ctx); err == nil && (holder == "" || holder == e.Instance.ID) {
+			p.Steward = engine.Plan(ctx, e.View, steps.Steward(e))
+		}
+	}
+	return p
 }
 
 func printPlan(c *cobra.Command, p plan.Plan) {

@@ -1,22 +1,27 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
-	"github.com/nodeboot/nodeboot/steps"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func renderCommand() *cobra.Command {
 	var (
 		profileName, mirror string
-		addons              bool
+		asAddons            bool
 	)
 	command := &cobra.Command{
 		Use:   "render FILE",
@@ -31,7 +36,7 @@ secrets masked; their manifests come from --mirror, the spec's mirror, or upstre
 			if err != nil {
 				return err
 			}
-			if profileName == "" && !addons {
+			if profileName == "" && !asAddons {
 				return usageError("name a profile with --profile: %s", strings.Join(cluster.ProfileNames(), ", "))
 			}
 			if mirror != "" {
@@ -45,15 +50,17 @@ secrets masked; their manifests come from --mirror, the spec's mirror, or upstre
 					return err
 				}
 			}
-			n, err := steps.Sample(host.Local().View(), cluster, profile)
+			sample, err := node.Sample(cluster, profile)
 			if err != nil {
 				return err
 			}
 			var text []byte
-			if addons {
-				text, err = n.Addons(c.Context())
+			if asAddons {
+				endpoint := cmp.Or(cluster.Kubernetes.Endpoint, netip.AddrPortFrom(sample.Instance.PrivateIP, kubeadm.APIPort).String())
+				text, err = addons.Render(c.Context(), cluster, artifact.Inventory{}, sample.Artifacts(host.Local().View()), endpoint)
 			} else {
-				text, err = listFiles(n)
+				sample.CoreDNSPatch = addons.CoreDNSPatch(cluster)
+				text, err = listFiles(sample)
 			}
 			if err == nil {
 				_, err = fmt.Fprint(c.OutOrStdout(), redact.Controls(string(text)))
@@ -62,7 +69,7 @@ secrets masked; their manifests come from --mirror, the spec's mirror, or upstre
 		},
 	}
 	command.Flags().StringVar(&profileName, "profile", "", "the profile to render")
-	command.Flags().BoolVar(&addons, "addons", false, "print the add-on objects instead of the files")
+	command.Flags().BoolVar(&asAddons, "addons", false, "print the add-on objects instead of the files")
 	command.Flags().StringVar(&mirror, "mirror", "", "a URL or directory that replaces the spec's artifacts.mirror")
 	return command
 }
@@ -74,8 +81,8 @@ func absolute(mirror string) (string, error) {
 	return filepath.Abs(mirror)
 }
 
-func listFiles(n *steps.Node) (text []byte, err error) {
-	files, err := n.Files()
+func listFiles(sample node.Config) (text []byte, err error) {
+	files, err := sample.Files()
 	for _, f := range files {
 		text = fmt.Appendf(text, "==> %s <==\n%s\n\n", f.Path, strings.TrimSuffix(string(f.Data), "\n"))
 	}

@@ -46,9 +46,9 @@ The node joins again when the daemon next starts, as it does at boot.`,
 			if !yes && !confirmed(c, fmt.Sprintf("Stop every pod on %s, and take it out of its cluster?", self.ID)) {
 				return fault.Fail("nothing was changed").Hint("answer yes, or pass --yes")
 			}
-			node := &join.Node{Instance: self.ID, Network: &join.Direct{}, StopPods: join.RemovePods}
-			node.Address = self.PrivateIP
-			return reset(c, m, node, force)
+			joiner := &join.Joiner{Instance: self.ID, Network: &join.Direct{}, StopPods: join.RemovePods}
+			joiner.Address = self.PrivateIP
+			return reset(c, m, joiner, force)
 		},
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
@@ -71,29 +71,28 @@ func confirmed(c *cobra.Command, question string) bool {
 	}
 }
 
-func reset(c *cobra.Command, m *host.Machine, node *join.Node, force bool) error {
-	const unit = "nodeboot.service"
+func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) error {
 	ctx, cancel := context.WithTimeout(c.Context(), 5*time.Minute)
 	defer cancel()
-	state, err := m.Unit(ctx, unit)
-	if err == nil && state.Started() {
-		err = m.Units.Stop(ctx, unit) // or it would join again at once
+	agent, err := m.Unit(ctx, host.AgentUnit)
+	if err == nil && agent.Started() {
+		err = m.Units.Stop(ctx, host.AgentUnit) // or it would join again at once
 	}
 	if err != nil {
 		return err
 	}
-	release, err := awaitLock(ctx, m.ChangeLock())
+	release, err := lockMachine(ctx, c, m)
 	if err != nil {
 		return err
 	}
 	defer release()
 
-	leftover, err := node.Reset(ctx, m, force)
-	if fault.Failed(err) && state.Started() {
-		return errors.Join(err, m.Units.Start(ctx, unit)) // a refusal leaves all as it was
+	leftover, err := joiner.Reset(ctx, m, force)
+	if fault.Failed(err) && agent.Started() {
+		return errors.Join(err, m.Units.Start(ctx, host.AgentUnit)) // a refusal leaves all as it was
 	}
 	if err == nil {
-		err = errors.Join(daemon.Forget(m), m.Remove(identity.KeptPath))
+		err = errors.Join(daemon.Forget(m), m.Remove(identity.SavedPath))
 	}
 	if err != nil {
 		return err

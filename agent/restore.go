@@ -3,12 +3,18 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/backup"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -32,25 +38,25 @@ The default is the latest of this cluster ID.`,
 			}
 			ctx := c.Context()
 			say := func(text string) { fmt.Fprintln(c.OutOrStdout(), redact.Controls(text)) }
-			n, m, err := openNode(ctx)
+			e, m, err := openNode(c)
 			if err != nil {
 				return err
 			}
-			release, err := awaitLock(ctx, m.ChangeLock())
+			release, err := lockMachine(ctx, c, m)
 			if err != nil {
 				return err
 			}
 			defer release()
-			if err := n.Restore(ctx, m, strings.Join(args, ""), fromLocal, say); err != nil {
+			if err := restore(ctx, e, m, strings.Join(args, ""), fromLocal, say); err != nil {
 				return err
 			}
 			say("starting the control plane")
 			// A restart also drops what the daemon has cached of the cluster as it was.
-			if err := m.Units.Restart(ctx, "nodeboot.service"); err != nil {
+			if err := m.Units.Restart(ctx, host.AgentUnit); err != nil {
 				return err
 			}
 			release()
-			return awaitRevival(ctx, n, timeout, say)
+			return awaitRevival(ctx, e, timeout, say)
 		},
 	}
 	command.Flags().BoolVar(&fromLocal, "from-local", false, "revive this control plane, which has lost quorum, from its own data")
@@ -58,10 +64,45 @@ The default is the latest of this cluster ID.`,
 	return command
 }
 
-func awaitRevival(ctx context.Context, n *steps.Node, timeout time.Duration, say func(string)) error {
+// restore puts the cluster's data on this node. The daemon then builds the control plane around it.
+func restore(ctx context.Context, e *steps.Env, m *host.Machine, name string, fromLocal bool, say func(string)) error {
+	switch {
+	case !e.ControlPlane():
+		return fault.Fail("this node is a worker").Hint("run this on a control plane")
+	case e.Adopted:
+		return fault.Fail("this control plane was adopted, so the agent won't rebuild it").Hint("restore a backup on a new instance")
+	case e.Backups == nil && !fromLocal:
+		return errNoBackups
+	}
+	progress, err := state.ReadJoin(m)
+	if err != nil {
+		return err
+	}
+	r := &backup.Restore{
+		Machine: m, Rendezvous: e.Rendezvous, Plane: e.Join, Self: candidate(e), Say: say,
+		Joined: slices.Contains([]state.Stage{state.Reviving, state.Seeding, state.Joined}, progress.Stage),
+	}
+	if r.EtcdImage, err = e.PulledEtcdImage(ctx, m); err != nil {
+		return err
+	}
+	if fromLocal {
+		return r.FromLocal(ctx, func(ctx context.Context) bool {
+			client, err := etcd.New(m, e.Instance.PrivateIP)
+			return err == nil && client.Healthy(ctx, e.Instance.PrivateIP) == nil
+		})
+	}
+	if r.Settings, err = e.Backups.Settings(ctx); err != nil {
+		return err
+	}
+	return r.FromBucket(ctx, e.Backups.Bucket, name)
+}
+
+func awaitRevival(ctx context.Context, e *steps.Env, timeout time.Duration, say func(string)) error {
 	var lacking error
 	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, false, func(ctx context.Context) (bool, error) {
-		lacking = n.AwaitsRevival(ctx)
+		if lacking = fault.Wait("the control plane is still being rebuilt"); state.HasJoined(e.View) {
+			_, lacking = e.Kube.Raw(ctx, "/readyz")
+		}
 		return lacking == nil, nil
 	})
 	if err != nil {

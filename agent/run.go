@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -11,12 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/report/diagnose"
 	"github.com/nodeboot/nodeboot/internal/report/status"
-	"github.com/nodeboot/nodeboot/steps"
 )
 
 func runCommand() *cobra.Command {
@@ -33,7 +35,7 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			if err != nil {
 				return err
 			}
-			release, err := m.DaemonLock().Acquire()
+			release, err := m.LockDaemon()
 			if err != nil {
 				return fault.Fail("can't start: %w", err).Hint("to have the running agent check everything now: systemctl reload nodeboot")
 			}
@@ -41,19 +43,23 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 
 			log := daemon.NewLogger(c.ErrOrStderr())
 			keeper := checkpoint.NewKeeper(m, agentVersion())
-			source := steps.NewSource(m.View(), "", keeper.Record)
-			defer onHangup(source.Reread)()
-
 			announcer := status.NewAnnouncer(m, log)
 			d := &daemon.Daemon{
-				Machine: m, Keeper: keeper, Source: source, Log: log, Once: once, Explain: diagnose.Explain,
+				Machine: m, Keeper: keeper, Log: log, Once: once, Explain: diagnose.Explain,
 				Observe: func(r checkpoint.Record) {
 					if announcer.Observe(r); r.Ready() {
 						economise()
 					}
 				},
 			}
-			if err = d.Run(c.Context()); errors.Is(err, daemon.ErrInterrupted) {
+			metadata := imds.New("")
+			poller := &daemon.Poller{
+				Connect: func(ctx context.Context) (*identity.Resolver, error) { return identity.NewResolver(ctx, m, metadata) },
+				Offer:   func(r *identity.Resolver, answer identity.Answer) { d.Assign(newWork(newEnv(m, metadata, r, answer))) },
+				Records: m.Records(), Record: keeper.Record,
+			}
+			defer onHangup(poller.Reread)()
+			if err = d.Run(c.Context(), poller.Steps()); errors.Is(err, daemon.ErrInterrupted) {
 				return exitNotYet
 			}
 			return err
@@ -63,8 +69,8 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 	return command
 }
 
-// economise gives up speed, which a ready node's daemon has no use for, and leaves memory and CPU
-// to its pods. With several processors, each small check wakes threads that find nothing to do.
+// economise trades speed, which a ready node's daemon doesn't need, for memory and CPU that its
+// pods can use. With several processors, each small check would wake threads that have no work.
 var economise = sync.OnceFunc(func() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)

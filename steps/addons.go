@@ -9,29 +9,20 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 )
 
-func (n *Node) handover() handover.Cluster {
+func (e *Env) handover() handover.Cluster {
 	return handover.Cluster{
-		Client: n.Kube, Spec: n.Spec, Source: n.Artifacts(), Secrets: n.Store.Secrets,
-		Image: func() artifact.Inventory { return artifact.HeldManifests(n.View) },
+		Client: e.Kube, Spec: e.Spec, Source: e.Artifacts(e.View), Secrets: e.Store.Secrets,
+		Image: func() artifact.Inventory { return artifact.HeldManifests(e.View) },
 	}
 }
 
 // addonStep keeps an add-on installed.
 func addonStep(name string, addon *handover.Addon, needs ...string) engine.Step {
 	return engine.Step{
-		Name: name, Needs: needs, Input: addon.Input(), Wake: addon.Wake,
+		Name: name, Needs: needs, Input: addon.Input(), Watch: addon.Wake,
 		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
-			state, err := addon.Check(ctx)
-			return engine.Finding{Changes: state.Changes, Note: state.Version}, err
+			found, err := addon.Check(ctx)
+			return engine.Finding{Changes: found.Changes, Apply: engine.OnCluster(addon.Apply), Note: found.Version}, err
 		},
-		Apply: func(ctx context.Context, _ *host.Machine) error { return addon.Apply(ctx) },
-	}
-}
-
-// idleStep stands for a step that the spec gives nothing to do, and says why.
-func idleStep(name, why string) engine.Step {
-	return engine.Step{
-		Name:  name,
-		Check: func(context.Context, host.View) (engine.Finding, error) { return engine.Finding{Note: why}, nil },
 	}
 }

@@ -6,19 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/addons/addonstest"
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
-	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-func addonsNode(t *testing.T, sections string) (*Node, *kubetest.Cluster) {
+func addonsNode(t *testing.T, sections string) (*Env, *kubetest.Cluster) {
+	e, _ := newEnv(t, "control-plane", sections)
 	api := kubetest.New(t)
-	return &Node{
-		Spec: addonstest.Spec(t, sections), Profile: spec.Profile{Role: spec.ControlPlane},
-		View: hosttest.New(t).View(), Kube: api.Client,
-	}, api
+	e.Kube = api.Client
+	return e, api
 }
 
 func TestCalicoIsLeftToItsOperatorAndReported(t *testing.T) {

@@ -10,17 +10,17 @@ import (
 )
 
 // calico keeps the pod network as the spec has it, unless Calico's operator is in charge.
-func calico(n *Node) engine.Step {
-	if !n.Spec.CalicoEnabled() {
+func calico(e *Env) engine.Step {
+	if !e.Spec.CalicoEnabled() {
 		return idleStep("calico", "not enabled")
 	}
 	// With no balancer this is the only control plane, and after a restore its address is new.
 	// An adopted cluster may have several, and a balancer that the spec doesn't name.
-	endpoint := n.Spec.Kubernetes.Endpoint
-	if endpoint == "" && !n.Spec.Adopt {
-		endpoint = netip.AddrPortFrom(n.Instance.PrivateIP, kubeadm.APIPort).String()
+	endpoint := e.Spec.Kubernetes.Endpoint
+	if endpoint == "" && !e.Spec.Adopt {
+		endpoint = netip.AddrPortFrom(e.Instance.PrivateIP, kubeadm.APIPort).String()
 	}
-	cluster := n.handover()
+	cluster := e.handover()
 	step := addonStep("calico", cluster.Calico(endpoint))
 	check := step.Check
 	step.Check = func(ctx context.Context, v host.View) (engine.Finding, error) {

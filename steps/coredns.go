@@ -9,11 +9,11 @@ import (
 
 // coreDNS lets DNS run on the control planes. kubeadm made it so; this follows later changes to
 // their taints, and `kubeadm upgrade`, which writes the Deployment anew.
-func coreDNS(n *Node) engine.Step {
-	if n.Spec.Adopt {
+func coreDNS(e *Env) engine.Step {
+	if e.Spec.Adopt {
 		return idleStep("coredns", "left alone in an adopted cluster")
 	}
-	cluster := n.handover()
+	cluster := e.handover()
 	return engine.Step{
 		Name: "coredns",
 		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
@@ -21,11 +21,10 @@ func coreDNS(n *Node) engine.Step {
 			if update == nil {
 				return engine.Finding{}, err
 			}
-			return engine.Finding{Changes: []host.Change{{
+			return engine.Finding{Apply: engine.OnCluster(cluster.TolerateCoreDNS), Changes: []host.Change{{
 				Summary: "give CoreDNS the control plane's tolerations",
 				Initial: update.Status.ReadyReplicas == 0,
 			}}}, nil
 		},
-		Apply: func(ctx context.Context, _ *host.Machine) error { return cluster.TolerateCoreDNS(ctx) },
 	}
 }

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -11,29 +10,20 @@ import (
 )
 
 // files writes the profile's own files.
-func files(n *Node) engine.Step {
+func files(e *Env) engine.Step {
 	return engine.Step{
 		Name:  "files",
-		Input: engine.Hash(fmt.Sprint(n.Profile.Files)),
+		Input: engine.HashOf(e.Profile.Files),
 		Check: func(_ context.Context, v host.View) (engine.Finding, error) {
 			// Two steps that own one file would undo each other for ever.
-			own, _ := n.systemFiles() // each step reports its own trouble
-			for _, f := range n.Profile.Files {
+			own, _ := e.SystemFiles() // the step that owns a file reports why it can't be rendered
+			for _, f := range e.Profile.Files {
 				if slices.ContainsFunc(own, func(o host.File) bool { return o.Path == f.Path }) {
 					return engine.Finding{}, fault.Fail("files: the agent writes %s itself", f.Path).
 						Hint("use the spec's own field for it, or a drop-in of another name")
 				}
 			}
-			return engine.Found(host.Diff(v, n.userFiles()...))
+			return engine.Files(v, e.UserFiles()...)
 		},
-		Apply: func(_ context.Context, m *host.Machine) error { return m.Write(n.userFiles()...) },
 	}
-}
-
-func (n *Node) userFiles() []host.File {
-	var wanted []host.File
-	for _, f := range n.Profile.Files {
-		wanted = append(wanted, host.File{Path: f.Path, Data: []byte(f.Content), Mode: f.Mode})
-	}
-	return wanted
 }

@@ -10,17 +10,17 @@ import (
 
 // gitOps shows, on every control plane, how the root Application fares. It only looks, and the
 // node is ready whatever it sees.
-func gitOps(n *Node) engine.Step {
+func gitOps(e *Env) engine.Step {
 	var step engine.Step
 	switch {
-	case !n.ControlPlane():
+	case !e.ControlPlane():
 		step = idleStep("gitops", "shown on control planes")
-	case n.Spec.ArgoCD.RootApp == nil:
+	case e.Spec.ArgoCD.RootApp == nil:
 		step = idleStep("gitops", "no root Application in the spec")
 	default:
-		cluster := n.handover()
+		cluster := e.handover()
 		step = engine.Step{
-			Name: "gitops", Needs: []string{n.Joined()}, Wake: cluster.WatchRoot(), Patience: 5 * time.Second,
+			Name: "gitops", Needs: []string{e.JoinStep()}, Watch: cluster.WatchRoot(), MaxBackoff: 5 * time.Second,
 			Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
 				note, err := cluster.RootStatus(ctx)
 				return engine.Finding{Note: note}, err

@@ -2,64 +2,46 @@ package steps
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
-	"github.com/nodeboot/nodeboot/kubeadm"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
-// images pulls the images of kubeadm's own components that this node's role runs, all at once.
-func images(n *Node) engine.Step {
-	return n.pullStep("images", []string{"containerd"}, func(ctx context.Context, v host.View) ([]string, error) {
-		if n.Adopted {
+// images pulls the images of kubeadm's own components that this node's role runs.
+func images(e *Env) engine.Step {
+	return pullStep(e, "images", []string{"containerd"}, func(ctx context.Context, v host.View) ([]string, error) {
+		if e.Adopted {
 			return nil, nil
 		}
-		core, err := n.coreImages(ctx, v)
-		if inCluster(v) {
-			// The kubelet looks after the rest from here on, and may collect what it doesn't run.
-			return []string{core.Pause}, err
+		all, err := e.Images(ctx, v)
+		switch {
+		case state.InCluster(v):
+			// From here on the kubelet pulls the others, and may delete those that it doesn't run.
+			return []string{all.Pause}, err
+		case e.ControlPlane():
+			return all.ControlPlane, err
 		}
-		if n.ControlPlane() {
-			return core.ControlPlane, err
-		}
-		return core.Worker, err
+		return all.Worker, err
 	})
 }
 
-func (n *Node) coreImages(ctx context.Context, v host.View) (kubeadm.Images, error) {
-	defaults, err := artifact.KubeadmImages(ctx, v)
-	if err != nil {
-		return kubeadm.Images{}, err
-	}
-	return kubeadm.ResolveImages(defaults, kubeadm.Cluster{ImageRepository: n.Spec.Kubernetes.ImageRepository, Extra: n.Spec.Kubernetes.ClusterConfiguration})
-}
-
 // pullStep returns a step that makes containerd hold the images that list names.
-func (n *Node) pullStep(name string, needs []string, list func(context.Context, host.View) ([]string, error)) engine.Step {
-	var missing []string
+func pullStep(e *Env, name string, needs []string, list func(context.Context, host.View) ([]string, error)) engine.Step {
 	return engine.Step{
-		Name:     name,
-		Needs:    needs,
-		Patience: 10 * time.Second,
-		Check: func(ctx context.Context, v host.View) (finding engine.Finding, err error) {
+		Name:       name,
+		Needs:      needs,
+		Input:      engine.Hash(engine.HashOf(e.Spec.Kubernetes), engine.HashOf(e.Profile.Containerd), engine.HashOf(e.Profile.Proxy)),
+		MaxBackoff: 10 * time.Second,
+		Timeout:    time.Hour,
+		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			wanted, err := list(ctx, v)
 			if err != nil {
-				return finding, err
+				return engine.Finding{}, err
 			}
-			missing, err = containerd.Dial(v.Path("/")).Missing(ctx, wanted)
-			for _, image := range missing {
-				finding.Changes = append(finding.Changes, host.Change{Summary: "pull " + image})
-			}
-			return finding, err
-		},
-		Apply: func(ctx context.Context, m *host.Machine) error {
-			engine.Progress(ctx, fmt.Sprintf("pulling %d images", len(missing)))
-			return containerd.Dial(m.Path("/")).Pull(ctx, missing, ecr.Provider{Machine: m, Env: n.Proxy().Env()}.Login)
+			return containerd.CheckImages(ctx, v, wanted, e.Proxy().Env())
 		},
 	}
 }

@@ -8,23 +8,23 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
-// members removes the etcd members that would keep a replacement from joining.
-func members(n *Node) engine.Step {
-	r := &etcdmembers.Cleaner{Records: n.Cluster.Members, Gone: n.EC2.TerminatedAmong}
-	return planned(engine.Step{Name: "members", Mode: engine.Duty, Advisory: true, Every: 5 * time.Second, Patience: 10 * time.Second},
-		func(ctx context.Context) (host.Plan, error) {
-			if !n.runsEtcd() {
-				return host.Plan{Note: "etcd is external"}, nil
+// members removes the etcd members that would keep a replacement control plane from joining.
+func members(e *Env) engine.Step {
+	cleaner := &etcdmembers.Cleaner{Records: e.Rendezvous.Members, Terminated: e.EC2.TerminatedAmong}
+	return engine.Step{
+		Name: "members", Mode: engine.Duty, Advisory: true, Interval: 5 * time.Second, MaxBackoff: 10 * time.Second,
+		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
+			if !state.RunsEtcd(v) {
+				return engine.Finding{Note: "etcd is external"}, nil
 			}
-			client, err := etcd.New(n.View, n.Instance.PrivateIP)
+			client, err := etcd.New(v, e.Instance.PrivateIP)
 			if err != nil {
-				return host.Plan{}, err
+				return engine.Finding{}, err
 			}
-			return r.Plan(ctx, client)
-		}, (*host.Plan).ApplyEach)
+			return cleaner.Check(ctx, client)
+		},
+	}
 }
-
-// runsEtcd is false on a worker, on a control plane yet to join, and where etcd is external.
-func (n *Node) runsEtcd() bool { return n.View.Exists("/etc/kubernetes/manifests/etcd.yaml") }

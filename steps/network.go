@@ -6,32 +6,28 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/system/network"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 )
-
-// Network returns the interface that holds the instance's address.
-func (n *Node) Network() (network.Primary, error) { return network.Find(n.Instance.PrivateIP) }
 
 // primaryInterface waits for the instance's address, refuses ranges that overlap the VPC, and
 // keeps the network managers off Calico's links.
-func primaryInterface(n *Node) engine.Step {
+func primaryInterface(e *Env) engine.Step {
 	return engine.Step{
 		Name: "network",
-		Check: func(_ context.Context, v host.View) (engine.Finding, error) {
-			var finding engine.Finding
-			if err := network.CheckRanges(n.Spec.Kubernetes, n.Instance.VPCCIDRs); err != nil {
-				if !inCluster(v) {
-					return finding, err
-				}
-				finding.Warning = err.Error() // the VPC has grown, and the cluster can't move
+		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
+			overlap := network.CheckRanges(e.Spec.Kubernetes, e.Instance.VPCCIDRs)
+			if overlap != nil && !state.InCluster(v) {
+				return engine.Finding{}, overlap
 			}
-			primary, err := n.Network()
+			primary, err := network.Find(e.Instance.PrivateIP)
 			if err != nil {
-				return finding, err
+				return engine.Finding{}, err
 			}
-			finding.Note = primary.String()
-			finding.Changes, err = host.Diff(v, network.Unmanaged()...)
+			finding, err := network.CheckUnmanaged(ctx, v)
+			if finding.Note = primary.String(); overlap != nil {
+				finding.Warning = overlap.Error() // the VPC has grown since, and a cluster can't change its ranges
+			}
 			return finding, err
 		},
-		Apply: network.Unmanage,
 	}
 }

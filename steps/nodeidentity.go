@@ -6,13 +6,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/csrapprover"
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// nodeIdentity approves kubelets' certificates. Its watch serves new requests; the short interval
-// is for one whose instance EC2 didn't list at first.
-func nodeIdentity(n *Node, instances *instances.Roster) engine.Step {
-	approver := csrapprover.New(n.Kube, instances, n.View, n.Spec.Adopt)
-	return planned(engine.Step{Name: "node-identity", Mode: engine.Duty, Every: 3 * time.Second, Wake: approver.Wake},
-		approver.Plan, (*host.Plan).ApplyEach)
+// nodeIdentity approves kubelets' certificates. The watch finds new requests. The short interval is
+// for a request whose instance EC2 didn't list at first.
+func nodeIdentity(e *Env, roster *instances.Roster) engine.Step {
+	approver := csrapprover.New(e.Kube, roster, e.View, e.Spec.Adopt)
+	return engine.Step{Name: "node-identity", Mode: engine.Duty, Interval: 3 * time.Second, Watch: approver.Watch, Check: approver.Check}
 }

@@ -9,27 +9,22 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/join"
 )
 
-// registered reads the Node back. One Node without a provider ID is enough for the load balancer
-// controller to register no targets at all, so a missing one is filled in, on adopted nodes too.
-func registered(n *Node) engine.Step {
-	registration := n.registration()
+// registered sees that the Node exists, with its provider ID. One Node without it is enough for the
+// load balancer controller to register no targets at all, so it is filled in on adopted nodes too.
+func registered(e *Env) engine.Step {
 	return engine.Step{
-		Name:  "registered",
-		Needs: []string{n.Joined()},
-		Mode:  engine.Duty,
-		Every: 30 * time.Second,
-		Wake:  n.watchNode(),
-		Check: registration.Check,
-		Apply: registration.Apply,
+		Name:     "registered",
+		Needs:    []string{e.JoinStep()},
+		Mode:     engine.Duty,
+		Interval: 30 * time.Second,
+		Watch:    kube.Watch(e.Kube.CoreV1().Nodes(), kube.Named(e.Name)),
+		Check:    registration(e).Check,
 	}
 }
 
-func (n *Node) registration() *join.Registration {
+func registration(e *Env) *join.Registration {
 	return &join.Registration{
-		Client: n.Kube, ProviderID: n.Instance.ProviderID(), CRISocket: containerd.Endpoint, ControlPlane: n.ControlPlane(),
+		Client: e.Kube, ProviderID: e.Instance.ProviderID(), CRISocket: containerd.Endpoint,
+		ControlPlane: e.ControlPlane(), Endpoint: e.Spec.Kubernetes.Endpoint,
 	}
-}
-
-func (n *Node) watchNode() kube.WatchFunc {
-	return kube.Watch(n.Kube.CoreV1().Nodes(), kube.Named(n.Name))
 }

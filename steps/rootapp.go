@@ -10,13 +10,13 @@ import (
 
 // rootApp makes the root Application, and sees that Argo CD's first look at it reaches Git.
 // What Git answers is the business of the gitops step.
-func rootApp(n *Node) engine.Step {
+func rootApp(e *Env) engine.Step {
 	switch {
-	case !n.Spec.ArgoCDEnabled():
+	case !e.Spec.ArgoCDEnabled():
 		return idleStep("root-app", "Argo CD is not enabled")
-	case n.Spec.ArgoCD.RootApp == nil:
+	case e.Spec.ArgoCD.RootApp == nil:
 		// There is nothing to make, but an Argo CD whose pods are stuck should still show.
-		cluster := n.handover()
+		cluster := e.handover()
 		return engine.Step{
 			Name: "root-app", Needs: []string{"argocd"}, Advisory: true,
 			Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
@@ -24,25 +24,20 @@ func rootApp(n *Node) engine.Step {
 			},
 		}
 	}
-	cluster := n.handover()
+	cluster := e.handover()
 	step := addonStep("root-app", cluster.RootApp(), "argocd", "seeds")
-	step.Patience = time.Second
-	check, apply, stuck := step.Check, step.Apply, ""
+	step.MaxBackoff = time.Second
+	check := step.Check
 	step.Check = func(ctx context.Context, v host.View) (finding engine.Finding, err error) {
-		stuck = ""
 		if finding, err = check(ctx, v); err != nil || len(finding.Changes) > 0 {
 			return finding, err
 		}
-		if stuck, err = cluster.RootStuck(ctx); stuck != "" {
+		stuck, err := cluster.RootStuck(ctx)
+		if stuck != "" {
+			finding.Apply = engine.OnCluster(cluster.RefreshRoot)
 			finding.Changes = []host.Change{{Summary: "refresh the root Application after " + stuck, Initial: true}}
 		}
 		return finding, err
-	}
-	step.Apply = func(ctx context.Context, m *host.Machine) error {
-		if stuck != "" {
-			return cluster.RefreshRoot(ctx)
-		}
-		return apply(ctx, m)
 	}
 	return step
 }

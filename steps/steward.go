@@ -6,26 +6,26 @@ import (
 )
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
-func (n *Node) Steward() []engine.Step {
-	instances, nodes := instances.New(n.EC2, n.Spec), n.Kube.CacheNodes()
+func Steward(e *Env) []engine.Step {
+	roster, cache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
 	return []engine.Step{
 		// Who belongs to the cluster.
-		joinData(n),
-		controlPlaneJoinData(n),
-		nodeIdentity(n, instances),
-		nodeLabels(n, instances, nodes),
-		goneNodes(n, nodes),
-		members(n),
+		joinData(e),
+		sharedCerts(e),
+		nodeIdentity(e, roster),
+		nodeLabels(e, roster, cache),
+		terminatedNodes(e, cache),
+		members(e),
 
 		// What runs on it.
-		coreDNS(n),
-		calico(n),
-		argoCD(n),
-		seeds(n),
-		rootApp(n),
+		coreDNS(e),
+		calico(e),
+		argoCD(e),
+		seeds(e),
+		rootApp(e),
 
 		// What keeps it safe.
-		backups(n),
-		afterRestore(n),
+		backups(e),
+		afterRestore(e),
 	}
 }

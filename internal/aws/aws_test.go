@@ -66,7 +66,7 @@ func TestLateRoleCredentialsAreAwaited(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
 	metadata := imdstest.New(t, imdstest.Sample())
 	metadata.Delete("iam/security-credentials")
-	session, err := aws.OnInstance(t.Context(), "eu-west-1", metadata.URL)
+	session, err := aws.OnInstance(t.Context(), "eu-west-1", metadata.Client())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +86,7 @@ func TestProxyReachesExistingClientsButNotIMDS(t *testing.T) {
 	defer endpoint.Close()
 	defer proxy.Close()
 	t.Setenv("AWS_ENDPOINT_URL", endpoint.URL)
-	session, err := aws.OnInstance(t.Context(), "eu-west-1", imdstest.New(t, imdstest.Sample()).URL)
+	session, err := aws.OnInstance(t.Context(), "eu-west-1", imdstest.New(t, imdstest.Sample()).Client())
 	if err != nil {
 		t.Fatal(err)
 	}

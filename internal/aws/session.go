@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +18,10 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
@@ -31,13 +34,12 @@ type Session struct {
 	proxy  atomic.Pointer[Proxy]
 }
 
-// OnInstance returns a session that acts as the instance's role. It makes no request. An empty
-// imdsEndpoint means what it does to imds.New.
+// OnInstance returns a session that acts as the instance's role. It makes no request.
 //
 // Keys in the environment or in root's ~/.aws are ignored: they would make the daemon and a
 // command typed in a shell act as different principals.
-func OnInstance(ctx context.Context, region, imdsEndpoint string) (*Session, error) {
-	role := imds.New(imdsEndpoint).Credentials()
+func OnInstance(ctx context.Context, region string, metadata *imds.Client) (*Session, error) {
+	role := metadata.Credentials()
 	return load(ctx,
 		config.WithRegion(region),
 		config.WithSharedConfigFiles([]string{}),
@@ -80,11 +82,12 @@ func load(ctx context.Context, options ...func(*config.LoadOptions) error) (*Ses
 	client := awshttp.NewBuildableClient().
 		WithDialerOptions(func(d *net.Dialer) { d.Timeout = 4 * time.Second }).
 		WithTransportOptions(func(t *http.Transport) {
-			t.Proxy = func(r *http.Request) (*url.URL, error) { return (*s.proxy.Load())(r) }
+			t.Proxy = s.ProxyFor
 			t.TLSHandshakeTimeout = 5 * time.Second
 			t.ResponseHeaderTimeout = 8 * time.Second
 		})
-	options = append(options, config.WithHTTPClient(client), config.WithRetryer(Retryer), config.WithLogger(logging.Nop{}))
+	options = append(options, config.WithHTTPClient(client), config.WithRetryer(Retryer), config.WithLogger(logging.Nop{}),
+		config.WithAPIOptions([]func(*middleware.Stack) error{ReadOnlyInChecks}))
 	var err error
 	if s.Config, err = config.LoadDefaultConfig(ctx, options...); err != nil {
 		return nil, fmt.Errorf("load the AWS configuration: %w", err)
@@ -99,6 +102,37 @@ func (s *Session) SetProxy(proxy Proxy) {
 		proxy = http.ProxyFromEnvironment
 	}
 	s.proxy.Store(&proxy)
+}
+
+type proxyKey struct{}
+
+// WithProxy returns a context whose requests go through proxy, whatever their session's is.
+func WithProxy(ctx context.Context, proxy Proxy) context.Context {
+	return context.WithValue(ctx, proxyKey{}, proxy)
+}
+
+// ProxyFor returns the proxy that a request goes through, or nil.
+func (s *Session) ProxyFor(r *http.Request) (*url.URL, error) {
+	if proxy, ok := r.Context().Value(proxyKey{}).(Proxy); ok {
+		return proxy(r)
+	}
+	return (*s.proxy.Load())(r)
+}
+
+var readOperation = regexp.MustCompile(`^(Get|List|Describe|Head)`)
+
+// ReadOnlyInChecks is an SDK option that refuses any operation but a read in a step's check.
+func ReadOnlyInChecks(stack *middleware.Stack) error {
+	if readOperation.MatchString(stack.ID()) {
+		return nil
+	}
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("ReadOnlyInChecks",
+		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+			if err := engine.MayWrite(ctx); err != nil {
+				return middleware.InitializeOutput{}, middleware.Metadata{}, err
+			}
+			return next.HandleInitialize(ctx, in)
+		}), middleware.Before)
 }
 
 // Retryer is the policy for a single call: three tries, close together. Longer waits belong to

@@ -1,55 +1,38 @@
-// Package daemon keeps a node's steps running: it starts them when the spec is known, starts them
-// anew when it changes, runs the steward's while this node holds the Lease, and tells systemd.
+// Package daemon is the process behind `agent run`. It polls the spec, keeps the node's steps
+// running, runs the steward's steps while this node holds the Lease, and keeps the checkpoint.
 package daemon
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
 // Work is what one version of the spec asks of this node.
 type Work struct {
 	Identity checkpoint.Identity
-	Steps    func() []engine.Step
-	// Interval is how often done steps are checked again.
+	Steps    []engine.Step
+	// Interval is how often steps that are done are checked again.
 	Interval time.Duration
 	// ReportOnly turns repair off.
 	ReportOnly bool
 	// Steward is nil on a worker.
 	Steward *Steward
-	// Outdated is closed when there is newer Work.
-	Outdated <-chan struct{}
-}
-
-// Steward is the cluster-wide work.
-type Steward struct {
-	// After names the node's step that must be done first.
-	After string
-	// Lead competes for the Lease until its context ends, and calls run for each term won.
-	Lead  func(ctx context.Context, run func(context.Context))
-	Steps func() []engine.Step
-}
-
-// Source finds the work.
-type Source interface {
-	// Steps are those that find it. They run for as long as the daemon does.
-	Steps() []engine.Step
-	// Work waits until there is some, and returns the latest. It fails only if ctx ends.
-	Work(ctx context.Context) (Work, error)
 }
 
 // Daemon is `agent run`.
 type Daemon struct {
 	Machine *host.Machine
 	Keeper  *checkpoint.Keeper
-	Source  Source
 	Log     *slog.Logger
 	// Explain rewords errors before they are shown or stored. Optional.
 	Explain func(error) error
@@ -58,95 +41,77 @@ type Daemon struct {
 	// Once ends the run when the node is ready, or a step has failed.
 	Once bool
 
-	lock    *host.Lock
-	records watch
+	own     []engine.Step
+	node    *engine.Runner
+	steward *stewardship
+	// stop ends the run, with Once's verdict or the error of a list of steps that can't be run.
+	stop context.CancelCauseFunc
 }
 
-// Run returns when ctx ends, or as Once says.
-func (d *Daemon) Run(ctx context.Context) error {
-	d.lock = d.Machine.ChangeLock()
-	if d.Once {
-		d.Keeper.Distrust()
-	}
-	// The keeper outlives the steps, so that their last words are written.
+var (
+	// ErrInterrupted ends a run with Once that was stopped before it had a verdict.
+	ErrInterrupted = errors.New("stopped before the node was ready")
+
+	errReady = errors.New("the node is ready")
+)
+
+// Run runs the daemon's own steps, which find the node's work and pass it to Assign. It returns
+// when parent ends, or as Once says.
+func (d *Daemon) Run(parent context.Context, own []engine.Step) error {
+	ctx, stop := context.WithCancelCause(parent)
+	defer stop(nil)
+	d.own, d.stop = own, stop
+
+	// The keeper outlives the steps, so that their last statuses are written.
 	keeping, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
-	kept := make(chan struct{})
-	go func() { defer close(kept); d.Keeper.Run(keeping, d.observe) }()
-	defer func() { stopKeeping(); <-kept }()
+	var keeper sync.WaitGroup
+	defer keeper.Wait()
+	defer stopKeeping()
+	d.steward = newStewardship(d)
+	d.Keeper.Flush() // before systemd hears that this daemon is up, and status reads the last one's results
+	keeper.Go(func() { d.Keeper.Run(keeping, d.observe) })
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.engine(time.Hour, d.Keeper.Node(), nil).Run(ctx, nil, d.Source.Steps()) })
-	group.Go(func() error { return d.runNode(ctx) })
-	group.Go(func() error { return d.runSteward(ctx) })
-	group.Go(func() error { d.feedWatchdog(ctx); return nil })
-	if d.Once {
-		group.Go(func() error { defer stop(); return d.awaitVerdict(ctx) })
-	}
-	return group.Wait()
-}
+	d.node = d.engine(d.Keeper.Node(), d.Machine).Start(ctx)
+	finder := d.engine(d.Keeper.Node(), d.Machine).Start(ctx)
+	d.replace(finder, own, engine.Policy{Interval: time.Hour})
+	var others sync.WaitGroup
+	others.Go(func() { d.steward.run(ctx) })
+	others.Go(func() { d.feedWatchdog(ctx) })
 
-func (d *Daemon) engine(interval time.Duration, record engine.Record, hold func(engine.Step, []host.Change) string) *engine.Engine {
-	return &engine.Engine{Machine: d.Machine, Lock: d.lock, Log: d.Log, Explain: d.Explain, Interval: interval, Record: record, Hold: hold}
-}
-
-// eachWork calls run with the latest work, again and again, until ctx ends or run fails.
-func (d *Daemon) eachWork(ctx context.Context, run func(Work) error) error {
-	for ctx.Err() == nil {
-		work, err := d.Source.Work(ctx)
-		if err != nil {
-			break
-		}
-		if err := run(work); err != nil {
-			return err
-		}
+	finder.Wait() // first, as its steps call Assign
+	d.node.Wait()
+	others.Wait()
+	switch err := context.Cause(ctx); {
+	case errors.Is(err, errReady):
+		return nil
+	case !errors.Is(err, context.Cause(parent)):
+		return err
+	case d.Once:
+		return ErrInterrupted
 	}
 	return nil
 }
 
-func (d *Daemon) runNode(ctx context.Context) error {
-	return d.eachWork(ctx, func(work Work) error {
-		d.Keeper.Identify(work.Identity)
-		steps := work.Steps()
-		d.Keeper.Resolve(append(d.Source.Steps(), steps...))
-		return d.engine(work.Interval, d.Keeper.Node(), nodePolicy(d.Machine, work)).Run(ctx, work.Outdated, steps)
-	})
+// Assign replaces the node's work. It doesn't block, and only the steps given to Run may call it.
+func (d *Daemon) Assign(work Work) {
+	steps := work.Steps
+	if work.Steward != nil {
+		steps = append(slices.Clip(steps), d.steward.leaseStep(work.Steward.After))
+	}
+	d.Keeper.Identify(work.Identity)
+	d.Keeper.SetSteps(slices.Concat(d.own, steps))
+	d.replace(d.node, steps, engine.Policy{Interval: work.Interval, Hold: holdOnNode(d.Machine, work), Joined: state.HasJoined(d.Machine)})
+	d.steward.assign(work)
 }
 
-func (d *Daemon) runSteward(ctx context.Context) (err error) {
-	var steward *Steward
-	// The role can still change while the node hasn't joined, so look at each version.
-	for steward == nil {
-		work, stopped := d.Source.Work(ctx)
-		if stopped != nil || ctx.Err() != nil {
-			return nil
-		}
-		if work.Steward != nil && d.await(ctx, work.Outdated, func(r checkpoint.Record) bool { return settled(r.Steps, work.Steward.After) }) {
-			steward = work.Steward
-		} else {
-			d.await(ctx, work.Outdated, func(checkpoint.Record) bool { return false })
-		}
-	}
+func (d *Daemon) engine(record engine.Record, m *host.Machine) *engine.Engine {
+	return &engine.Engine{View: d.Machine.View(), Machine: m, Log: d.Log, Explain: d.Explain, Record: record}
+}
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	steward.Lead(ctx, func(term context.Context) {
-		d.Log.Info("this node is now the steward")
-		defer d.Keeper.Resign()
-		err = d.eachWork(term, func(work Work) error {
-			var steps []engine.Step
-			if work.Steward != nil {
-				steps = work.Steward.Steps()
-			}
-			d.Keeper.Appoint(steps)
-			return d.engine(work.Interval, d.Keeper.Steward(), stewardPolicy(work)).Run(term, work.Outdated, steps)
-		})
-		if err != nil {
-			stop()
-		}
-	})
-	return err
+func (d *Daemon) replace(runner *engine.Runner, steps []engine.Step, policy engine.Policy) {
+	if err := runner.Replace(steps, policy); err != nil {
+		d.stop(err)
+	}
 }
 
 func (d *Daemon) observe(r checkpoint.Record) {
@@ -159,5 +124,27 @@ func (d *Daemon) observe(r checkpoint.Record) {
 	if d.Observe != nil {
 		d.Observe(r)
 	}
-	d.records.announce()
+	d.steward.consider()
+	if verdict := verdict(r); d.Once && verdict != nil {
+		d.stop(verdict)
+	}
+}
+
+// verdict returns errReady when the node is ready, and the steward too if it is here; or the error
+// of a step that has failed; or nil while there is neither.
+func verdict(r checkpoint.Record) error {
+	ready := r.Resolved
+	for _, s := range slices.Concat(r.Steps, r.Steward) {
+		switch {
+		case s.Advisory:
+		case s.State == engine.Failed && s.Error != nil:
+			return fault.Fail("%s: %s", s.Name, s.Error.Message).Hint("%s", s.Error.Hint)
+		case !s.State.Settled():
+			ready = false
+		}
+	}
+	if ready {
+		return errReady
+	}
+	return nil
 }

@@ -3,12 +3,11 @@ package daemon
 import (
 	"slices"
 
-	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// These files say that the node has been ready: ever, and since it booted. They are apart from
-// the checkpoint so that losing that never sets off a restart.
+// These files say that the node has been ready: ever, and since it booted. They are kept apart
+// from the checkpoint, so that losing the checkpoint never causes a restart.
 const (
 	everReadyPath = host.StateDir + "/ready"
 	bootReadyPath = host.RunDir + "/ready"
@@ -25,10 +24,10 @@ func noteReady(m *host.Machine) error {
 	return m.Write(host.File{Path: bootReadyPath}, host.File{Path: everReadyPath})
 }
 
-// nodePolicy lets a node make any change until it is ready, and from then on only those that
+// holdOnNode lets a node make any change until it is ready, and from then on only those that
 // disturb nothing.
-func nodePolicy(v host.View, work Work) func(engine.Step, []host.Change) string {
-	return func(_ engine.Step, changes []host.Change) string {
+func holdOnNode(v host.View, work Work) func([]host.Change) string {
+	return func(changes []host.Change) string {
 		switch {
 		case work.Identity.Adopted:
 			return heldAdopted
@@ -41,8 +40,8 @@ func nodePolicy(v host.View, work Work) func(engine.Step, []host.Change) string 
 	}
 }
 
-func stewardPolicy(work Work) func(engine.Step, []host.Change) string {
-	return func(_ engine.Step, changes []host.Change) string {
+func holdOnCluster(work Work) func([]host.Change) string {
+	return func(changes []host.Change) string {
 		if work.ReportOnly && repairs(changes) {
 			return heldReportOnly
 		}
@@ -54,7 +53,7 @@ func repairs(changes []host.Change) bool {
 	return slices.ContainsFunc(changes, func(c host.Change) bool { return !c.Initial })
 }
 
-// Forget undoes what the daemon has noted of the node's readiness, for one that leaves its cluster.
+// Forget removes the notes that the node has been ready, for a node that leaves its cluster.
 func Forget(m *host.Machine) error {
 	return m.Write(host.File{Path: bootReadyPath, Absent: true}, host.File{Path: everReadyPath, Absent: true})
 }

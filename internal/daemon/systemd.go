@@ -12,8 +12,8 @@ import (
 // notify does nothing outside systemd. A message that is lost shows as systemd's own timeout.
 func notify(state string) { _, _ = sd.SdNotify(false, state) }
 
-// feedWatchdog tells systemd that the daemon is up, and then that it still is. Up is not "the node
-// is ready": that can take any time, and boot must not wait for it.
+// feedWatchdog tells systemd that the daemon is up, and then that it still is. It doesn't wait for
+// the node to be ready: that can take any time, and boot must not wait for it.
 func (d *Daemon) feedWatchdog(ctx context.Context) {
 	notify(sd.SdNotifyReady)
 	defer notify(sd.SdNotifyStopping)

@@ -2,61 +2,35 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// Engine runs lists of steps on one machine.
+// Engine is what steps run with.
 type Engine struct {
+	// View is what checks see.
+	View host.View
+	// Machine is what OnMachine actions change. The engine of the steward's steps has none.
 	Machine *host.Machine
-	// Lock is held around every Apply.
-	Lock *host.Lock
-	Log  *slog.Logger
-	// Interval is how often a done step is checked again.
-	Interval time.Duration
-	// Hold says why a step's changes must not be made now, or "" if they may be. Optional.
-	Hold func(Step, []host.Change) string
+	Log     *slog.Logger
 	// Explain may reword an error before it is shown or stored. Optional.
 	Explain func(error) error
-	// Record is where the steps' stories are kept.
-	Record Record
+	Record  Record
 }
 
-// Record keeps statuses. It is called from many goroutines.
+// Record keeps the status of each step. It is called from many goroutines.
 type Record interface {
 	// Get returns the last status of a step, or the zero Status.
 	Get(step string) Status
 	Put(Status)
 }
 
-// Run keeps steps true until ctx ends or retire is closed. Retiring lets an Apply that is under
-// way finish, whereas the end of ctx cuts it off.
-func (e *Engine) Run(ctx context.Context, retire <-chan struct{}, steps []Step) error {
-	if err := Validate(steps); err != nil {
-		return err
-	}
-	active, stop := context.WithCancel(ctx)
-	defer stop()
-	var group sync.WaitGroup
-	for _, w := range e.workers(steps) {
-		group.Go(func() { w.keep(active, ctx) })
-	}
-	select {
-	case <-ctx.Done():
-	case <-retire:
-	}
-	stop()
-	group.Wait()
-	return nil
-}
-
-// Converge returns once every step has settled, or one has failed. An advisory step gets one try,
-// unless another step needs it, and never makes Converge fail.
+// Converge makes each step true once. It returns when all are done, or when one has failed; applies
+// that are running then are left to finish. An advisory step that no other step needs gets one try,
+// and never makes Converge fail.
 func (e *Engine) Converge(ctx context.Context, steps []Step) error {
 	if err := Validate(steps); err != nil {
 		return err
@@ -64,7 +38,7 @@ func (e *Engine) Converge(ctx context.Context, steps []Step) error {
 	active, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var group sync.WaitGroup
-	for _, w := range e.workers(steps) {
+	for _, w := range newWorkers(e, steps, Policy{}) {
 		group.Go(func() {
 			if err := w.converge(active, ctx); err != nil {
 				stop(fmt.Errorf("%s: %w", w.step.Name, err))
@@ -75,21 +49,7 @@ func (e *Engine) Converge(ctx context.Context, steps []Step) error {
 	return context.Cause(active)
 }
 
-func (e *Engine) workers(steps []Step) []*worker {
-	byName := map[string]*worker{}
-	workers := make([]*worker, len(steps))
-	for i, step := range steps {
-		w := newWorker(e, step)
-		for _, name := range step.Needs {
-			w.needs = append(w.needs, byName[name])
-			byName[name].needed = true
-		}
-		workers[i], byName[step.Name] = w, w
-	}
-	return workers
-}
-
-// Memory is a Record for a run that keeps none.
+// Memory is a Record that is not stored anywhere.
 type Memory struct{ statuses sync.Map }
 
 // Put implements Record.
@@ -111,7 +71,7 @@ type Outcome struct {
 	After string
 }
 
-// Plan checks each step once, in order. It has no Machine, so it can't change anything.
+// Plan checks each step once, in order, and applies nothing.
 func Plan(ctx context.Context, v host.View, steps []Step) []Outcome {
 	unsettled := map[string]bool{}
 	outcomes := make([]Outcome, len(steps))
@@ -127,16 +87,4 @@ func Plan(ctx context.Context, v host.View, steps []Step) []Outcome {
 		outcomes[i] = o
 	}
 	return outcomes
-}
-
-// No check or apply may hang for ever, whatever it calls.
-const (
-	checkLimit = 2 * time.Minute
-	applyLimit = time.Hour
-)
-
-func check(ctx context.Context, v host.View, step Step) (Finding, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, checkLimit, errors.New("the check took over "+checkLimit.String()))
-	defer cancel()
-	return step.Check(ctx, v)
 }

@@ -19,25 +19,31 @@ import (
 func bubble(t *testing.T, test func(t *testing.T, e *Engine)) {
 	h := hosttest.New(t)
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &Engine{Machine: h.Machine, Lock: h.ChangeLock(), Log: slog.New(slog.DiscardHandler), Interval: time.Minute, Record: &Memory{}})
+		test(t, &Engine{View: h.View(), Machine: h.Machine, Log: slog.New(slog.DiscardHandler), Record: &Memory{}})
 	})
 }
 
 // file is a step that makes /NAME, which takes a second.
-func file(name string, needs ...string) Step {
-	f := host.File{Path: "/" + name, Data: []byte(name)}
-	return Step{
-		Name: name, Needs: needs,
-		Check: func(_ context.Context, v host.View) (Finding, error) { return Found(host.Diff(v, f)) },
-		Apply: func(ctx context.Context, m *host.Machine) error {
+func file(name string, needs ...string) Step { return slowFile(name, name, time.Second, needs...) }
+
+func slowFile(name, content string, takes time.Duration, needs ...string) Step {
+	f := host.File{Path: "/" + name, Data: []byte(content)}
+	return Step{Name: name, Needs: needs, Input: content, Check: func(_ context.Context, v host.View) (Finding, error) {
+		changes, err := host.Diff(v, f)
+		return Finding{Changes: changes, Apply: OnMachine(func(ctx context.Context, m *host.Machine) error {
 			select {
-			case <-time.After(time.Second):
+			case <-time.After(takes):
 				return m.Write(f)
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-		},
-	}
+		})}, err
+	}}
+}
+
+// always is a step that finds the same change at every check.
+func always(name string, apply Action) Step {
+	return Step{Name: name, Check: func(context.Context, host.View) (Finding, error) { return Fix(apply, "do it"), nil }}
 }
 
 func observer(name string, check func() error) Step {
@@ -51,23 +57,36 @@ func converge(t *testing.T, e *Engine, steps ...Step) {
 	}
 }
 
-func run(t *testing.T, e *Engine, retire chan struct{}, steps ...Step) {
-	go func() {
-		if err := e.Run(t.Context(), retire, steps); err != nil {
-			t.Error(err)
-		}
-	}()
+func start(t *testing.T, e *Engine, steps ...Step) *Runner {
+	r := e.Start(t.Context())
+	replace(t, r, steps...)
+	return r
+}
+
+func replace(t *testing.T, r *Runner, steps ...Step) {
+	t.Helper()
+	if err := r.Replace(steps, Policy{Interval: time.Minute}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantState(t *testing.T, e *Engine, step string, state State, message string) {
+	t.Helper()
+	s := e.Record.Get(step)
+	if s.State != state || message != "" && (s.Error == nil || !strings.Contains(s.Error.Message, message)) {
+		t.Errorf("%s is %s with %+v, want %s with %q", step, s.State, s.Error, state, message)
+	}
 }
 
 func TestIndependentStepsOverlapAndSecondRunAppliesNothing(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
-		steps, start := []Step{file("a"), file("b"), file("c", "a", "b")}, time.Now()
+		steps, began := []Step{file("a"), file("b"), file("c", "a", "b")}, time.Now()
 		converge(t, e, steps...)
-		if took := time.Since(start); took != 2*time.Second {
+		if took := time.Since(began); took != 2*time.Second {
 			t.Errorf("took %v, want 2s", took)
 		}
 		converge(t, e, steps...)
-		if s := e.Record.Get("c"); s.State != Done || s.Applies != 1 || s.Started.Sub(start) != time.Second {
+		if s := e.Record.Get("c"); s.State != Done || s.Applies != 1 || s.Started.Sub(began) != time.Second {
 			t.Errorf("got %+v", s)
 		}
 	})
@@ -85,11 +104,10 @@ func TestRecordThatSaysDoneIsNotBelieved(t *testing.T) {
 
 func TestApplyThatSucceedsAndDoesNothingIsNotDone(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
-		step := file("a")
-		step.Apply = func(context.Context, *host.Machine) error { return nil }
-		run(t, e, nil, step, file("b", "a"))
+		step := always("a", OnCluster(func(context.Context) error { return nil }))
+		start(t, e, step, file("b", "a"))
 		time.Sleep(time.Minute)
-		if s := e.Record.Get("a"); s.State != Waiting || !strings.Contains(s.Error.Message, "create /a") {
+		if s := e.Record.Get("a"); s.State != Waiting || !strings.Contains(s.Error.Message, "still to do: do it") {
 			t.Errorf("got %+v", s)
 		}
 		if s := e.Record.Get("b"); s.State != Pending {
@@ -112,7 +130,7 @@ func TestFirstErrorOutlivesThoseThatFollow(t *testing.T) {
 func TestFailedStepIsRetriedMoreSlowlyThanWaitingStep(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
 		var waits, fails atomic.Int32
-		run(t, e, nil,
+		start(t, e,
 			observer("waits", func() error { waits.Add(1); return fault.Wait("soon") }),
 			observer("fails", func() error { fails.Add(1); return fault.Fail("never") }))
 		time.Sleep(time.Minute)
@@ -137,8 +155,8 @@ func TestDriftIsRepairedAtTheIntervalOrWhenWoken(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
 		event := make(chan struct{})
 		woken := file("woken")
-		woken.Wake = func(_ context.Context, wake func()) { <-event; wake() }
-		run(t, e, nil, file("timed"), woken)
+		woken.Watch = func(_ context.Context, wake func()) { <-event; wake() }
+		start(t, e, file("timed"), woken)
 		time.Sleep(5 * time.Second)
 		if err := errors.Join(e.Machine.Remove("/timed"), e.Machine.Remove("/woken")); err != nil {
 			t.Fatal(err)
@@ -157,47 +175,18 @@ func TestDriftIsRepairedAtTheIntervalOrWhenWoken(t *testing.T) {
 
 func TestHeldChangeIsReportedButDutyGoesOn(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
-		e.Hold = func(Step, []host.Change) string { return "not now" }
 		duty := file("duty", "repair")
 		duty.Mode = Duty
-		converge(t, e, file("repair"), duty)
+		policy := Policy{Interval: time.Minute, Hold: func([]host.Change) string { return "not now" }}
+		if err := e.Start(t.Context()).Replace([]Step{file("repair"), duty}, policy); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(5 * time.Second)
 		if s := e.Record.Get("repair"); s.State != Drifted || s.Held != "not now" || len(s.Changes) != 1 || e.Machine.Exists("/repair") {
 			t.Errorf("got %+v", s)
 		}
 		if !e.Machine.Exists("/duty") {
 			t.Error("the duty was held")
-		}
-	})
-}
-
-func TestRetiringLetsAnApplyFinish(t *testing.T) {
-	bubble(t, func(t *testing.T, e *Engine) {
-		retire := make(chan struct{})
-		run(t, e, retire, file("a"), file("b", "a"))
-		time.Sleep(time.Second / 2)
-		close(retire)
-		time.Sleep(time.Minute)
-		if !e.Machine.Exists("/a") || e.Machine.Exists("/b") {
-			t.Error("want the step under way finished, and no other begun")
-		}
-	})
-}
-
-func TestNothingIsAppliedWhileAnotherAgentHoldsTheLock(t *testing.T) {
-	bubble(t, func(t *testing.T, e *Engine) {
-		release, err := e.Machine.ChangeLock().Acquire()
-		if err != nil {
-			t.Fatal(err)
-		}
-		run(t, e, nil, file("a"))
-		time.Sleep(time.Minute)
-		if e.Machine.Exists("/a") {
-			t.Error("applied without the lock")
-		}
-		release()
-		time.Sleep(time.Minute)
-		if !e.Machine.Exists("/a") {
-			t.Error("not applied once the lock was free")
 		}
 	})
 }
@@ -216,6 +205,79 @@ func TestListThatCouldNeverFinishIsRefused(t *testing.T) {
 	for name, steps := range map[string][]Step{"twice": {file("a"), file("a")}, "cycle": {file("a", "b"), file("b", "a")}} {
 		if Validate(steps) == nil {
 			t.Errorf("%s: accepted", name)
+		}
+	}
+}
+
+func TestPanicFailsOnlyItsOwnStep(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		watch := observer("watch", func() error { return nil })
+		watch.Watch = func(context.Context, func()) { panic("in the watch") }
+		start(t, e, file("sound"), watch,
+			observer("check", func() error { panic("in the check") }),
+			always("apply", OnMachine(func(context.Context, *host.Machine) error { panic("in the apply") })))
+		time.Sleep(5 * time.Second)
+		for _, step := range []string{"check", "apply", "watch"} {
+			wantState(t, e, step, Failed, "panic: in the "+step)
+		}
+		wantState(t, e, "sound", Done, "")
+	})
+}
+
+func TestEveryApplyHasATimeLimit(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		short := slowFile("short", "", time.Hour)
+		short.Timeout = time.Minute
+		deaf := always("deaf", OnCluster(func(context.Context) error { <-t.Context().Done(); return nil }))
+		start(t, e, slowFile("default", "", time.Hour), short, deaf)
+		time.Sleep(2 * time.Minute)
+		wantState(t, e, "short", Waiting, "the apply took over 1m0s")
+		wantState(t, e, "default", Running, "")
+		time.Sleep(9 * time.Minute)
+		wantState(t, e, "default", Waiting, "the apply took over 10m0s")
+		wantState(t, e, "deaf", Failed, "does not stop")
+	})
+}
+
+func TestOnlyAnApplyMayWrite(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		var inCheck, inApply error = nil, errors.New("never applied")
+		converge(t, e, Step{Name: "a", Check: func(ctx context.Context, _ host.View) (Finding, error) {
+			if inCheck = MayWrite(ctx); inApply == nil {
+				return Finding{}, nil
+			}
+			return Fix(OnCluster(func(ctx context.Context) error { inApply = MayWrite(ctx); return inApply }), "write"), nil
+		}})
+		if !errors.Is(inCheck, ErrReadOnly) {
+			t.Errorf("in a check: %v", inCheck)
+		}
+	})
+}
+
+func TestEngineWithoutAMachineRefusesToChangeOne(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		e.Machine = nil
+		if err := e.Converge(t.Context(), []Step{file("a")}); !fault.Failed(err) || e.View.Exists("/a") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestThenStopsAtAFailureAndAlsoGoesOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		add  func(*Finding, Finding)
+		want string
+	}{"Then": {(*Finding).Then, "ab"}, "Also": {(*Finding).Also, "abc"}} {
+		var finding Finding
+		ran, refused := "", errors.New("b is refused")
+		for _, part := range []string{"a", "b", "c"} {
+			c.add(&finding, Fix(OnCluster(func(context.Context) error {
+				ran += part
+				return map[string]error{"b": refused}[part]
+			}), "do %s", part))
+		}
+		if err := finding.Apply.Run(t.Context(), nil); !errors.Is(err, refused) || ran != c.want || len(finding.Changes) != 3 {
+			t.Errorf("%s ran %q of %v: %v", name, ran, finding.Changes, err)
 		}
 	}
 }

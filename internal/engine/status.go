@@ -18,7 +18,7 @@ const (
 // Settled reports whether the engine has nothing more to do for a step in this state.
 func (s State) Settled() bool { return s == Done || s == Drifted }
 
-// Status is the story of one step since the machine booted.
+// Status is what has happened to one step since the machine booted.
 type Status struct {
 	Name     string   `json:"name"`
 	Needs    []string `json:"needs,omitempty"`
@@ -31,11 +31,11 @@ type Status struct {
 	// Started is when its needs were first met, and Finished when it first settled.
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
-	// Attempts counts the tries that it took to settle, and Applies the calls of Apply.
+	// Attempts counts the tries that it took to settle, and Applies the applies.
 	Attempts int `json:"attempts,omitempty"`
 	Applies  int `json:"applies,omitempty"`
 
-	// Note and Warning are the last check's. Doing is what a running Apply last said.
+	// Note and Warning are the last check's. Doing is what a running apply last said.
 	Note    string `json:"note,omitempty"`
 	Warning string `json:"warning,omitempty"`
 	Doing   string `json:"doing,omitempty"`
@@ -43,7 +43,7 @@ type Status struct {
 	Changes []string `json:"changes,omitempty"`
 	Held    string   `json:"held,omitempty"`
 
-	// FirstError began the present or latest trouble; later errors often only follow from it.
+	// FirstError is the first of the present or latest run of errors. Later ones often only follow from it.
 	FirstError *Problem `json:"firstError,omitempty"`
 	// Error is what is wrong or awaited now.
 	Error *Problem `json:"error,omitempty"`

@@ -1,13 +1,16 @@
-// Package engine runs steps: it checks, applies if need be, checks again, and reports.
+// Package engine runs steps. For each, it checks, applies the fix that the check returned, checks
+// again, and records how that went.
 //
-// Bootstrap, resume, drift repair and `agent plan` are all that one loop. The engine knows no
-// step by name, and believes the machine rather than any record.
+// Bootstrap, resume, drift repair and `agent plan` are all that one loop. The engine knows no step
+// by name, and decides by what a check sees now, never by a record of what was done.
 package engine
 
 import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,65 +18,46 @@ import (
 )
 
 // Step is one thing that must be true.
-//
-// Check and Apply are never called at the same time, so they may share variables. Both return a
-// fault for what isn't there yet, rather than block: the engine tries again.
 type Step struct {
 	// Name is stable: people and programs see it.
 	Name string
-	// Needs names earlier steps that must have been done before this one starts.
+	// Needs names earlier steps that must be done before this one starts. Once the node has
+	// joined, a duty no longer waits for them.
 	Needs []string
-	// Check says how the machine differs from what is wanted, and changes nothing.
+	// Check says what differs from the spec, and how to fix it. It changes nothing. For something
+	// that isn't there yet it returns a fault rather than block, and the engine tries again.
 	Check func(context.Context, host.View) (Finding, error)
-	// Apply makes the changes that Check has just found. It may be killed at any point.
-	// A step that only observes has none.
-	Apply func(context.Context, *host.Machine) error
 
 	Mode Mode
 	// Advisory steps are shown, but the node is ready without them.
 	Advisory bool
-	// Input is a Hash of what the step was made from, for the record.
+	// Input is a Hash of the step's part of the spec. A new spec that changes it cancels the step's
+	// running apply. Any other new spec waits for that apply to finish.
 	Input string
+	// Uninterruptible makes a new spec wait even then, for work that is costly to cut off.
+	Uninterruptible bool
 
-	// Every is how often a done step is checked again, if not at the engine's own interval.
-	Every time.Duration
-	// Patience caps the backoff of a waiting step; it is two seconds if unset. Raise it for a
-	// step that polls AWS, and lower it for one that polls something cheap on the critical path.
-	Patience time.Duration
-	// Wake, if set, runs beside the step from when its needs are met until its context ends,
-	// and calls wake to have the step checked now.
-	Wake func(ctx context.Context, wake func())
+	// Interval is how often the step is checked once it is done, if not at the policy's interval.
+	Interval time.Duration
+	// MaxBackoff caps the pause between tries of a waiting step, and is two seconds if unset. Raise
+	// it for a step that polls AWS; lower it for one that polls something cheap during a bootstrap.
+	MaxBackoff time.Duration
+	// Timeout limits one apply, and is ten minutes if unset.
+	Timeout time.Duration
+	// Watch, if set, runs beside the step until its context ends, and calls changed to have the
+	// step checked now.
+	Watch func(ctx context.Context, changed func())
 }
 
-// Mode says what kind of work a step's Apply is.
+// Mode says what kind of work a step does.
 type Mode int
 
 const (
-	// Repair brings the machine in line with the spec. Its changes can be held back.
+	// Repair brings the machine or the cluster in line with the spec. Its changes can be held back.
 	Repair Mode = iota
-	// Duty keeps the cluster working, as renewing a token does, and is never held back.
+	// Duty keeps the cluster working, as renewing a token does. It is never held back.
 	Duty
 )
-
-// Finding is what a check saw.
-type Finding struct {
-	// Changes is empty when all is as it should be.
-	Changes []host.Change
-	// Note is a short fact for status, such as a version. It counts beside an error too.
-	Note string
-	// Warning is something that a person should know, and that doesn't stop the step.
-	Warning string
-}
-
-// Found turns what host.Diff and its like return into what a Check returns.
-func Found(changes []host.Change, err error) (Finding, error) {
-	return Finding{Changes: changes}, err
-}
-
-// Differs returns a finding of one change that disturbs nothing.
-func Differs(format string, args ...any) Finding {
-	return Finding{Changes: []host.Change{{Summary: fmt.Sprintf(format, args...)}}}
-}
 
 // Hash returns a short digest for Step.Input.
 func Hash(parts ...string) string {
@@ -81,16 +65,37 @@ func Hash(parts ...string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-type progressKey struct{}
+// HashOf is Hash for a part of the spec.
+func HashOf[T any](value T) string {
+	data, _ := json.Marshal(value) // a value that doesn't encode only makes a new spec wait
+	return Hash(string(data))
+}
 
-// Progress lets an Apply say what it is doing now, for status and the journal.
+type (
+	progressKey struct{}
+	checkingKey struct{}
+)
+
+// Progress lets an apply say what it is doing now, for status and the journal.
 func Progress(ctx context.Context, doing string) {
 	if report, ok := ctx.Value(progressKey{}).(func(string)); ok {
 		report(doing)
 	}
 }
 
-// Validate refuses a list that could never finish. As needs come earlier, there is no cycle.
+// ErrReadOnly is the answer to a check that tries to write.
+var ErrReadOnly = errors.New("the agent has a bug: a check tried to change something")
+
+// MayWrite returns ErrReadOnly in the context of a check. The clients of Kubernetes, etcd and AWS
+// call it before each write, which is what makes `agent plan` safe.
+func MayWrite(ctx context.Context) error {
+	if ctx.Value(checkingKey{}) != nil {
+		return ErrReadOnly
+	}
+	return nil
+}
+
+// Validate refuses a list that could never finish. Needs must come earlier, so there is no cycle.
 func Validate(steps []Step) error {
 	seen := map[string]bool{}
 	for _, s := range steps {

@@ -3,55 +3,57 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/host"
 )
 
 const (
-	firstBackoff    = 100 * time.Millisecond
-	defaultPatience = 2 * time.Second
-	failedPace      = 20 * time.Second
+	firstBackoff      = 100 * time.Millisecond
+	defaultMaxBackoff = 2 * time.Second
+	failedBackoff     = 20 * time.Second
+	// resultLasts is how long a step keeps its result from the last spec while it waits for its
+	// needs under a new one. Without it, every new spec would make the node unready for a moment.
+	resultLasts = 5 * time.Second
 )
 
 // worker drives one step. Its methods take two contexts: the end of active stops checks and
-// pauses, and only the end of applying cuts an Apply off.
+// pauses, and only the end of applying cuts an apply off.
 type worker struct {
 	engine *Engine
+	policy Policy
 	step   Step
-	log    *slog.Logger
+	status *tracker
 	needs  []*worker
 	needed bool
 
 	settled chan struct{}
 	settle  func()
-	woken   chan struct{}
+	// woken asks for a check now. It carries the error of a Watch that has panicked, or nil.
+	woken   chan error
 	backoff time.Duration
-
-	mu     sync.Mutex // an Apply may call Progress from any goroutine
-	status Status
 }
 
-func newWorker(e *Engine, step Step) *worker {
-	w := &worker{
-		engine: e, step: step, log: e.Log.With("step", step.Name),
-		settled: make(chan struct{}), woken: make(chan struct{}, 1),
-		status: e.Record.Get(step.Name),
+func newWorkers(e *Engine, steps []Step, policy Policy) []*worker {
+	byName := map[string]*worker{}
+	workers := make([]*worker, len(steps))
+	for i, step := range steps {
+		w := &worker{engine: e, policy: policy, step: step, settled: make(chan struct{}), woken: make(chan error, 1)}
+		w.settle = sync.OnceFunc(func() { close(w.settled) })
+		if step.Mode != Duty || !policy.Joined {
+			for _, name := range step.Needs {
+				w.needs = append(w.needs, byName[name])
+				byName[name].needed = true
+			}
+		}
+		workers[i], byName[step.Name] = w, w
 	}
-	w.settle = sync.OnceFunc(func() { close(w.settled) })
-	w.update(func(s *Status) {
-		s.Name, s.Needs, s.Advisory, s.Input = step.Name, step.Needs, step.Advisory, step.Input
-		s.State = cmp.Or(s.State, Pending)
-	})
-	return w
+	return workers
 }
 
-// keep makes the step true and keeps it so.
+// keep makes the step true, and keeps it so.
 func (w *worker) keep(active, applying context.Context) {
 	stop, ok := w.begin(active)
 	defer stop()
@@ -77,33 +79,42 @@ func (w *worker) converge(active, applying context.Context) error {
 	return nil
 }
 
-// begin waits for the step's needs, and starts its Wake. The caller calls stop either way.
+// begin waits for the step's needs, and starts its Watch. The caller calls stop either way.
 func (w *worker) begin(ctx context.Context) (stop func(), ok bool) {
-	for _, need := range w.needs {
+	w.status = newTracker(w.engine, w.step)
+	expiry := time.After(resultLasts)
+	for needs := w.needs; len(needs) > 0; {
 		select {
-		case <-need.settled:
+		case <-needs[0].settled:
+			needs = needs[1:]
+		case <-expiry:
+			w.status.pending()
 		case <-ctx.Done():
 			return func() {}, false
 		}
 	}
-	w.update(func(s *Status) {
-		if s.State == Pending {
-			s.Started = time.Now()
-			s.enter(Running)
-		}
-	})
+	w.status.started()
+
 	ctx, cancel := context.WithCancel(ctx)
-	var waker sync.WaitGroup
-	if w.step.Wake != nil {
-		waker.Go(func() { w.step.Wake(ctx, w.wake) })
+	var watching sync.WaitGroup
+	if w.step.Watch != nil {
+		watching.Go(func() { w.watch(ctx) })
 	}
-	return func() { cancel(); waker.Wait() }, true
+	return func() { cancel(); watching.Wait() }, true
 }
 
-func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
+func (w *worker) watch(ctx context.Context) {
+	changed := func() {
+		select {
+		case w.woken <- nil:
+		default:
+		}
+	}
+	if err := fault.Recovered(func() error { w.step.Watch(ctx, changed); return nil })(); err != nil {
+		select {
+		case w.woken <- err:
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -112,19 +123,20 @@ func (w *worker) pause(ctx context.Context, last error) bool {
 	var d time.Duration
 	switch {
 	case last == nil:
-		w.backoff, d = 0, cmp.Or(w.step.Every, w.engine.Interval)
+		w.backoff, d = 0, cmp.Or(w.step.Interval, w.policy.Interval)
 	case fault.Failed(last):
-		d = max(failedPace, w.step.Patience)
+		d = max(failedBackoff, w.step.MaxBackoff)
 	default:
-		w.backoff = min(max(w.backoff*3/2, firstBackoff), cmp.Or(w.step.Patience, defaultPatience))
+		w.backoff = min(max(w.backoff*3/2, firstBackoff), cmp.Or(w.step.MaxBackoff, defaultMaxBackoff))
 		d = w.backoff
 	}
-	// Jitter keeps nodes that launched together from calling AWS together.
-	timer := time.NewTimer(d - d/5 + rand.N(2*d/5+1))
-	defer timer.Stop()
 	select {
-	case <-timer.C:
-	case <-w.woken:
+	case <-time.After(d - d/5 + rand.N(2*d/5+1)): // nodes that launched together must not call AWS together
+	case err := <-w.woken:
+		if err != nil {
+			w.status.conclude(Finding{}, "", err)
+			return w.pause(ctx, err)
+		}
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
@@ -132,135 +144,96 @@ func (w *worker) pause(ctx context.Context, last error) bool {
 
 // attempt goes through the loop once, and records how it ended.
 func (w *worker) attempt(active, applying context.Context) error {
-	view := w.engine.Machine.View()
-	finding, err := check(active, view, w.step)
-	held := ""
-	if err == nil && len(finding.Changes) > 0 {
-		if held = w.hold(finding.Changes); held == "" {
-			if err = w.apply(applying, finding.Changes); err == nil {
-				finding, err = check(active, view, w.step)
-			}
-			// An exit code of 0 proves nothing: only the second look does.
-			if err == nil && len(finding.Changes) > 0 {
-				err = fault.Wait("applied, and still to do: %s", finding.Changes[0].Summary)
-			}
-		}
-	}
+	finding, held, err := w.reconcile(active, applying)
 	if active.Err() != nil {
-		return context.Cause(active) // being stopped is no news about the step
+		return context.Cause(active) // being stopped says nothing about the step
 	}
 	if err != nil && w.engine.Explain != nil {
 		err = w.engine.Explain(err)
 	}
-	w.conclude(finding, held, err)
+	w.status.conclude(finding, held, err)
 	if err == nil {
 		w.settle()
 	}
 	return err
 }
 
-func (w *worker) hold(changes []host.Change) string {
+// reconcile returns the last finding, and why its changes are held back if they are.
+func (w *worker) reconcile(active, applying context.Context) (finding Finding, held string, err error) {
+	var locked bool
+	for {
+		if finding, err = w.check(active); err != nil || len(finding.Changes) == 0 {
+			return finding, "", err
+		}
+		if held = w.hold(finding); held != "" {
+			return finding, held, nil
+		}
+		if locked || !finding.Apply.changesMachine() {
+			break
+		}
+		release, waited, err := w.lock(active)
+		if err != nil {
+			return finding, "", err
+		}
+		defer release()
+		if locked = true; !waited {
+			break
+		}
+		// Whoever held the lock has changed the machine, so the finding is out of date.
+	}
+	if err = active.Err(); err == nil {
+		err = w.apply(applying, finding)
+	}
+	if err != nil {
+		return finding, "", err
+	}
+	// An apply that returns no error proves nothing. Only the second check does.
+	if finding, err = w.check(active); err == nil && len(finding.Changes) > 0 {
+		err = fault.Wait("applied, and still to do: %s", finding.Changes[0].Summary)
+	}
+	return finding, "", err
+}
+
+func (w *worker) hold(finding Finding) string {
 	switch {
-	case w.step.Apply == nil:
+	case finding.Apply == nil:
 		return "the agent only reports this"
-	case w.step.Mode == Duty || w.engine.Hold == nil:
+	case w.step.Mode == Duty || w.policy.Hold == nil:
 		return ""
 	}
-	return w.engine.Hold(w.step, changes)
+	return w.policy.Hold(finding.Changes)
 }
 
-func (w *worker) apply(ctx context.Context, changes []host.Change) error {
-	release, err := w.engine.Lock.Acquire()
-	if err != nil {
-		return err
+func (w *worker) lock(ctx context.Context) (release func(), waited bool, err error) {
+	if w.engine.Machine == nil {
+		return nil, false, fault.Fail("the agent has a bug: a step of the cluster tried to change the machine")
 	}
-	defer release()
-
-	level := slog.LevelInfo
-	w.update(func(s *Status) {
-		s.Applies++
-		if s.Error != nil {
-			level = slog.LevelDebug // a retry: the trouble stays on show until it is over
-		} else {
-			s.enter(Running)
-		}
+	release, err = w.engine.Machine.LockStep(ctx, w.step.Name, func() {
+		waited = true
+		w.status.progress("waiting for another agent process, which is changing this machine")
 	})
-	for _, change := range changes {
-		w.log.Log(ctx, level, change.Summary)
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, applyLimit, errors.New("the apply took over "+applyLimit.String()))
-	defer cancel()
-	return w.step.Apply(context.WithValue(ctx, progressKey{}, func(doing string) {
-		w.log.Info(doing)
-		w.update(func(s *Status) { s.Doing = doing })
-	}), w.engine.Machine)
+	return release, waited, err
 }
 
-// conclude records the end of an attempt, and logs what is news.
-func (w *worker) conclude(finding Finding, held string, err error) {
-	w.update(func(s *Status) {
-		if s.Finished.IsZero() || !s.State.Settled() {
-			s.Attempts++
-		}
-		if finding.Warning != "" && finding.Warning != s.Warning {
-			w.log.Warn(finding.Warning)
-		}
-		s.Note, s.Warning, s.Doing, s.Held, s.Changes = finding.Note, finding.Warning, "", held, nil
-		if err != nil {
-			w.trouble(s, err)
-			return
-		}
-		s.Error = nil
-		if s.Finished.IsZero() {
-			s.Finished = time.Now()
-		}
-		if held == "" {
-			if s.enter(Done) {
-				w.log.Info("done")
-			}
-			return
-		}
-		for _, change := range finding.Changes {
-			s.Changes = append(s.Changes, change.Summary)
-		}
-		if s.enter(Drifted) {
-			w.log.Warn("drifted: "+held, "changes", s.Changes)
-		}
+func (w *worker) check(ctx context.Context) (Finding, error) {
+	defer w.reportOverrun("the check", checkTimeout)()
+	return check(ctx, w.engine.View, w.step)
+}
+
+func (w *worker) apply(ctx context.Context, finding Finding) error {
+	limit := cmp.Or(w.step.Timeout, defaultApplyTimeout)
+	defer w.reportOverrun("the apply", limit)()
+	w.status.applying(finding.Changes)
+	return limited(context.WithValue(ctx, progressKey{}, w.status.progress), "the apply", limit, func(ctx context.Context) error {
+		return finding.Apply.Run(ctx, w.engine.Machine)
 	})
 }
 
-func (w *worker) trouble(s *Status, err error) {
-	state, level := Waiting, slog.LevelInfo
-	if fault.Failed(err) {
-		state, level = Failed, slog.LevelError
-	}
-	if !s.enter(state) && s.Error != nil && s.Error.Message == err.Error() {
-		return
-	}
-	problem := &Problem{Message: err.Error(), Hint: fault.Remedy(err), Time: time.Now()}
-	if s.Error == nil {
-		s.FirstError = problem
-	}
-	s.Error = problem
-	log := w.log
-	if problem.Hint != "" {
-		log = log.With("hint", problem.Hint)
-	}
-	log.Log(context.Background(), level, string(state)+": "+problem.Message)
-}
-
-func (w *worker) update(change func(*Status)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	change(&w.status)
-	w.engine.Record.Put(w.status)
-}
-
-// enter moves to a state, and reports whether it is a new one.
-func (s *Status) enter(state State) bool {
-	if s.State == state {
-		return false
-	}
-	s.State, s.Since = state, time.Now()
-	return true
+// reportOverrun fails the step if a call outlives its cancelled context, as a read from a dead disk
+// does. Such a call can't be ended, and no second one is started beside it.
+func (w *worker) reportOverrun(what string, limit time.Duration) (stop func() bool) {
+	return time.AfterFunc(limit+stopGrace, func() {
+		w.status.conclude(Finding{}, "", fault.Fail("%s took over %s, and does not stop", what, limit).
+			Hint("look for a hung disk or mount in dmesg, then: systemctl restart nodeboot"))
+	}).Stop
 }

@@ -1,4 +1,5 @@
 // Package etcd reads and changes the membership of a cluster's stacked etcd, and takes snapshots.
+// It holds the rules that keep a quorum: who may leave, and how long a learner may take.
 package etcd
 
 import (
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/pki"
 )
@@ -135,6 +137,26 @@ func (c *Client) Remove(ctx context.Context, id uint64) error {
 	return nil
 }
 
+// Leave removes the member at an address, as Remove does.
+func (c *Client) Leave(ctx context.Context, address netip.Addr) error {
+	members, err := c.Members(ctx)
+	if member, ok := members.At(address); ok {
+		return c.Remove(ctx, member.ID)
+	}
+	return err
+}
+
+// AllHealthy returns the error of the first voter that is not healthy.
+func (c *Client) AllHealthy(ctx context.Context) error {
+	members, err := c.Members(ctx)
+	for _, m := range members.Voters() {
+		if err := c.Healthy(ctx, m.Address()); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
 // Healthy reports whether the member at an address is a voter in touch with a quorum.
 func (c *Client) Healthy(ctx context.Context, address netip.Addr) error {
 	_, err := c.list(ctx, address)
@@ -206,6 +228,9 @@ func (c *Client) list(ctx context.Context, address netip.Addr) (members Members,
 }
 
 func (c *Client) change(ctx context.Context, through []netip.Addr, call func(context.Context, *clientv3.Client) error) error {
+	if err := engine.MayWrite(ctx); err != nil {
+		return err
+	}
 	address, _, err := c.voter(ctx, through)
 	if err != nil {
 		return err

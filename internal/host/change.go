@@ -8,6 +8,6 @@ type Change struct {
 	Diff string
 	// Disruptive marks a change that restarts something which pods depend on.
 	Disruptive bool
-	// Initial marks the first making of something, which is no repair: report mode lets it through.
+	// Initial marks the first creation of something. That is not a repair, so report mode allows it.
 	Initial bool
 }

@@ -2,7 +2,9 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,7 +23,7 @@ type Command struct {
 
 func (c Command) String() string { return strings.Join(append([]string{c.Name}, c.Args...), " ") }
 
-// Runner runs a command and returns its standard output. A failure is a *CommandError.
+// Runner runs a command and returns its standard output, up to the last MiB. A failure is a *CommandError.
 type Runner func(context.Context, Command) ([]byte, error)
 
 // CommandError is a command that could not start or did not exit 0.
@@ -43,35 +45,57 @@ func (e *CommandError) Error() string {
 
 func (e *CommandError) Unwrap() error { return e.Err }
 
-// Exec is the Runner that starts real processes.
+// Exec is the Runner that starts real processes. It keeps only the end of their output.
 func Exec(ctx context.Context, c Command) ([]byte, error) {
-	var stdout, stderr bytes.Buffer
+	stdout, stderr := &tail{limit: stdoutLimit}, &tail{limit: stderrLimit}
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Env = append(os.Environ(), c.Env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.Stdin), &stdout, &stderr
-	// In a group of its own, a cancelled command takes its children with it.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.Stdin), stdout, stderr
+	// The command gets a process group of its own, so that cancelling it reaches its children too.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	// A daemon that the command left behind may hold the pipes open for ever.
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	// This is the time from SIGTERM to SIGKILL. It also ends the wait for a daemon that the
+	// command left behind, which may hold the pipes open for ever.
 	cmd.WaitDelay = 2 * time.Second
 
 	err := cmd.Run()
-	if err == nil || cmd.ProcessState != nil && cmd.ProcessState.Success() {
-		return stdout.Bytes(), nil
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return stdout.bytes(), nil
 	}
 	if ctx.Err() != nil {
-		err = context.Cause(ctx)
+		if err = context.Cause(ctx); cmd.Process != nil {
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // children that ignored SIGTERM
+		}
 	}
-	output := lastLines(stderr.String())
-	if output == "" {
-		output = lastLines(stdout.String())
-	}
-	return stdout.Bytes(), &CommandError{Command: c.String(), Output: output, ExitCode: cmd.ProcessState.ExitCode(), Err: err}
+	output := cmp.Or(lastLines(stderr.bytes()), lastLines(stdout.bytes()))
+	return stdout.bytes(), &CommandError{Command: c.String(), Output: output, ExitCode: cmd.ProcessState.ExitCode(), Err: err}
 }
 
-func lastLines(text string) string {
+// How much of a command's output is kept.
+const (
+	stdoutLimit = 1 << 20
+	stderrLimit = 16 << 10
+)
+
+// tail is a writer that keeps the last limit bytes.
+type tail struct {
+	limit int
+	kept  []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	if len(t.kept) > 2*t.limit {
+		t.kept = append(t.kept[:0], t.bytes()...)
+	}
+	t.kept = append(t.kept, p...)
+	return len(p), nil
+}
+
+func (t *tail) bytes() []byte { return t.kept[max(0, len(t.kept)-t.limit):] }
+
+func lastLines(output []byte) string {
 	const mostLines, mostBytes = 12, 2000
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	text = strings.Join(lines[max(0, len(lines)-mostLines):], "\n")
-	return strings.ToValidUTF8(text[max(0, len(text)-mostBytes):], "")
+	output = bytes.TrimSpace(output)
+	lines := strings.Split(string(output[max(0, len(output)-mostBytes):]), "\n")
+	return strings.ToValidUTF8(strings.Join(lines[max(0, len(lines)-mostLines):], "\n"), "")
 }

@@ -1,6 +1,6 @@
 // Package host is the machine: its files under a root directory, its programs and its systemd.
 //
-// A check gets a View, which can't write. An apply gets the Machine.
+// A check gets a View, which can't write. An action that changes the machine gets the Machine.
 package host
 
 import (
@@ -18,6 +18,9 @@ const (
 	RunDir = "/run/nodeboot"
 )
 
+// AgentUnit is the daemon's systemd unit.
+const AgentUnit = "nodeboot.service"
+
 // View is the machine as a check sees it. Names are absolute paths as the node sees them.
 type View interface {
 	// Path places a name under the root, for libraries that open files and sockets themselves.
@@ -27,7 +30,7 @@ type View interface {
 	Readlink(name string) (string, error)
 	Stat(name string) (fs.FileInfo, error)
 	// Exists reports whether anything may be there. An error other than "not found" counts as
-	// yes, since callers take absence as leave to start afresh.
+	// yes, because callers start afresh when a file is absent.
 	Exists(name string) bool
 	// Query runs a program that changes nothing, and returns its standard output.
 	Query(ctx context.Context, name string, args ...string) ([]byte, error)

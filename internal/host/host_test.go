@@ -5,10 +5,13 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
+	"path/filepath"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
@@ -48,30 +51,6 @@ func TestNameCannotLeaveTheRoot(t *testing.T) {
 	}
 }
 
-func TestCrashBetweenWriteAndRestartKeepsTheRestart(t *testing.T) {
-	h, ctx := hosttest.New(t), t.Context()
-	h.SetUnit("a.service", host.UnitState{Active: "active", File: "enabled"})
-	s := host.Service{Unit: "a.service", Files: []host.File{{Path: "/etc/a", Data: []byte("new")}}}
-	h.Break("reload", errors.New("killed"))
-	if err := s.Apply(ctx, h.Machine); err == nil || h.Get("/etc/a") != "new" {
-		t.Fatalf("want the file written and then a failure, got %v", err)
-	}
-	if changes, err := s.Check(ctx, h); err != nil || len(changes) != 1 || !changes[0].Disruptive {
-		t.Fatalf("got %+v, %v; want the restart still due", changes, err)
-	}
-
-	h.Break("reload", nil)
-	h.Calls()
-	for range 2 {
-		if err := s.Apply(ctx, h.Machine); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if calls := h.Calls(); !slices.Equal(calls, []string{"reload", "restart a.service"}) {
-		t.Errorf("got %q, want one restart", calls)
-	}
-}
-
 func TestFailedCommandNamesItselfAndItsOutput(t *testing.T) {
 	_, err := host.Exec(t.Context(), host.Command{Name: "sh", Args: []string{"-c", "cat >&2; exit 3"}, Stdin: []byte("no such phase")})
 	if e, ok := errors.AsType[*host.CommandError](err); !ok || e.ExitCode != 3 || e.Output != "no such phase" || !strings.HasPrefix(e.Error(), "sh -c") {
@@ -85,5 +64,57 @@ func TestCancelledCommandSaysWhy(t *testing.T) {
 	cancel(why)
 	if _, err := host.Exec(ctx, host.Command{Name: "sleep", Args: []string{"600"}}); !errors.Is(err, why) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyTheEndOfAHugeOutputIsKept(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	script := "head -c 300000000 /dev/zero; head -c 300000000 /dev/zero >&2; echo; echo the end; printf '\\nthe cause' >&2; exit 1"
+	out, err := host.Exec(t.Context(), host.Command{Name: "sh", Args: []string{"-c", script}})
+	runtime.ReadMemStats(&after)
+	if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 20 {
+		t.Errorf("600 MB of output took %d MiB", allocated)
+	}
+	if !strings.HasSuffix(string(out), "the end\n") || err == nil || !strings.HasSuffix(err.Error(), "the cause") {
+		t.Errorf("the end of the output is lost: %d bytes, and %.40v", len(out), err)
+	}
+}
+
+func TestCancelledCommandEndsWithItsChildrenEvenIfTheyIgnoreSIGTERM(t *testing.T) {
+	// The child holds a FIFO open, so reading it to its end shows that the child has ended.
+	fifo := filepath.Join(t.TempDir(), "alive")
+	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() {
+		_, err := host.Exec(ctx, host.Command{Name: "sh", Args: []string{"-c", `trap '' TERM; sleep 600 >"$0" & wait`, fifo}})
+		ended <- err
+	}()
+	alive, err := os.Open(fifo)
+	cancel()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = alive.Close() }()
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	if err := alive.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.ReadAll(alive); err != nil {
+		t.Errorf("the child is still running: %v", err)
+	}
+}
+
+func TestRecordsWritesOnlyTheAgentsOwnFiles(t *testing.T) {
+	h := hosttest.New(t)
+	for name, allowed := range map[string]bool{host.StateDir + "/a.json": true, "/etc/hosts": false, host.StateDir + "/../etcd/a": false} {
+		if err := h.Records().Write(host.File{Path: name}); (err == nil) != allowed || h.Exists(name) != allowed {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

@@ -1,71 +1,79 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// Lock excludes other processes, and is shared by the goroutines of this one. The kernel lets go
-// of it when the process dies.
-type Lock struct {
-	machine *Machine
-	name    string
+// The locks are files under RunDir. The kernel releases a lock when its process dies.
+const (
+	machineLock = "change.lock"
+	daemonLock  = "daemon.lock"
+)
 
-	mu      sync.Mutex
-	holders int
-	file    *os.File
-}
-
-// ChangeLock returns the lock that any agent holds while it changes the machine.
-func (m *Machine) ChangeLock() *Lock { return &Lock{machine: m, name: "change.lock"} }
-
-// DaemonLock returns the lock that `agent run` holds for as long as it runs.
-func (m *Machine) DaemonLock() *Lock { return &Lock{machine: m, name: "daemon.lock"} }
-
-// Acquire takes the lock, or returns a waiting fault at once if another process has it.
-func (l *Lock) Acquire() (release func(), err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.holders == 0 {
-		if l.file, err = l.open(); err != nil {
-			return nil, err
-		}
-	}
-	l.holders++
-	return sync.OnceFunc(l.release), nil
-}
-
-func (l *Lock) open() (*os.File, error) {
-	if err := l.machine.MkdirAll(RunDir, 0o755); err != nil {
-		return nil, err
-	}
-	name := path.Join(RunDir, l.name)
-	// Whoever can read a file can lock it, so it is root's alone.
-	file, err := os.OpenFile(l.machine.Path(name), os.O_CREATE|os.O_RDWR, 0o600)
+// LockStep takes the locks for one step's changes to the machine. Different steps may hold theirs at
+// once, in one process or in several, so `agent apply` and the daemon delay each other only within
+// a step. If it has to wait, it first calls waiting.
+func (m *Machine) LockStep(ctx context.Context, step string, waiting func()) (release func(), err error) {
+	waiting = sync.OnceFunc(waiting)
+	releaseStep, err := m.lock(ctx, "steps/"+step+".lock", syscall.LOCK_EX, waiting)
 	if err != nil {
 		return nil, err
 	}
-	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if err == nil {
-		return file, nil
+	releaseMachine, err := m.lock(ctx, machineLock, syscall.LOCK_SH, waiting)
+	if err != nil {
+		releaseStep()
+		return nil, err
 	}
-	_ = file.Close()
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, fault.Wait("another agent holds %s", name).Hint("see what it is doing: agent status")
-	}
-	return nil, fmt.Errorf("lock %s: %w", name, err)
+	return func() { releaseMachine(); releaseStep() }, nil
 }
 
-func (l *Lock) release() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.holders--; l.holders == 0 {
-		_ = l.file.Close()
+// LockMachine keeps every step from changing the machine, for a reset or a restore. It waits for
+// those that are doing so, and calls waiting first if there are any.
+func (m *Machine) LockMachine(ctx context.Context, waiting func()) (release func(), err error) {
+	return m.lock(ctx, machineLock, syscall.LOCK_EX, sync.OnceFunc(waiting))
+}
+
+// LockDaemon takes the lock that `agent run` holds for as long as it runs. It doesn't wait.
+func (m *Machine) LockDaemon() (release func(), err error) {
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	return m.lock(ctx, daemonLock, syscall.LOCK_EX, giveUp)
+}
+
+func (m *Machine) lock(ctx context.Context, name string, how int, waiting func()) (release func(), err error) {
+	name = path.Join(RunDir, name)
+	if err := m.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return nil, err
+	}
+	// Anybody who can read a file can lock it, so only root may read this one.
+	file, err := os.OpenFile(m.Path(name), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	release = func() { _ = file.Close() }
+	for {
+		switch err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); {
+		case err == nil:
+			return release, nil
+		case !errors.Is(err, syscall.EWOULDBLOCK):
+			release()
+			return nil, fmt.Errorf("lock %s: %w", name, err)
+		}
+		waiting()
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			release()
+			return nil, fault.Wait("another agent process holds %s", name).Hint("see what it is doing: agent status")
+		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
@@ -87,6 +88,9 @@ type transport struct {
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	access, next, err := t.load()
+	if err == nil && req.Method != http.MethodGet && !req.URL.Query().Has("dryRun") {
+		err = engine.MayWrite(req.Context())
+	}
 	var server *url.URL
 	if err == nil {
 		server, err = url.Parse(cmp.Or(t.server, access.Server))

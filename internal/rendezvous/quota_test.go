@@ -85,14 +85,18 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 			}),
 			step("join", []string{"spec"}, time.Second, 24*time.Hour, func(ctx context.Context) error { return join(ctx, paced) }),
 		}
-		e := &engine.Engine{Machine: host.New("/nonexistent", nil, nil), Log: slog.New(slog.DiscardHandler), Record: &engine.Memory{}}
-		running.Go(func() { _ = e.Run(ctx, nil, steps) })
+		e := &engine.Engine{Log: slog.New(slog.DiscardHandler), Record: &engine.Memory{}}
+		runner := e.Start(ctx)
+		must(0, runner.Replace(steps, engine.Policy{}))
+		running.Go(runner.Wait)
 	}
 
 	start, joined := time.Now(), make(chan struct{}, nodes)
 	for n := range nodes {
 		if withFounder && n == nodes/2 {
-			boot(founder(rendezvous.New(ssm.WithQuickRetry(parameters), prefix).Records(id)))
+			found := founder(rendezvous.New(ssm.WithQuickRetry(parameters), prefix).Records(id))
+			// The founder writes, which the context of a check doesn't allow.
+			boot(func(_ context.Context, p ssm.Parameters) error { return found(ctx, p) })
 		}
 		boot(func(ctx context.Context, p ssm.Parameters) error {
 			_, err := rendezvous.New(p, prefix).Records(id).JoinData(ctx)
@@ -137,9 +141,9 @@ func founder(c *rendezvous.Records) func(context.Context, ssm.Parameters) error 
 	}
 }
 
-func step(name string, needs []string, patience, every time.Duration, try func(context.Context) error) engine.Step {
+func step(name string, needs []string, maxBackoff, every time.Duration, try func(context.Context) error) engine.Step {
 	return engine.Step{
-		Name: name, Needs: needs, Patience: patience, Every: every,
+		Name: name, Needs: needs, MaxBackoff: maxBackoff, Interval: every,
 		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) { return engine.Finding{}, try(ctx) },
 	}
 }

@@ -94,7 +94,7 @@ type Command struct {
 	Run     Argv          `yaml:"run" required:"true" doc:"What to run as root: a list of arguments, or a string for /bin/sh."`
 	Check   Argv          `yaml:"check" required:"true" doc:"Exits 0 when the work is done. It must change nothing: plan runs it too."`
 	When    When          `yaml:"when" default:"before-join" enum:"before-join,after-join" doc:"Whether it runs before or after the node joins."`
-	Timeout time.Duration `yaml:"timeout" default:"10m" doc:"How long run, or check, may take before it is killed. At least 1s."`
+	Timeout time.Duration `yaml:"timeout" default:"10m" doc:"How long run may take before it is killed. At least 1s. check gets 30s at most."`
 }
 
 // Proxy is an HTTP proxy. The zero value means none.

@@ -18,7 +18,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
-	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -164,7 +164,7 @@ func TestReleasedCheckpointOpens(t *testing.T) {
 func TestReleasedNodeIdentityOpens(t *testing.T) {
 	for machine, instance := range map[string]string{"control-plane": founder, "worker": worker} {
 		t.Run(machine, func(t *testing.T) {
-			kept, err := identity.ReadKept(disk(t, machine).View(), instance)
+			kept, err := identity.ReadSaved(disk(t, machine).View(), instance)
 			must(t, err)
 			WantWhole(t, Fixture(t, "disks/"+machine+"/var/lib/nodeboot/node.json"), kept)
 			equal(t, "the last good spec", string(kept.Spec), string(Fixture(t, "specs/demo.yaml")))
@@ -173,9 +173,9 @@ func TestReleasedNodeIdentityOpens(t *testing.T) {
 }
 
 func TestReleasedJoinStateOpens(t *testing.T) {
-	for machine, stage := range map[string]join.Stage{"control-plane": join.Joined, "worker": join.Joined, "joining": join.Learning, "restoring": join.Reviving} {
+	for machine, stage := range map[string]state.Stage{"control-plane": state.Joined, "worker": state.Joined, "joining": state.Learning, "restoring": state.Reviving} {
 		t.Run(machine, func(t *testing.T) {
-			got, err := join.ReadMark(disk(t, machine).View())
+			got, err := state.ReadJoin(disk(t, machine).View())
 			must(t, err)
 			WantWhole(t, Fixture(t, "disks/"+machine+"/etc/kubernetes/nodeboot/mark.json"), got)
 			equal(t, "stage", got.Stage, stage)

@@ -9,11 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/status"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
@@ -101,14 +104,15 @@ func stepNames(t *testing.T) []string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		node, err := steps.Sample(view, cluster, profile)
+		config, err := node.Sample(cluster, profile)
 		if err != nil {
 			t.Fatal(err)
 		}
-		node.AWS, node.Kube = awstest.New().Session(), kube.New(view, "/no-kubeconfig", "")
-		add(string(profile.Role), slices.Concat(steps.NewSource(view, "http://127.0.0.1:0", nil).Steps(), node.Steps()))
-		if node.ControlPlane() {
-			add("steward", node.Steward())
+		env := &steps.Env{Config: config, View: view, Kube: kube.New(view, "/no-kubeconfig", ""), Join: config.Joiner()}
+		env.Join.Rendezvous = join.InSSM(nil, env.ControlPlane(), rendezvous.Candidate{})
+		add(string(profile.Role), slices.Concat(new(daemon.Poller).Steps(), steps.Node(env)))
+		if env.ControlPlane() {
+			add("steward", steps.Steward(env))
 		}
 	}
 	return surface

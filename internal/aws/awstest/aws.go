@@ -14,6 +14,7 @@ import (
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
@@ -80,6 +81,7 @@ func (a *AWS) Session() *aws.Session {
 		Credentials:  credentials.NewStaticCredentialsProvider("key", "secret", ""),
 		HTTPClient:   a,
 		Retryer:      aws.Retryer,
+		APIOptions:   []func(*middleware.Stack) error{aws.ReadOnlyInChecks},
 	}}
 }
 

@@ -26,8 +26,8 @@ const (
 	maxSmallEntry = 1 << 20
 )
 
-// Cluster is what a backup and the node that restores it must agree on.
-type Cluster struct {
+// Settings is what a backup and the node that restores it must agree on.
+type Settings struct {
 	Kubernetes  string `json:"kubernetes"` // a version
 	PodCIDR     string `json:"podCIDR"`
 	ServiceCIDR string `json:"serviceCIDR"`
@@ -37,7 +37,7 @@ type manifest struct {
 	FormatVersion int       `json:"formatVersion"`
 	Created       time.Time `json:"created"`
 	CAHash        string    `json:"caHash"`
-	Cluster
+	Settings
 }
 
 // writeArchive writes a zip file, which unlike tar takes the snapshot as a stream of unknown length.

@@ -32,7 +32,7 @@ type fixture struct {
 	snapshot []byte
 }
 
-func sampleCluster() Cluster { return Cluster{"v1.34.3", "192.168.0.0/16", "10.96.0.0/12"} }
+func sampleSettings() Settings { return Settings{"v1.34.3", "192.168.0.0/16", "10.96.0.0/12"} }
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{account: awstest.New(), old: hosttest.New(t)}
@@ -46,11 +46,16 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-func (f *fixture) take(ctx context.Context, m *host.Machine) (Entry, error) {
-	return f.bucket.Take(ctx, m, Source{"one", sampleCluster(), func(_ context.Context, w io.Writer) error {
-		_, err := w.Write(f.snapshot)
-		return err
-	}})
+func (f *fixture) take(ctx context.Context) (Entry, error) {
+	job := &Job{
+		Bucket: f.bucket, ClusterID: "one", View: f.old,
+		Settings: func(context.Context) (Settings, error) { return sampleSettings(), nil },
+		Snapshot: func(_ context.Context, w io.Writer) error {
+			_, err := w.Write(f.snapshot)
+			return err
+		},
+	}
+	return job.Take(ctx)
 }
 
 func (f *fixture) keys() []string { return slices.Sorted(maps.Keys(f.account.Objects())) }
@@ -73,7 +78,7 @@ func wantError(t *testing.T, err error, text string) {
 func keep(t *testing.T, s *Schedule, m *host.Machine, d time.Duration) (err error) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Minute) {
 		if finding := must(s.Check(t.Context(), m)); len(finding.Changes) > 0 {
-			err = s.Apply(t.Context(), m)
+			err = finding.Apply.Run(t.Context(), nil)
 		}
 	}
 	return err
@@ -140,7 +145,7 @@ func TestUploadsAskForEncryption(t *testing.T) {
 	for key, want := range map[string]string{"": "AES256", "alias/backups": "aws:kms"} {
 		f := newFixture(t)
 		f.bucket = NewBucket(f.account.Session(), spec.Backup{Bucket: "bucket", KMSKey: key}, "demo")
-		entry := must(f.take(t.Context(), f.old.Machine))
+		entry := must(f.take(t.Context()))
 		if got := f.account.Objects()["bucket/demo/"+entry.Name()+".zip"]; got.Encryption != want || got.KMSKey != key {
 			t.Errorf("got %s with the key %q", got.Encryption, got.KMSKey)
 		}

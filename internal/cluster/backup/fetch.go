@@ -33,7 +33,7 @@ func (b *Bucket) choose(ctx context.Context, name, clusterID string) (Entry, err
 		Hint("see agent backup --list; for the newest there: agent restore %s", entries[len(entries)-1].Name())
 }
 
-// fetch downloads and verifies a backup, and leaves its snapshot on the stage.
+// fetch downloads and verifies a backup, and leaves its snapshot in the staging directory.
 func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, sharedPKI, error) {
 	file, err := scratchFile(m)
 	if err != nil {
@@ -58,7 +58,7 @@ func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, 
 }
 
 // fits refuses a restore that would also be an upgrade, or a change that no cluster can take.
-func (m manifest) fits(here Cluster) error {
+func (m manifest) fits(here Settings) error {
 	if m.PodCIDR != here.PodCIDR || m.ServiceCIDR != here.ServiceCIDR {
 		return fault.Fail("the backup has podCIDR %s and serviceCIDR %s, and the spec has %s and %s", m.PodCIDR, m.ServiceCIDR, here.PodCIDR, here.ServiceCIDR).
 			Hint("give the spec the backup's ranges")

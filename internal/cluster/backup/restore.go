@@ -21,8 +21,8 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// Plane is the control plane that this machine is, or is to be.
-type Plane interface {
+// ControlPlane is the control plane that this machine is, or is to be.
+type ControlPlane interface {
 	// CheckDown refuses while a cluster with this CA answers.
 	CheckDown(ctx context.Context, caHash string) error
 	// Stop stops the kubelet and its containers.
@@ -38,10 +38,10 @@ type Restore struct {
 	Machine    *host.Machine
 	Rendezvous *rendezvous.Records
 	Self       rendezvous.Candidate
-	Plane      Plane
+	Plane      ControlPlane
 	// Joined says that the machine has been made a control plane, by a restore or otherwise.
 	Joined    bool
-	Cluster   Cluster
+	Settings  Settings
 	EtcdImage string
 	Say       func(string)
 }
@@ -57,7 +57,7 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	if err != nil {
 		return err
 	}
-	if err := r.awaitOthersGone(ctx); err != nil {
+	if err := r.awaitOthersTerminated(ctx); err != nil {
 		return err
 	}
 
@@ -67,7 +67,7 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	if err != nil {
 		return err
 	}
-	if err := about.fits(r.Cluster); err != nil {
+	if err := about.fits(r.Settings); err != nil {
 		return err
 	}
 	record, exists, err := r.Rendezvous.Record(ctx)
@@ -108,7 +108,7 @@ func (r *Restore) FromLocal(ctx context.Context, hasQuorum func(context.Context)
 	if err != nil {
 		return err
 	}
-	if err := r.awaitOthersGone(ctx); err != nil {
+	if err := r.awaitOthersTerminated(ctx); err != nil {
 		return err
 	}
 	if err := r.Plane.CheckDown(ctx, caHash); err != nil {
@@ -147,8 +147,8 @@ func stageDatabase(m *host.Machine) error {
 	return errors.Join(err, staged.Close())
 }
 
-// awaitOthersGone asks for long enough that an instance which EC2 no longer lists can count as gone.
-func (r *Restore) awaitOthersGone(ctx context.Context) (err error) {
+// awaitOthersTerminated asks for long enough that an instance which EC2 no longer lists can count as gone.
+func (r *Restore) awaitOthersTerminated(ctx context.Context) (err error) {
 	const pace = 2 * time.Second
 	r.Say("checking that the other control planes are gone")
 	deadline := time.Now().Add(ec2.OmissionSpan + pace)

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
@@ -47,13 +48,13 @@ type disaster struct {
 
 func newDisaster(t *testing.T, restoreUnder string) *disaster {
 	d := &disaster{fixture: newFixture(t), host: hosttest.New(t), plane: &fakePlane{}}
-	d.entry = must(d.take(t.Context(), d.old.Machine))
+	d.entry = must(d.take(t.Context()))
 	store := rendezvous.New(&d.account.Parameters, "/nodeboot/demo")
 	must(0, store.Records("one").Register(t.Context(), rendezvous.Member{Instance: "i-old", Address: netip.MustParseAddr("10.0.0.1")}))
 	must(store.Records("one").Commit(t.Context(), "i-old", must(pki.CAHash(d.old))))
 	d.account.SetInstance(ec2.Instance{ID: "i-old", State: ec2.Terminated})
 	d.Restore = &Restore{
-		Rendezvous: store.Records(restoreUnder), Plane: d.plane, Cluster: sampleCluster(), EtcdImage: "etcd:3", Say: func(string) {},
+		Rendezvous: store.Records(restoreUnder), Plane: d.plane, Settings: sampleSettings(), EtcdImage: "etcd:3", Say: func(string) {},
 		Self: rendezvous.Candidate{
 			Member:     rendezvous.Member{Instance: "i-new", Address: netip.MustParseAddr("10.0.0.2"), Name: "new"},
 			Terminated: ec2.New(d.account.Session()).Terminated,
@@ -140,8 +141,8 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 		"i-old is not terminated":    func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
 		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
 		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
-		"this node has v1.35.0":      func(d *disaster) { d.Cluster.Kubernetes = "v1.35.0" },
-		"the backup's ranges":        func(d *disaster) { d.Cluster.PodCIDR = "10.244.0.0/16" },
+		"this node has v1.35.0":      func(d *disaster) { d.Settings.Kubernetes = "v1.35.0" },
+		"the backup's ranges":        func(d *disaster) { d.Settings.PodCIDR = "10.244.0.0/16" },
 		"etcd data of its own":       func(d *disaster) { d.host.Put(database, "precious") },
 		"agent restore one/2000":     func(d *disaster) { under(d, "two") },
 		"wrote no database":          func(d *disaster) { d.host.Handle("ctr", func(host.Command) (string, error) { return "", nil }) },
@@ -207,13 +208,13 @@ func TestSurvivorIsRevivedOnlyWithoutQuorumAndKeepsItsOldData(t *testing.T) {
 	}
 }
 
-func TestSettleReplacesOnlyKubeProxy(t *testing.T) {
+func TestAfterRestoreReplacesOnlyKubeProxy(t *testing.T) {
 	pod := func(app string) *corev1.Pod {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: app, Namespace: "kube-system", Labels: map[string]string{"k8s-app": app}}}
 	}
 	h, cluster := hosttest.New(t), kubetest.New(t, pod("kube-proxy"), pod("kube-dns"))
 	must(0, writeNote(h.Machine, "one"))
-	must(0, Settle(t.Context(), h.Machine, cluster.Client))
+	must(0, enginetest.Apply(t, nil, CheckAfterRestore(h, h.Records(), cluster.Client), nil))
 	left := must(cluster.CoreV1().Pods("kube-system").List(t.Context(), metav1.ListOptions{})).Items
 	if len(left) != 1 || left[0].Name != "kube-dns" || h.Exists(NotePath) {
 		t.Errorf("left %v", left)

@@ -20,32 +20,39 @@ import (
 
 const database = kubeadm.EtcdMemberDir + "/snap/db"
 
-// Source is a running cluster, seen from one of its control planes.
-type Source struct {
+// Job backs up a running cluster from one of its control planes.
+type Job struct {
+	Bucket    *Bucket
 	ClusterID string
-	Cluster   Cluster
-	Snapshot  func(context.Context, io.Writer) error
+	View      host.View
+	// Settings returns what a node that restores the backup must match.
+	Settings func(context.Context) (Settings, error)
+	Snapshot func(context.Context, io.Writer) error
 }
 
 // Take makes a backup, verifies it, uploads it, and reads it back.
-func (b *Bucket) Take(ctx context.Context, m *host.Machine, from Source) (Entry, error) {
-	entry := Entry{ClusterID: from.ClusterID, Time: time.Now().UTC().Truncate(time.Second)}
-	caHash, err := pki.CAHash(m)
+func (j *Job) Take(ctx context.Context) (Entry, error) {
+	settings, err := j.Settings(ctx)
 	if err != nil {
 		return Entry{}, err
 	}
-	file, err := scratchFile(m)
+	entry := Entry{ClusterID: j.ClusterID, Time: time.Now().UTC().Truncate(time.Second)}
+	caHash, err := pki.CAHash(j.View)
+	if err != nil {
+		return Entry{}, err
+	}
+	file, err := scratchFile(j.View)
 	if err != nil {
 		return Entry{}, err
 	}
 	defer func() { _ = file.Close() }()
-	if err := checkRoom(m); err != nil {
+	if err := checkRoom(j.View); err != nil {
 		return Entry{}, err
 	}
 
 	sent := sha256.New()
-	about := manifest{formatVersion, entry.Time, caHash, from.Cluster}
-	if err := writeArchive(io.MultiWriter(file, sent), about, m, func(w io.Writer) error { return from.Snapshot(ctx, w) }); err != nil {
+	about := manifest{formatVersion, entry.Time, caHash, settings}
+	if err := writeArchive(io.MultiWriter(file, sent), about, j.View, func(w io.Writer) error { return j.Snapshot(ctx, w) }); err != nil {
 		return Entry{}, fmt.Errorf("make the backup: %w", err)
 	}
 	if entry.Size, err = file.Seek(0, io.SeekCurrent); err != nil {
@@ -54,16 +61,16 @@ func (b *Bucket) Take(ctx context.Context, m *host.Machine, from Source) (Entry,
 	if _, _, err := readArchive(file, entry.Size, io.Discard); err != nil {
 		return Entry{}, fmt.Errorf("the new backup is damaged, and was not uploaded: %w", err)
 	}
-	if err := b.objects.Upload(ctx, entry.object(), io.NewSectionReader(file, 0, entry.Size)); err != nil {
+	if err := j.Bucket.objects.Upload(ctx, entry.object(), io.NewSectionReader(file, 0, entry.Size)); err != nil {
 		return Entry{}, err
 	}
 	stored := sha256.New()
-	if _, err = b.objects.Download(ctx, entry.object(), stored); err == nil && !bytes.Equal(stored.Sum(nil), sent.Sum(nil)) {
+	if _, err = j.Bucket.objects.Download(ctx, entry.object(), stored); err == nil && !bytes.Equal(stored.Sum(nil), sent.Sum(nil)) {
 		err = errors.New("the backup came back from S3 changed")
 	}
 	if err != nil {
 		// Left there, it would count as a backup, and push a good one out.
-		_ = b.objects.Delete(ctx, entry.object())
+		_ = j.Bucket.objects.Delete(ctx, entry.object())
 		return Entry{}, err
 	}
 	return entry, nil
@@ -87,11 +94,11 @@ func (b *Bucket) Prune(ctx context.Context, clusterID string, keep int, spare En
 }
 
 // scratchFile returns a file with no name, so that no crash leaves the cluster's secrets behind.
-func scratchFile(m *host.Machine) (*os.File, error) {
-	if err := m.MkdirAll(host.StateDir, 0o755); err != nil {
+func scratchFile(v host.View) (*os.File, error) {
+	if err := os.MkdirAll(v.Path(host.StateDir), 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(m.Path(host.StateDir), "backup")
+	file, err := os.CreateTemp(v.Path(host.StateDir), "backup")
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
@@ -26,7 +27,7 @@ import (
 // `kubeadm upgrade` makes it again.
 const blanketBinding = "kubeadm:node-autoapprove-bootstrap"
 
-// Approver judges one cluster's requests. It is for one goroutine, apart from Wake.
+// Approver judges one cluster's requests. It is for one goroutine, apart from Watch.
 type Approver struct {
 	kube    *kube.Client
 	roster  *instances.Roster
@@ -44,20 +45,20 @@ func New(client *kube.Client, instances *instances.Roster, files pki.Files, adop
 	return &Approver{kube: client, roster: instances, files: files, adopted: adopted, pending: client.CachePendingRequests()}
 }
 
-// Wake calls wake for each new request, and when automatic approval comes back.
-func (a *Approver) Wake(ctx context.Context, wake func()) {
-	kube.WatchAll(a.pending.Watch, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, wake)
+// Watch calls changed for each new request, and when automatic approval comes back.
+func (a *Approver) Watch(ctx context.Context, changed func()) {
+	kube.WatchAll(a.pending.Watch, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, changed)
 }
 
-// Plan returns the approvals that are due. Its warning says why a request is not among them.
-func (a *Approver) Plan(ctx context.Context) (host.Plan, error) {
-	var plan host.Plan
-	if err := a.planBinding(ctx, &plan); err != nil || len(plan.Changes) > 0 {
-		return plan, err // this must not wait for EC2
+// Check finds the approvals that are due. Its warning says why a request is not among them.
+func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
+	var finding engine.Finding
+	if err := a.checkBinding(ctx, &finding); err != nil || len(finding.Changes) > 0 {
+		return finding, err // this must not wait for EC2
 	}
 	requests, refusals, err := a.requests(ctx)
 	if err != nil {
-		return plan, err
+		return finding, err
 	}
 	// EC2 is asked less and less often about a request that goes on failing.
 	tolerated := map[string]time.Duration{}
@@ -69,37 +70,37 @@ func (a *Approver) Plan(ctx context.Context) (host.Plan, error) {
 	}
 	instances, err := a.roster.Lookup(ctx, tolerated)
 	if err != nil {
-		return plan, err
+		return finding, err
 	}
 	for _, r := range requests {
 		facts, err := a.evidence(ctx, r.node, instances[r.node])
 		if err != nil {
-			return plan, err
+			return finding, err
 		}
 		instance, err := judge(r, facts)
 		switch {
 		case err == nil:
-			plan.Add(fmt.Sprintf("approve the %s certificate of %s (%s)", r.kind(), r.node, instance.ID), func(ctx context.Context) error {
+			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 				return a.decide(ctx, r, certificatesv1.CertificateApproved, "it matches what EC2 says of "+instance.ID)
-			})
+			}), "approve the %s certificate of %s (%s)", r.kind(), r.node, instance.ID))
 		case errors.Is(err, errTooEarly):
-			plan.Add(fmt.Sprintf("deny the request %q: %v", r.Name, err), func(ctx context.Context) error {
+			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 				return a.decide(ctx, r, certificatesv1.CertificateDenied, errTooEarly.Error())
-			})
+			}), "deny the request %q: %v", r.Name, err))
 		default:
 			refusals = append(refusals, fmt.Sprintf("%q is not approved: %v", r.Name, err))
 		}
 	}
 	if len(refusals) > 0 {
-		plan.Warning = "certificate request " + refusals[0]
+		finding.Warning = "certificate request " + refusals[0]
 	}
 	if len(refusals) > 1 {
-		plan.Warning += fmt.Sprintf(" (and %d more)", len(refusals)-1)
+		finding.Warning += fmt.Sprintf(" (and %d more)", len(refusals)-1)
 	}
-	return plan, nil
+	return finding, nil
 }
 
-func (a *Approver) planBinding(ctx context.Context, plan *host.Plan) error {
+func (a *Approver) checkBinding(ctx context.Context, finding *engine.Finding) error {
 	if a.adopted {
 		return nil
 	}
@@ -109,9 +110,9 @@ func (a *Approver) planBinding(ctx context.Context, plan *host.Plan) error {
 	} else if err != nil {
 		return err
 	}
-	plan.Add("delete ClusterRoleBinding "+blanketBinding, func(ctx context.Context) error {
+	finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 		return bindings.Delete(ctx, blanketBinding, metav1.DeleteOptions{})
-	})
+	}), "delete ClusterRoleBinding %s", blanketBinding))
 	return nil
 }
 

@@ -18,10 +18,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// PreviousCertificate is the annotation in which a worker whose certificate has expired attaches
-// it, in PEM, to a request that it signs with the same key.
-const PreviousCertificate = "nodeboot/previous-certificate"
-
 // clockSlack allows for EC2's clock and the API server's to differ.
 const clockSlack = time.Minute
 
@@ -81,7 +77,7 @@ func judgeServing(r request, instance instances.Entry) error {
 // judgeReturn lets a registered worker back in after its certificate expired. The token alone is
 // not enough for that: the request must be signed by the key that the Node held before.
 func judgeReturn(r request, e evidence) error {
-	attached, err := certutil.ParseCertsPEM([]byte(r.Annotations[PreviousCertificate]))
+	attached, err := certutil.ParseCertsPEM([]byte(r.Annotations[kube.PreviousCertificate]))
 	if err != nil {
 		return fmt.Errorf("the Node %s is registered already", r.node)
 	}

@@ -13,14 +13,10 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
-	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
-
-// learnerLimit is how long a learner may keep every other control plane from joining. Its own
-// agent, if it comes back, adds it again.
-const learnerLimit = 10 * time.Minute
 
 // Etcd is the part of an etcd client that a Cleaner uses.
 type Etcd interface {
@@ -30,13 +26,14 @@ type Etcd interface {
 	Remove(ctx context.Context, id uint64) error
 }
 
-// Cleaner removes the etcd members of gone control planes, and learners that never finish.
+// Cleaner removes the etcd members of terminated control planes, and learners that never finish.
 type Cleaner struct {
 	// Records returns every control plane that ever registered.
-	Records func(context.Context) ([]rendezvous.Member, error)
-	Gone    instances.TerminatedFunc
+	Records    func(context.Context) ([]rendezvous.Member, error)
+	Terminated instances.TerminatedFunc
 
 	suspects map[uint64]*suspect
+	learner  etcd.LearnerTimer
 }
 
 // suspect is a member that is a learner, or doesn't answer.
@@ -46,14 +43,14 @@ type suspect struct {
 	gone         bool
 }
 
-// Plan returns the members to remove.
-func (r *Cleaner) Plan(ctx context.Context, client Etcd) (host.Plan, error) {
-	var plan host.Plan
+// Check finds the members to remove.
+func (r *Cleaner) Check(ctx context.Context, client Etcd) (engine.Finding, error) {
+	var finding engine.Finding
 	members, err := client.Members(ctx)
 	if err != nil {
-		return plan, err
+		return finding, err
 	}
-	plan.Note = fmt.Sprintf("%d voting", len(members.Voters()))
+	finding.Note = fmt.Sprintf("%d voting", len(members.Voters()))
 	r.observe(ctx, client, members)
 
 	var warnings []string
@@ -62,25 +59,25 @@ func (r *Cleaner) Plan(ctx context.Context, client Etcd) (host.Plan, error) {
 		if s == nil {
 			continue
 		}
-		overdue := m.Learner && time.Since(s.since) > learnerLimit
+		overdue := m.Learner && r.learner.Overdue(m)
 		if overdue {
-			s.verdict = "it has been a learner for over " + learnerLimit.String()
+			s.verdict = "it is a learner that has not caught up in time"
 		} else if !s.gone && instances.DueToAsk(s.asked, s.since) {
 			if s.gone, s.verdict, err = r.inquire(ctx, m); err != nil {
-				return plan, err
+				return finding, err
 			}
 			s.asked = time.Now()
 		}
 		if s.gone || overdue {
-			plan.Add(fmt.Sprintf("remove etcd member %s: %s", m, s.verdict), func(ctx context.Context) error {
+			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 				return client.Remove(ctx, m.ID)
-			})
+			}), "remove etcd member %s: %s", m, s.verdict))
 		} else if !m.Learner {
 			warnings = append(warnings, fmt.Sprintf("etcd member %s does not answer, and stays: %s", m, s.verdict))
 		}
 	}
-	plan.Warning = strings.Join(warnings, "; ")
-	return plan, nil
+	finding.Warning = strings.Join(warnings, "; ")
+	return finding, nil
 }
 
 func (r *Cleaner) observe(ctx context.Context, client Etcd, members etcd.Members) {
@@ -97,7 +94,7 @@ func (r *Cleaner) observe(ctx context.Context, client Etcd, members etcd.Members
 	r.suspects = suspects
 }
 
-// inquire reports whether every instance that ever registered the member's address is gone. A
+// inquire reports whether every instance that ever registered the member's address is terminated. A
 // replacement with the same address registers only once the old member is out.
 func (r *Cleaner) inquire(ctx context.Context, m etcd.Member) (gone bool, verdict string, err error) {
 	records, err := r.Records(ctx)
@@ -114,12 +111,12 @@ func (r *Cleaner) inquire(ctx context.Context, m etcd.Member) (gone bool, verdic
 	if len(ids) == 0 {
 		return false, "no instance has registered its address", nil
 	}
-	answers, err := r.Gone(ctx, holders)
+	answers, err := r.Terminated(ctx, holders)
 	if err != nil {
 		return false, "", err
 	}
 	if i := slices.IndexFunc(ids, func(id string) bool { return !answers[id] }); i >= 0 {
 		return false, ids[i] + " is not terminated", nil
 	}
-	return true, strings.Join(ids, ", ") + " is gone", nil
+	return true, strings.Join(ids, ", ") + " is terminated", nil
 }

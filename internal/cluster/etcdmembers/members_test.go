@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
@@ -21,7 +22,7 @@ type fakeEtcd struct {
 }
 
 func (e *fakeEtcd) Members(context.Context) (etcd.Members, error) {
-	return etcd.Members{{ID: 1, PeerURL: "https://10.0.0.1:2380"}, {ID: 2, PeerURL: "https://10.0.0.2:2380", Learner: e.learner}}, nil
+	return etcd.Members{{ID: 1, PeerURL: "https://10.0.0.1:2380"}, {ID: 2, Name: "second", PeerURL: "https://10.0.0.2:2380", Learner: e.learner}}, nil
 }
 
 func (e *fakeEtcd) Healthy(_ context.Context, address netip.Addr) error {
@@ -62,13 +63,13 @@ func TestMemberIsRemovedOnlyOnEvidence(t *testing.T) {
 					records = append(records, rendezvous.Member{Instance: id, Address: netip.MustParseAddr("10.0.0.2")})
 				}
 				r := &Cleaner{
-					Gone:    (&instancestest.Cloud{Err: test.ec2Err}).Terminated,
-					Records: func(context.Context) ([]rendezvous.Member, error) { return records, nil },
+					Terminated: (&instancestest.Cloud{Err: test.ec2Err}).Terminated,
+					Records:    func(context.Context) ([]rendezvous.Member, error) { return records, nil },
 				}
-				_, _ = r.Plan(t.Context(), &test.etcd)
+				_, _ = r.Check(t.Context(), &test.etcd)
 				time.Sleep(test.after)
-				plan, err := r.Plan(t.Context(), &test.etcd)
-				if err := errors.Join(err, plan.ApplyEach(t.Context())); !errors.Is(err, test.ec2Err) {
+				finding, err := r.Check(t.Context(), &test.etcd)
+				if err := errors.Join(err, enginetest.Apply(t, nil, finding, nil)); !errors.Is(err, test.ec2Err) {
 					t.Fatal(err)
 				}
 				if got := test.etcd.removed; slices.Equal(got, []uint64{2}) != test.removed || slices.Contains(got, 1) {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
-	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -169,7 +168,7 @@ func (r *Roster) place(instance ec2.Instance) (string, Entry, bool) {
 		profile = spec.Profile{Node: r.spec.Defaults}
 	}
 	entry.Role = profile.Role
-	name, err := identity.NodeName(profile.NodeName, instance)
+	name, err := instance.NodeName(profile.NodeName)
 	return name, entry, err == nil
 }
 

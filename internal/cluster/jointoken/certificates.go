@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubernetes/cmd/kubeadm/app/util/crypto"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
@@ -26,29 +27,33 @@ const (
 	certsRole   = "kubeadm:kubeadm-certs"
 )
 
-// PlanCertificates returns what must be done for a control plane to be able to join. The upload is
+// CheckCertificates finds what must be done for a control plane to be able to join. The upload is
 // in kubeadm's format, but no token owns it, so it doesn't vanish after two hours.
-func (k *Keeper) PlanCertificates(ctx context.Context) (host.Plan, error) {
-	var plan host.Plan
+func (k *Keeper) CheckCertificates(ctx context.Context, _ host.View) (engine.Finding, error) {
+	if k.Endpoint == "" {
+		// No second control plane can join, so the keys stay on this one's disk.
+		return engine.Finding{Note: "not needed without kubernetes.endpoint"}, nil
+	}
+	var finding engine.Finding
 	shared, err := k.sharedFiles()
 	if err != nil {
-		return plan, err
+		return finding, err
 	}
-	if err := k.planAccess(ctx, &plan); err != nil {
-		return plan, err
+	if err := k.checkAccess(ctx, &finding); err != nil {
+		return finding, err
 	}
 	key, err := k.Cluster.CertificateKey(ctx)
 	if err != nil && !errors.Is(err, rendezvous.ErrNoCertificateKey) {
-		return plan, err
+		return finding, err
 	}
 	secret, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return plan, err
+		return finding, err
 	}
 	if err != nil || len(secret.OwnerReferences) > 0 || !opens(secret, key, shared) {
-		plan.Add("upload the shared certificates", func(ctx context.Context) error { return k.upload(ctx, shared) })
+		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error { return k.upload(ctx, shared) }), "upload the shared certificates"))
 	}
-	return plan, nil
+	return finding, nil
 }
 
 // sharedFiles returns the files by their keys in the Secret. As in kubeadm, one that is missing,
@@ -107,17 +112,17 @@ func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
 	return err
 }
 
-// planAccess lets holders of the token read the encrypted Secret.
-func (k *Keeper) planAccess(ctx context.Context, plan *host.Plan) error {
+// checkAccess lets holders of the token read the encrypted Secret.
+func (k *Keeper) checkAccess(ctx context.Context, finding *engine.Finding) error {
 	roles, bindings := k.Kube.RbacV1().Roles(metav1.NamespaceSystem), k.Kube.RbacV1().RoleBindings(metav1.NamespaceSystem)
 	if _, err := roles.Get(ctx, certsRole, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		plan.Add("create Role "+certsRole, func(ctx context.Context) error {
+		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 			_, err := roles.Create(ctx, &rbacv1.Role{
 				ObjectMeta: objectMeta(certsRole),
 				Rules:      []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{certsSecret}}},
 			}, metav1.CreateOptions{})
 			return err
-		})
+		}), "create Role %s", certsRole))
 	} else if err != nil {
 		return err
 	}
@@ -125,13 +130,13 @@ func (k *Keeper) planAccess(ctx context.Context, plan *host.Plan) error {
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	plan.Add("create RoleBinding "+certsRole, func(ctx context.Context) error {
+	finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 		_, err := bindings.Create(ctx, &rbacv1.RoleBinding{
 			ObjectMeta: objectMeta(certsRole),
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: certsRole},
 			Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: Group}},
 		}, metav1.CreateOptions{})
 		return err
-	})
+	}), "create RoleBinding %s", certsRole))
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package jointoken keeps what a new node needs in order to join good at any age of the cluster: a
+// Package jointoken keeps fresh what a new node needs in order to join, however old the cluster is: a
 // short-lived token, its signature on cluster-info, their copy in SSM, and the shared certificates.
 package jointoken
 
@@ -17,11 +17,13 @@ import (
 	"k8s.io/cluster-bootstrap/token/jws"
 	tokens "k8s.io/cluster-bootstrap/token/util"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Group is kubeadm's group for nodes that hold a join token.
@@ -42,66 +44,75 @@ func ours() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: ownerLabel + "=" + kube.Manager}
 }
 
-// Keeper keeps one cluster's join data. It is for one goroutine, apart from Wake.
+// Keeper keeps one cluster's join data. It is for one goroutine, apart from Watch.
 type Keeper struct {
 	Kube    *kube.Client
 	Cluster *rendezvous.Records
 	// Files holds the PKI.
 	Files pki.Files
-	// Endpoint is where joiners reach the API server, as HOST:PORT.
+	// Endpoint is the load balancer, as HOST:PORT. Without one, new nodes are sent to the server
+	// in admin.conf.
 	Endpoint string
 
 	published   rendezvous.JoinData
 	publishedAt time.Time
 }
 
-// Wake calls wake when a token or cluster-info changes.
-func (k *Keeper) Wake(ctx context.Context, wake func()) {
+// Watch calls changed when a token or cluster-info changes.
+func (k *Keeper) Watch(ctx context.Context, changed func()) {
 	kube.WatchAll(
 		kube.Watch(k.Kube.CoreV1().Secrets(metav1.NamespaceSystem), ours()),
 		kube.Watch(k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic), kube.Named(bootstrap.ConfigMapClusterInfo)),
-	)(ctx, wake)
+	)(ctx, changed)
 }
 
-// PlanToken returns what must be done, in order, for a worker to be able to join. Publishing comes
+// CheckToken finds what must be done, in order, for a worker to be able to join. Publishing comes
 // last, so whoever reads the data can use it at once.
-func (k *Keeper) PlanToken(ctx context.Context) (host.Plan, error) {
-	var plan host.Plan
+func (k *Keeper) CheckToken(ctx context.Context, v host.View) (engine.Finding, error) {
+	var finding engine.Finding
 	caHash, err := pki.CAHash(k.Files)
 	if err != nil {
-		return plan, err
+		return finding, err
+	}
+	endpoint := k.Endpoint
+	if endpoint == "" {
+		admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
+		if err != nil {
+			return finding, err
+		}
+		endpoint = strings.TrimPrefix(admin.Server, "https://")
 	}
 	current, err := k.newestToken(ctx)
 	if err != nil {
-		return plan, err
+		return finding, err
 	}
 	if time.Until(current.expires) < tokenLife/2 {
 		if current, err = newToken(); err != nil {
-			return plan, err
+			return finding, err
 		}
-		plan.Add("make a join token", func(ctx context.Context) error {
+		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 			_, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
 			return err
-		})
+		}), "make a join token"))
 	}
-	plan.Note = "token valid until " + current.expires.Format("15:04 MST")
-	if err := k.planSignature(ctx, &plan, current); err != nil {
-		return plan, err
+	finding.Note = "token valid until " + current.expires.Format("15:04 MST")
+	if err := k.checkSignature(ctx, &finding, current); err != nil {
+		return finding, err
 	}
-	want := rendezvous.JoinData{Endpoint: k.Endpoint, CAHash: caHash, Token: current.id + "." + current.secret, Expires: current.expires}
-	if len(plan.Changes) == 0 {
+	want := rendezvous.JoinData{Endpoint: endpoint, CAHash: caHash, Token: current.id + "." + current.secret, Expires: current.expires}
+	if len(finding.Changes) == 0 {
 		if published, err := k.isPublished(ctx, want); published || err != nil {
-			return plan, err
+			return finding, err
 		}
 	}
-	plan.Add("publish the join data", func(ctx context.Context) error {
+	finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 		if err := k.Cluster.PublishJoinData(ctx, want); err != nil {
 			return err
 		}
 		k.published, k.publishedAt = want, time.Now()
 		return nil
-	})
-	return plan, nil
+	}), "publish the join data"))
+	return finding, nil
 }
 
 func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (bool, error) {
@@ -115,8 +126,8 @@ func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (boo
 	return have.Token == want.Token && have.Endpoint == want.Endpoint && have.CAHash == want.CAHash && have.Expires.Equal(want.Expires), nil
 }
 
-// planSignature does what the controller manager would, since that takes seconds to start.
-func (k *Keeper) planSignature(ctx context.Context, plan *host.Plan, t token) error {
+// checkSignature does what the controller manager would, since that takes seconds to start.
+func (k *Keeper) checkSignature(ctx context.Context, finding *engine.Finding, t token) error {
 	public := k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic)
 	info, err := public.Get(ctx, bootstrap.ConfigMapClusterInfo, metav1.GetOptions{})
 	if err != nil {
@@ -132,10 +143,10 @@ func (k *Keeper) planSignature(ctx context.Context, plan *host.Plan, t token) er
 		return nil
 	}
 	patch, err := json.Marshal(map[string]map[string]string{"data": {key: signature}})
-	plan.Add("sign cluster-info", func(ctx context.Context) error {
+	finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 		_, err := public.Patch(ctx, info.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
-	})
+	}), "sign cluster-info"))
 	return err
 }
 

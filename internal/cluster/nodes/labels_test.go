@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -45,11 +46,11 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 	} {
 		instances := cloud.Roster(t, "defaults: "+stage.settings)
 		for _, changes := range []int{1, 0} {
-			plan, err := Plan(t.Context(), cluster.Client, cluster.CacheNodes(), instances)
-			if err != nil || len(plan.Changes) != changes {
-				t.Fatalf("%s: planned %v, %v", stage.settings, plan.Changes, err)
+			finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), instances}).Check(t.Context(), nil)
+			if err != nil || len(finding.Changes) != changes {
+				t.Fatalf("%s: planned %v, %v", stage.settings, finding.Changes, err)
 			}
-			if err := plan.ApplyEach(t.Context()); err != nil {
+			if err := enginetest.Apply(t, nil, finding, nil); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -73,9 +74,9 @@ func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
 	instance := instancestest.Instance(1, "")
 	instance.Tags[ec2.StatusTag] = "1 shop worker ready -"
 	cluster, cloud := kubetest.New(t, foreignNode()), &instancestest.EC2{Instances: []ec2.Instance{instance}}
-	plan, err := Plan(t.Context(), cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}"))
-	if err != nil || len(plan.Changes) > 0 {
-		t.Errorf("planned %v, %v", plan.Changes, err)
+	finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+	if err != nil || len(finding.Changes) > 0 {
+		t.Errorf("planned %v, %v", finding.Changes, err)
 	}
 }
 
@@ -93,7 +94,7 @@ func TestLargeClusterAtRestCostsOneListingInFiveMinutes(t *testing.T) {
 		synctest.Wait()
 		cluster.Typed.ClearActions()
 		for range 10 {
-			if _, err := Plan(t.Context(), cluster.Client, cache, instances); err != nil {
+			if _, err := (Labeller{cluster.Client, cache, instances}).Check(t.Context(), nil); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(time.Minute)

@@ -11,28 +11,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
-// Cleaner deletes the Nodes of gone instances, which frees their names.
+// Cleaner deletes the Nodes of terminated instances, which frees their names. It asks EC2 only about
+// Nodes that look dead, so a healthy cluster of any size costs no call.
 type Cleaner struct {
-	Kube  *kube.Client
-	Cache *kube.Cache[*corev1.Node]
-	Gone  instances.TerminatedFunc
-	// Region is the one that Gone asks. EC2 would omit an instance of another, alive or not.
+	Kube       *kube.Client
+	Cache      *kube.Cache[*corev1.Node]
+	Terminated instances.TerminatedFunc
+	// Region is the one that Terminated asks. EC2 would omit an instance of another, alive or not.
 	Region string
 
 	asked time.Time
 	gone  map[string]bool
 }
 
-// Plan returns the Nodes to delete.
-func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
-	var plan host.Plan
+// Check finds the Nodes to delete.
+func (r *Cleaner) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
+	var finding engine.Finding
 	nodes, err := r.Cache.List(ctx)
 	if err != nil {
-		return plan, fmt.Errorf("list the Nodes: %w", err)
+		return finding, fmt.Errorf("list the Nodes: %w", err)
 	}
 	suspects, ask := map[string]time.Time{}, false
 	for _, node := range nodes {
@@ -41,14 +43,14 @@ func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
 		}
 	}
 	if ask {
-		if r.gone, err = r.Gone(ctx, suspects); err != nil {
-			return plan, err
+		if r.gone, err = r.Terminated(ctx, suspects); err != nil {
+			return finding, err
 		}
 		r.asked = time.Now()
 	}
 	for _, node := range nodes {
 		if id, _, ok := r.suspect(node); ok && r.gone[id] {
-			plan.Add(fmt.Sprintf("delete the Node %s: %s is gone", node.Name, id), func(ctx context.Context) error {
+			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 				// The UID keeps a replacement that has taken the name safe.
 				err := r.Kube.CoreV1().Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 				if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
@@ -56,15 +58,15 @@ func (r *Cleaner) Plan(ctx context.Context) (host.Plan, error) {
 				}
 				delete(r.gone, id)
 				return nil
-			})
+			}), "delete the Node %s: %s is terminated", node.Name, id))
 		}
 	}
-	plan.Note = fmt.Sprintf("%d registered", len(nodes))
-	return plan, nil
+	finding.Note = fmt.Sprintf("%d registered", len(nodes))
+	return finding, nil
 }
 
 // suspect returns the instance of a Node that is not Ready or is cordoned. A Node stays Ready for
-// most of a minute after its instance has gone, but one that had notice was cordoned first.
+// most of a minute after its instance is terminated, but one that had notice was cordoned first.
 func (r *Cleaner) suspect(node *corev1.Node) (id string, since time.Time, ok bool) {
 	ready, since := kube.NodeReady(node)
 	for _, taint := range node.Spec.Taints {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances/instancestest"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 )
 
@@ -30,14 +31,14 @@ func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
 			nodeWith("abroad", "aws:///us-east-1a/i-abroad", "Unknown"),
 			nodeWith("metal", "", "Unknown"),
 		), &instancestest.Cloud{Err: errors.New("throttled")}
-		r := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Gone: ec2.Terminated, Region: "eu-west-1"}
-		if plan, err := r.Plan(t.Context()); err == nil || len(plan.Changes) > 0 {
-			t.Fatalf("with EC2 down: %v, %v", plan.Changes, err)
+		r := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Terminated: ec2.Terminated, Region: "eu-west-1"}
+		if finding, err := r.Check(t.Context(), nil); err == nil || len(finding.Changes) > 0 {
+			t.Fatalf("with EC2 down: %v, %v", finding.Changes, err)
 		}
 		ec2.Err = nil
 		for range 720 {
-			plan, err := r.Plan(t.Context())
-			if err = errors.Join(err, plan.ApplyEach(t.Context())); err != nil {
+			finding, err := r.Check(t.Context(), nil)
+			if err = errors.Join(err, enginetest.Apply(t, nil, finding, nil)); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(5 * time.Second)

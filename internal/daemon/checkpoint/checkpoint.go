@@ -1,7 +1,7 @@
 // Package checkpoint is the record of what the agent has done since the machine booted.
 //
-// It is for people and for `agent status`. No step trusts it: the machine is the truth, so a lost
-// or damaged checkpoint is rebuilt by looking. It holds no secret, and anyone may read it.
+// It is for people and for `agent status`. No step decides anything by it, so losing it
+// loses only timings and past errors. It holds no secret, and anyone may read it.
 package checkpoint
 
 import (

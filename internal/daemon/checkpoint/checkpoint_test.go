@@ -18,8 +18,8 @@ const bootIDPath = "/proc/sys/kernel/random/boot_id"
 func finish(t *testing.T, h *hosttest.Host) {
 	t.Helper()
 	k := NewKeeper(h.Machine, "test")
-	k.Resolve([]engine.Step{{Name: "swap"}})
-	k.Node().Put(engine.Status{Name: "swap", State: engine.Done})
+	k.SetSteps([]engine.Step{{Name: "swap"}})
+	k.Node().Put(engine.Status{Name: "swap", State: engine.Done, Applies: 1})
 	if err := k.write(); err != nil {
 		t.Fatal(err)
 	}
@@ -29,8 +29,8 @@ func TestRestartedDaemonGoesOnButRebootStartsAfresh(t *testing.T) {
 	h := hosttest.New(t)
 	h.Put(bootIDPath, "first\n")
 	finish(t, h)
-	if !NewKeeper(h.Machine, "test").Record().Ready() {
-		t.Error("a restart within one boot lost the record")
+	if r := NewKeeper(h.Machine, "test").Record(); r.Ready() || r.Steps[0].Applies != 1 {
+		t.Errorf("after a restart, want the history and not the result; got %+v", r.Steps)
 	}
 
 	h.Put(bootIDPath, "second\n")
@@ -67,7 +67,7 @@ func TestUnwritableDiskStillShowsInStatusAndMends(t *testing.T) {
 		k := NewKeeper(h.Machine, "test")
 		k.damaged = ""
 		go k.Run(ctx, func(Record) {})
-		k.Node().Put(engine.Status{Name: "swap", State: engine.Done})
+		k.Node().Put(engine.Status{Name: "swap", State: engine.Done, Applies: 1})
 		synctest.Wait()
 		if r, err := Load(h); err != nil || len(r.Steps) != 1 || len(r.Warnings) != 1 {
 			t.Fatalf("got %+v, %v; want the step and a warning", r, err)

@@ -28,7 +28,7 @@ type Keeper struct {
 	unwritten string
 }
 
-// NewKeeper goes on from the machine's checkpoint if that is of this boot, and else starts afresh.
+// NewKeeper continues from the machine's checkpoint if that is of this boot, and else starts afresh.
 func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
 	k := &Keeper{machine: m, changed: make(chan struct{}, 1)}
 	onDisk, err := load(m, Path)
@@ -46,6 +46,10 @@ func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
 		r.BootTime = bootTime(m)
 	}
 	r.Steward = nil // the Lease has to be won again
+	// Timings and first errors carry over, but a result counts only if this daemon has seen it.
+	for i := range r.Steps {
+		r.Steps[i].State, r.Steps[i].Doing = engine.Pending, ""
+	}
 	return k
 }
 
@@ -76,22 +80,14 @@ func (k *Keeper) Identify(id Identity) {
 	})
 }
 
-// Resolve records the node's whole list of steps, keeping what is known of each.
-func (k *Keeper) Resolve(steps []engine.Step) {
+// SetSteps records the node's whole list of steps, keeping what is known of each.
+func (k *Keeper) SetSteps(steps []engine.Step) {
 	k.update(func(r *Record) bool { r.Steps, r.Resolved = enlist(steps, r.Steps), true; return true })
 }
 
-// Appoint does the same for the steward's list.
-func (k *Keeper) Appoint(steps []engine.Step) {
+// SetStewardSteps does the same for the steward's list, which is empty on any other node.
+func (k *Keeper) SetStewardSteps(steps []engine.Step) {
 	k.update(func(r *Record) bool { r.Steward = enlist(steps, r.Steward); return true })
-}
-
-// Resign forgets the steward's steps, which another node now runs.
-func (k *Keeper) Resign() { k.Appoint(nil) }
-
-// Distrust forgets every step, for a run whose verdict must rest on what it sees itself.
-func (k *Keeper) Distrust() {
-	k.update(func(r *Record) bool { r.Steps, r.Resolved = nil, false; return true })
 }
 
 func enlist(steps []engine.Step, known []engine.Status) []engine.Status {
@@ -125,6 +121,9 @@ func (k *Keeper) update(change func(*Record) (changed bool)) {
 	}
 }
 
+// Flush writes the record now. A failure shows in the record's warnings.
+func (k *Keeper) Flush() { _ = k.write() }
+
 // Run writes the record whenever it changes, and once more when ctx ends. It hands each version
 // to observe.
 func (k *Keeper) Run(ctx context.Context, observe func(Record)) {
@@ -145,7 +144,7 @@ func (k *Keeper) Run(ctx context.Context, observe func(Record)) {
 		select {
 		case <-time.After(gather):
 		case <-ctx.Done():
-			_ = k.write() // a failure is in the record's warnings
+			k.Flush()
 		}
 	}
 }

@@ -34,9 +34,22 @@ func (p Plan) Failed() bool {
 	return slices.ContainsFunc(p.all(), func(o engine.Outcome) bool { return !o.Step.Advisory && fault.Failed(o.Err) })
 }
 
-// Waiting reports whether a step that the node needs awaits something that should come by itself.
+// OwnResult returns the part of the plan that is the result of `agent apply`. It leaves out the
+// steward's duties and the node's advisory ones: the daemon does those all the time, so one that is
+// due at this moment says nothing about the apply.
+func (p Plan) OwnResult() Plan {
+	duty := func(o engine.Outcome) bool { return o.Step.Mode == engine.Duty }
+	p.Steward = slices.DeleteFunc(slices.Clone(p.Steward), duty)
+	p.Node = slices.DeleteFunc(slices.Clone(p.Node), func(o engine.Outcome) bool { return duty(o) && o.Step.Advisory })
+	return p
+}
+
+// Waiting reports whether a step that the node needs awaits something that should come by itself,
+// which includes a duty that the daemon has yet to do.
 func (p Plan) Waiting() bool {
-	return slices.ContainsFunc(p.all(), func(o engine.Outcome) bool { return !o.Step.Advisory && o.Err != nil && !fault.Failed(o.Err) })
+	return slices.ContainsFunc(p.all(), func(o engine.Outcome) bool {
+		return !o.Step.Advisory && (o.Err != nil && !fault.Failed(o.Err) || changes(o) && o.Step.Mode == engine.Duty)
+	})
 }
 
 // String is the plan as people read it.
@@ -56,7 +69,7 @@ func (p Plan) String() string {
 				}
 			default:
 				count += len(o.Finding.Changes)
-				describe(&b, name, o, o.Step.Apply == nil || reportOnly && o.Step.Mode == engine.Repair)
+				describe(&b, name, o, o.Finding.Apply == nil || reportOnly && o.Step.Mode == engine.Repair)
 			}
 		}
 	}
@@ -108,10 +121,10 @@ func applicable(outcomes []engine.Outcome) []engine.Step {
 			blocked[name] = blocked[name] || blocked[need]
 			after[name] = append(after[name], after[need]...)
 		}
-		switch wanted := changes(o) || o.After != ""; {
+		switch wanted := changes(o) && o.Finding.Apply != nil || o.After != "" && !step.Advisory; {
 		case o.Err != nil || wanted && step.Mode == engine.Duty:
 			blocked[name] = true
-		case wanted && !blocked[name] && step.Apply != nil:
+		case wanted && !blocked[name]:
 			step.Needs, step.Advisory = slices.Compact(slices.Sorted(slices.Values(after[name]))), false
 			steps, after[name] = append(steps, step), []string{name}
 		}

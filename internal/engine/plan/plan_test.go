@@ -13,11 +13,12 @@ import (
 )
 
 func done(name string, needs ...string) engine.Outcome {
-	return engine.Outcome{Step: engine.Step{Name: name, Needs: needs, Apply: func(context.Context, *host.Machine) error { return nil }}}
+	return engine.Outcome{Step: engine.Step{Name: name, Needs: needs}}
 }
 
 func differs(name string, needs ...string) engine.Outcome {
 	o := done(name, needs...)
+	o.Finding.Apply = engine.OnCluster(func(context.Context) error { return nil })
 	o.Finding.Changes = []host.Change{{Summary: "write /" + name, Diff: "-a\n+b\n"}}
 	return o
 }
@@ -58,5 +59,18 @@ func TestAdvisoryTroubleLeavesThePlanClean(t *testing.T) {
 	gitops.Step.Advisory, gitops.Err = true, fault.Fail("no such branch")
 	if p := (Plan{Node: []engine.Outcome{done("swap"), gitops}}); !p.Clean() || p.Failed() {
 		t.Errorf("not clean:\n%s", p)
+	}
+}
+
+func TestDutiesThatAreDueDoNotChangeTheResultOfAnApply(t *testing.T) {
+	tag := duty(differs("leaving"))
+	tag.Step.Advisory = true
+	p := Plan{Node: []engine.Outcome{done("swap"), tag}, Steward: []engine.Outcome{duty(differs("join-data")), done("calico")}}
+	if own := p.OwnResult(); p.Clean() || !own.Clean() || own.Waiting() {
+		t.Errorf("the result is:\n%s", own)
+	}
+	p.Node = append(p.Node, duty(differs("join")))
+	if own := p.OwnResult(); own.Clean() || !own.Waiting() {
+		t.Errorf("a node that has yet to join has the result:\n%s", own)
 	}
 }

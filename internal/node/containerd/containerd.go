@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
+	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -39,12 +40,12 @@ type Settings struct {
 }
 
 // Service returns the unit, with the files that containerd reads only when it starts.
-func (s Settings) Service() (host.Service, error) {
+func (s Settings) Service() (unit.Service, error) {
 	config, err := s.config()
 	if err != nil {
-		return host.Service{}, err
+		return unit.Service{}, err
 	}
-	return host.Service{Unit: Unit, Files: []host.File{
+	return unit.Service{Unit: Unit, Files: []host.File{
 		{Path: ConfigFile, Data: config},
 		{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitFile)},
 		s.Proxy.File("/etc/containerd/proxy.env"),

@@ -1,4 +1,4 @@
-// Package identity answers "which node of which cluster am I?", and keeps the answer on disk so
+// Package identity answers "which node of which cluster am I?", and saves the answer on disk so
 // that a reboot needs no AWS.
 package identity
 
@@ -8,8 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -53,7 +51,7 @@ func ReadConfig(v host.View) (Config, error) {
 func (c Config) Locate(tags map[string]string) (cluster, prefix string, err error) {
 	cluster = c.Cluster
 	if cluster == "" {
-		if cluster, err = tag(tags, ec2.ClusterTag); err != nil {
+		if cluster, err = ec2.Tag(tags, ec2.ClusterTag); err != nil {
 			return "", "", fault.Wait("no cluster is named in %s, and %w", ConfigPath, err).
 				Hint("tag the instance %s=NAME", ec2.ClusterTag)
 		}
@@ -63,18 +61,4 @@ func (c Config) Locate(tags map[string]string) (cluster, prefix string, err erro
 		return "", "", fault.Fail("cluster %q: %w", cluster, err).Hint("correct %s, or the tag %s", ConfigPath, ec2.ClusterTag)
 	}
 	return cluster, prefix, nil
-}
-
-// tag returns a tag's value without stray spaces. IAM and EC2's filters match keys exactly, so a
-// key that is nearly right is named rather than taken.
-func tag(tags map[string]string, key string) (string, error) {
-	if value := strings.TrimSpace(tags[key]); value != "" {
-		return value, nil
-	}
-	for _, near := range slices.Sorted(maps.Keys(tags)) {
-		if near != key && strings.EqualFold(strings.TrimSpace(near), key) {
-			return "", fault.Wait("the instance has no tag %q, but has %q", key, near).Hint("rename that tag to %s", key)
-		}
-	}
-	return "", fault.Wait("the instance has no tag %q", key).Hint("add the tag")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -25,7 +26,6 @@ type world struct {
 	aws      *awstest.AWS
 	imds     *imdstest.Server
 	resolver Resolver
-	standing Standing
 }
 
 func newWorld(t *testing.T, tags map[string]string) *world {
@@ -52,7 +52,7 @@ func (w *world) publish(prefix, text string, newCluster bool) {
 	}
 }
 
-func (w *world) resolve() (Answer, error) { return w.resolver.Resolve(w.Context(), w.host, w.standing) }
+func (w *world) resolve() (Answer, error) { return w.resolver.Resolve(w.Context(), w.host) }
 
 // keep resolves and stores the answer, as the spec step does.
 func (w *world) keep() Answer {
@@ -61,7 +61,7 @@ func (w *world) keep() Answer {
 	if err != nil {
 		w.Fatal(err)
 	}
-	file, err := a.Kept.File()
+	file, err := a.Saved.File()
 	if err == nil {
 		err = w.host.Write(file)
 	}
@@ -71,18 +71,22 @@ func (w *world) keep() Answer {
 	return a
 }
 
+func (w *world) join(a Answer) {
+	w.host.Put(state.JoinPath, `{"format": 1, "stage": "joined", "clusterID": "`+a.Saved.ClusterID+`"}`)
+}
+
 func joinedWorker(t *testing.T) (*world, Answer) {
 	w := newWorld(t, workerTags())
 	w.publish("/nodeboot/demo", "name: demo", false)
 	a := w.keep()
-	w.standing = Standing{ClusterID: a.Kept.ClusterID, Role: spec.Worker}
+	w.join(a)
 	return w, a
 }
 
 func TestTagsComeFromEC2WhereIMDSHasNone(t *testing.T) {
 	_, a := joinedWorker(t)
-	if a.Profile.Role != spec.Worker || a.Kept.NodeName != privateDNS || a.Kept.Cluster != "demo" {
-		t.Errorf("got %+v", a.Kept)
+	if a.Profile.Role != spec.Worker || a.Saved.NodeName != privateDNS || a.Saved.Cluster != "demo" {
+		t.Errorf("got %+v", a.Saved)
 	}
 }
 
@@ -100,8 +104,8 @@ func TestFileNamesTheClusterAndTagOverrulesItsProfile(t *testing.T) {
 		t.Errorf("with no tags the profile is %s", a.Profile.Name)
 	}
 	w.imds.SetTags(map[string]string{ec2.ClusterTag: "other", ec2.ProfileTag: "control-plane"})
-	if a := w.keep(); a.Profile.Name != "control-plane" || a.Kept.Cluster != "2024" {
-		t.Errorf("got %+v", a.Kept)
+	if a := w.keep(); a.Profile.Name != "control-plane" || a.Saved.Cluster != "2024" {
+		t.Errorf("got %+v", a.Saved)
 	}
 }
 
@@ -145,14 +149,15 @@ func TestMemberKeepsItsLastGoodAnswer(t *testing.T) {
 		"new pod range": {func(w *world) {
 			w.publish("/nodeboot/demo", "name: demo\nkubernetes: {podCIDR: 172.16.0.0/16}", false)
 		}, "podCIDR"},
-		"new cluster": {func(w *world) { w.publish("/nodeboot/demo", "name: demo", true) }, "now describes cluster ID"},
-		"new role":    {func(w *world) { w.imds.SetTags(map[string]string{ec2.ProfileTag: "control-plane"}) }, "joined as a worker"},
+		"new cluster":                {func(w *world) { w.publish("/nodeboot/demo", "name: demo", true) }, "now describes cluster ID"},
+		"a field of a later release": {func(w *world) { w.publish("/nodeboot/demo", "name: demo\nteleport: true", false) }, "this agent is too old"},
+		"new role":                   {func(w *world) { w.imds.SetTags(map[string]string{ec2.ProfileTag: "control-plane"}) }, "joined as a worker"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, before := joinedWorker(t)
 			c.upset(w)
-			if a := w.keep(); !a.Kept.Same(before.Kept) || !strings.Contains(fmt.Sprint(a.Stale), c.want) {
-				t.Errorf("got %+v, stale because: %v", a.Kept, a.Stale)
+			if a := w.keep(); !a.Saved.Same(before.Saved) || !strings.Contains(a.Warning(), c.want) {
+				t.Errorf("got %+v, stale because: %v", a.Saved, a.Stale)
 			}
 		})
 	}
@@ -160,10 +165,10 @@ func TestMemberKeepsItsLastGoodAnswer(t *testing.T) {
 
 func TestNodeThatHasNotJoinedFollowsANewClusterID(t *testing.T) {
 	w, before := joinedWorker(t)
-	w.standing = Standing{}
+	w.host.Put(state.JoinPath, "")
 	w.publish("/nodeboot/demo", "name: demo", true)
-	if a := w.keep(); a.Kept.ClusterID == before.Kept.ClusterID {
-		t.Error("it kept the destroyed cluster's ID")
+	if a := w.keep(); a.Saved.ClusterID == before.Saved.ClusterID {
+		t.Error("it saved the destroyed cluster's ID")
 	}
 }
 
@@ -171,27 +176,18 @@ func TestNameIsChosenOnce(t *testing.T) {
 	w, _ := joinedWorker(t)
 	w.describe("renamed.corp.example", workerTags())
 	w.publish("/nodeboot/demo", "name: demo\ndefaults: {timezone: UTC}", false)
-	if a := w.keep(); a.Kept.NodeName != privateDNS || a.Profile.Timezone != "UTC" {
-		t.Errorf("got %+v, stale: %v", a.Kept, a.Stale)
+	if a := w.keep(); a.Saved.NodeName != privateDNS || a.Profile.Timezone != "UTC" {
+		t.Errorf("got %+v, stale: %v", a.Saved, a.Stale)
 	}
 }
 
 func TestDamagedOrForeignRecordIsNotUsed(t *testing.T) {
 	w, _ := joinedWorker(t)
-	if k, err := ReadKept(w.host, "i-other"); err != nil || k.NodeName != "" {
-		t.Errorf("another instance got %+v, %v", k, err)
+	if s, err := ReadSaved(w.host, "i-other"); err != nil || s.NodeName != "" {
+		t.Errorf("another instance got %+v, %v", s, err)
 	}
-	w.host.Put(KeptPath, w.host.Get(KeptPath)[:40])
-	if a := w.keep(); a.Stale != nil || a.Kept.NodeName != privateDNS {
-		t.Errorf("got %+v, stale: %v", a.Kept, a.Stale)
-	}
-}
-
-func TestNameFromATag(t *testing.T) {
-	for value, want := range map[string]string{" K8s-API ": "k8s-api", "my node": "", "a\nb": "", strings.Repeat("a", 64): ""} {
-		got, err := NodeName("tag:Name", ec2.Instance{Tags: map[string]string{"Name": value}})
-		if got != want || fault.Failed(err) != (want == "") {
-			t.Errorf("%q: got %q, %v", value, got, err)
-		}
+	w.host.Put(SavedPath, w.host.Get(SavedPath)[:40])
+	if a := w.keep(); a.Stale != nil || a.Saved.NodeName != privateDNS {
+		t.Errorf("got %+v, stale: %v", a.Saved, a.Stale)
 	}
 }

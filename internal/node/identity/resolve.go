@@ -5,109 +5,139 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 const (
-	// awsPatience is how long a member of a cluster waits for AWS before it goes on with what it kept.
-	awsPatience = 8 * time.Second
-	// tagPatience is how long after boot an instance with no tags at all is taken to have none.
-	tagPatience = time.Minute
+	// awsTimeout is how long a member of a cluster waits for AWS before it goes on with what it saved.
+	awsTimeout = 8 * time.Second
+	// tagDelay is how long after boot an instance's tags may still be on their way.
+	tagDelay = time.Minute
 )
 
 // Resolver finds an instance's cluster, spec, profile and name. It writes nothing.
 type Resolver struct {
 	Instance   imds.Instance
-	IMDS       *imds.Client
+	IMDS       Tagger
+	AWS        *aws.Session
 	EC2        *ec2.Client
 	Parameters ssm.Parameters
 }
 
-// Standing is what the disk shows of a cluster that this node has joined, or begun to.
-// Whatever AWS says later, these stay.
-type Standing struct {
-	ClusterID string
-	Role      spec.Role
-	NodeName  string
+// Tagger is the part of IMDS that a Resolver uses.
+type Tagger interface {
+	Tags(context.Context) (map[string]string, error)
 }
 
-// Answer is who this node is, and what is asked of it.
-type Answer struct {
-	Kept    Kept
-	Spec    *spec.Cluster
-	Profile spec.Profile
-	Tags    map[string]string
-	// Stale says why the answer is the kept one, and not what AWS holds now.
-	Stale error
+// NewResolver asks IMDS which instance this is, and refuses a disk that is another instance's.
+func NewResolver(ctx context.Context, v host.View, metadata *imds.Client) (*Resolver, error) {
+	instance, err := metadata.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	progress, err := state.ReadJoin(v)
+	if err == nil {
+		err = progress.BelongsTo(instance.ID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	session, err := aws.OnInstance(ctx, instance.Region, metadata)
+	if err != nil {
+		return nil, err
+	}
+	return &Resolver{Instance: instance, IMDS: metadata, AWS: session, EC2: ec2.New(session), Parameters: ssm.WithBackoff(ssm.New(session))}, nil
 }
 
-// Resolve asks AWS. If that fails, or gives what a running node can't take, a member of a cluster
-// gets its last good answer.
-func (r Resolver) Resolve(ctx context.Context, v host.View, standing Standing) (Answer, error) {
-	kept, err := ReadKept(v, r.Instance.ID)
+// Resolve asks AWS. If that fails, or gives a spec that a running node can't take, a member of a
+// cluster gets its last good answer.
+func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
+	member, err := readMembership(v)
 	if err != nil {
 		return Answer{}, err
 	}
-	last, ok := reopen(kept)
-	if !ok || standing.ClusterID == "" {
-		return r.ask(ctx, v, Answer{Kept: Kept{NodeName: kept.NodeName}}, standing)
-	}
-	ctx, cancel := context.WithTimeout(ctx, awsPatience)
-	defer cancel()
-	answer, err := r.ask(ctx, v, last, standing)
+	saved, err := ReadSaved(v, r.Instance.ID)
 	if err != nil {
-		last.Stale = err
-		return last, nil
+		return Answer{}, err
 	}
-	return answer, nil
+	last, ok := reopen(saved)
+	var inUse proxy.Settings
+	if ok {
+		inUse = last.Config(r.Instance).Proxy()
+	}
+	joined := ok && member.ClusterID != ""
+	if !joined {
+		last = Answer{Saved: Saved{NodeName: saved.NodeName}}
+	}
+
+	var answer Answer
+	err = throughProxyOrWithout(ctx, inUse, joined, func(ctx context.Context) (err error) {
+		answer, err = r.ask(ctx, v, last, member)
+		return err
+	})
+	if err == nil && joined {
+		err = r.tryNewProxy(ctx, answer, inUse)
+	}
+	if err != nil && joined {
+		last.Stale = err
+		answer, err = last, nil
+	}
+	answer.Adopted = state.Adopted(v)
+	return answer, err
 }
 
-func reopen(kept Kept) (Answer, bool) {
-	cluster, err := spec.Parse(KeptPath, kept.Spec)
+func reopen(saved Saved) (Answer, bool) {
+	cluster, mend, err := spec.Open(saved.Prefix+"/spec", saved.Spec)
 	if err != nil {
 		return Answer{}, false
 	}
-	profile, err := cluster.Profile(kept.Profile)
-	return Answer{Kept: kept, Spec: cluster, Profile: profile}, err == nil
+	profile, err := cluster.Profile(saved.Profile)
+	return Answer{Saved: saved, Spec: cluster, Profile: profile, Mend: mend}, err == nil
 }
 
-func (r Resolver) ask(ctx context.Context, v host.View, last Answer, standing Standing) (Answer, error) {
+func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member membership) (Answer, error) {
 	config, err := ReadConfig(v)
 	if err != nil {
 		return Answer{}, err
 	}
-	// Even with the file complete, a tag may overrule its profile, and tags can come late.
-	fileWillDo := config.Cluster != "" && (last.Spec != nil || !justBooted(v))
-	a := Answer{Kept: last.Kept, Spec: last.Spec}
-	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || !fileWillDo) {
+	// A tag overrules the file's profile, and tags can come late. So just after boot, even a
+	// complete file is not enough.
+	fileIsEnough := config.Cluster != "" && (last.Spec != nil || !justBooted(v))
+	a := Answer{Saved: last.Saved, Spec: last.Spec, Mend: last.Mend}
+	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || !fileIsEnough) {
 		return Answer{}, err
 	}
 	if last.Spec == nil {
-		if a.Kept.Cluster, a.Kept.Prefix, err = config.Locate(a.Tags); err != nil {
+		if a.Saved.Cluster, a.Saved.Prefix, err = config.Locate(a.Tags); err != nil {
 			return Answer{}, err
 		}
 	}
-	if err := r.readSpec(ctx, &a, standing); err != nil {
+	if err := r.readSpec(ctx, &a, member); err != nil {
 		return Answer{}, err
 	}
 	if a.Profile, err = a.Spec.Select(a.Tags, config.Profile); err != nil {
 		return Answer{}, err
 	}
-	if was := cmp.Or(standing.Role, last.Profile.Role); was != "" && was != a.Profile.Role {
+	if was := cmp.Or(member.Role, last.Profile.Role); was != "" && was != a.Profile.Role {
 		return Answer{}, fault.Fail("profile %s makes this node a %s, but it joined as a %s", a.Profile.Name, a.Profile.Role, was).
 			Hint("undo that change to the tags or the spec; a role changes only by replacing the instance")
 	}
-	a.Kept.InstanceID, a.Kept.Profile = r.Instance.ID, a.Profile.Name
-	if a.Kept.NodeName = cmp.Or(standing.NodeName, a.Kept.NodeName); a.Kept.NodeName == "" {
-		a.Kept.NodeName, err = r.name(ctx, a)
+	a.Saved.InstanceID, a.Saved.Profile = r.Instance.ID, a.Profile.Name
+	if a.Saved.NodeName = cmp.Or(member.NodeName, a.Saved.NodeName); a.Saved.NodeName == "" {
+		a.Saved.NodeName, err = r.name(ctx, a)
 	}
 	return a, err
 }
@@ -126,27 +156,33 @@ func (r Resolver) tags(ctx context.Context) (map[string]string, error) {
 
 func justBooted(v host.View) bool {
 	uptime, known := host.Uptime(v)
-	return known && uptime < tagPatience
+	return known && uptime < tagDelay
 }
 
 // readSpec brings a's spec up to date with SSM.
-func (r Resolver) readSpec(ctx context.Context, a *Answer, standing Standing) error {
-	k := &a.Kept
-	stored, err := rendezvous.New(r.Parameters, k.Prefix).ReadSpec(ctx, rendezvous.Spec{Text: k.Spec, ID: k.ClusterID, Revision: k.Revision})
+func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) error {
+	s := &a.Saved
+	stored, err := rendezvous.New(r.Parameters, s.Prefix).ReadSpec(ctx, rendezvous.Spec{Text: s.Spec, ID: s.ClusterID, Revision: s.Revision})
 	if err != nil {
 		return err
 	}
-	if standing.ClusterID != "" && stored.ID != standing.ClusterID {
-		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", k.Prefix, stored.ID, standing.ClusterID).
+	if member.ClusterID != "" && stored.ID != member.ClusterID {
+		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", s.Prefix, stored.ID, member.ClusterID).
 			Hint("replace this instance, or have it leave its cluster: agent reset")
 	}
-	if a.Spec != nil && stored.Revision == k.Revision {
+	if a.Spec != nil && stored.Revision == s.Revision {
 		return nil
 	}
-	place := k.Prefix + "/spec"
-	next, err := spec.Parse(place, stored.Text)
-	if err == nil && next.Name != k.Cluster {
-		err = fmt.Errorf("%s is the spec of cluster %q, and this instance belongs to %q", place, next.Name, k.Cluster)
+	place := s.Prefix + "/spec"
+	next, mend, err := spec.Open(place, stored.Text)
+	if spec.HasUnknownField(err) {
+		return fault.Fail("%w", err).Hint("if that is spelt right, this agent is too old for the spec: install a newer one")
+	}
+	if a.Spec != nil && err == nil {
+		err = addedProblems(a.Mend, mend)
+	}
+	if err == nil && next.Name != s.Cluster {
+		err = fmt.Errorf("%s is the spec of cluster %q, and this instance belongs to %q", place, next.Name, s.Cluster)
 	}
 	if err == nil && a.Spec != nil {
 		err = spec.Immutable(a.Spec, next)
@@ -154,8 +190,27 @@ func (r Resolver) readSpec(ctx context.Context, a *Answer, standing Standing) er
 	if err != nil {
 		return fault.Fail("%w", err).Hint("correct the spec, then: agent publish FILE")
 	}
-	a.Spec, k.Spec, k.ClusterID, k.Revision = next, stored.Text, stored.ID, stored.Revision
+	a.Spec, a.Mend, s.Spec, s.ClusterID, s.Revision = next, mend, stored.Text, stored.ID, stored.Revision
 	return nil
+}
+
+// addedProblems returns the problems of the next spec that the one in force doesn't have. A running
+// node refuses those, but an old problem doesn't keep other changes from it.
+func addedProblems(inForce, next error) error {
+	invalid, ok := errors.AsType[*yamldoc.Invalid](next)
+	if !ok {
+		return next
+	}
+	added := &yamldoc.Invalid{Name: invalid.Name, Problems: slices.Clone(invalid.Problems)}
+	if old, ok := errors.AsType[*yamldoc.Invalid](inForce); ok {
+		added.Problems = slices.DeleteFunc(added.Problems, func(p yamldoc.Problem) bool {
+			return slices.ContainsFunc(old.Problems, func(o yamldoc.Problem) bool { return o.Path == p.Path && o.Message == p.Message })
+		})
+	}
+	if len(added.Problems) == 0 {
+		return nil
+	}
+	return added
 }
 
 func (r Resolver) name(ctx context.Context, a Answer) (name string, err error) {
@@ -166,5 +221,5 @@ func (r Resolver) name(ctx context.Context, a Answer) (name string, err error) {
 			return "", err
 		}
 	}
-	return NodeName(a.Profile.NodeName, instance)
+	return instance.NodeName(a.Profile.NodeName)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -54,6 +56,32 @@ func TestEveryCutIsFinishedOrRedone(t *testing.T) {
 					}
 					m.converge().requireMember()
 					m.requireMembers(c.members...)
+				})
+			})
+		}
+	}
+}
+
+// The notice comes after each call in turn, up to the one by which the node enters the cluster.
+func TestControlPlaneNeverEntersTheClusterAfterATerminationNotice(t *testing.T) {
+	t.Parallel()
+	for entry, launch := range map[string]func(*world) *machine{
+		"commit":  func(w *world) *machine { return w.launch(true) },
+		"promote": func(w *world) *machine { return w.withCluster().launch(true) },
+	} {
+		var calls []string
+		synctest.Test(t, func(t *testing.T) { calls = launch(newWorld(t)).converge().calls })
+		for i, call := range calls[:slices.Index(calls, entry)] {
+			t.Run(fmt.Sprintf("before %s/%d %s", entry, i+1, call), func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					m := launch(w)
+					m.noticeAt = i + 1
+					err := m.try(6)
+					if _, learning := m.members.Learner(); err == nil || !strings.Contains(err.Error(), "Spot") || m.called(entry) > 0 || learning {
+						w.t.Fatalf("got %v and the members %v, after %q", err, m.members, m.calls)
+					}
+					m.noticeAt = 0 // it was only stopped, and has been started again
+					m.converge().requireMember()
 				})
 			})
 		}
@@ -121,7 +149,7 @@ func TestNothingLeadsAJoinedControlPlaneToTouchItsCluster(t *testing.T) {
 		"everything is down": func(m *machine) { m.endpointDown, m.ssmDown, m.etcdRuns = true, true, false },
 		"the record is lost": func(m *machine) { m.published = "" },
 		"a key is empty":     func(m *machine) { m.put(pkitest.Files{pki.Dir + "/ca.key": nil}) },
-		"the mark is garbage, and the record is another's": func(m *machine) { m.Put(MarkPath, "\x00"); m.published = "sha256:other" },
+		"the progress is garbage, and the record is another's": func(m *machine) { m.Put(state.JoinPath, "\x00"); m.published = "sha256:other" },
 		"etcd's volume is not mounted, and a key is damaged": func(m *machine) {
 			_ = os.RemoveAll(m.Path(kubeadm.EtcdMemberDir))
 			m.put(pkitest.Files{kubeadm.KubeletConf: nil})
@@ -147,12 +175,12 @@ func TestLostMarkAndExpiredKubeletCertificateAreMadeAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.launch(true).converge()
 		runs := m.called("kubeadm")
-		m.Put(MarkPath, "")
+		m.Put(state.JoinPath, "")
 		m.converge()
 		time.Sleep(400 * 24 * time.Hour)
 		m.Put(kubelet.ServingCert, "")
-		if m.converge().requireMember(); Adopted(m) || m.called("kubeadm") != runs || m.Exists(kubelet.ServingCert) {
-			w.t.Errorf("adopted: %t, after %q", Adopted(m), m.calls)
+		if m.converge().requireMember(); state.Adopted(m) || m.called("kubeadm") != runs || m.Exists(kubelet.ServingCert) {
+			w.t.Errorf("adopted: %t, after %q", state.Adopted(m), m.calls)
 		}
 	})
 }
@@ -180,7 +208,7 @@ func TestControlPlanesJoinOneAtATimeUnlessALearnerNeverStarts(t *testing.T) {
 		m := w.withCluster().launch(true)
 		w.addMember(address(3), "", true)
 		_ = m.stuck("10.0.0.3 is joining etcd")
-		time.Sleep(startLimit)
+		time.Sleep(2 * time.Minute)
 		m.converge().requireMembers("founder", "me")
 	})
 }
@@ -190,7 +218,7 @@ func TestOwnLearnerThatNeverStartsGivesUpItsPlace(t *testing.T) {
 		m := w.withCluster().launch(true)
 		m.etcdBroken = true
 		_ = m.stuck("has not caught up")
-		time.Sleep(startLimit)
+		time.Sleep(2 * time.Minute)
 		if _ = m.attempt(); m.called("remove member") != 1 {
 			w.t.Errorf("it kept its place: %q", m.calls)
 		}
@@ -273,8 +301,8 @@ func TestReset(t *testing.T) {
 	t.Run("leaves etcd, and can join again", func(t *testing.T) {
 		inWorld(t, func(w *world) {
 			m := w.withCluster().launch(true).converge()
-			if leftover, err := m.node.Reset(w.t.Context(), m.Machine, false); err != nil || leftover != "" || w.hasNode("me") || len(traces(m)) > 0 {
-				w.t.Fatalf("got %q, %v, with %q left", leftover, err, traces(m))
+			if leftover, err := m.node.Reset(w.t.Context(), m.Machine, false); err != nil || leftover != "" || w.hasNode("me") || len(kubeadmFiles(m)) > 0 {
+				w.t.Fatalf("got %q, %v, with %q left", leftover, err, kubeadmFiles(m))
 			}
 			m.requireMembers("founder")
 			m.converge().requireMembers("founder", "me")
@@ -298,7 +326,7 @@ func TestReset(t *testing.T) {
 			m := w.withCluster().launch(true).converge()
 			m.node.Instance = "i-copy"
 			_ = m.stuck("i-me", "i-copy", "agent reset")
-			if _, err := m.node.Reset(w.t.Context(), m.Machine, false); err != nil || !w.hasNode("me") || len(traces(m)) > 0 {
+			if _, err := m.node.Reset(w.t.Context(), m.Machine, false); err != nil || !w.hasNode("me") || len(kubeadmFiles(m)) > 0 {
 				w.t.Errorf("got %v", err)
 			}
 			m.requireMembers("founder", "me")

@@ -21,8 +21,8 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// contact is a cluster that has been found, has proved itself, and has no objection to this node.
-type contact struct {
+// discovered is a cluster that answers with the published CA, and that this node may join.
+type discovered struct {
 	kubeadm.Join
 	ca []byte
 	// client holds the join token.
@@ -34,24 +34,24 @@ type contact struct {
 }
 
 // secrets lists what must not show in an error. The token's first half is only its name.
-func (c contact) secrets() []string {
+func (c discovered) secrets() []string {
 	_, secret, _ := strings.Cut(c.Token, ".")
 	return []string{secret, c.CertificateKey}
 }
 
-// approach reads the join data afresh, and makes the checks that kubeadm would make slowly or not
-// at all. The caller removes briefConf.
-func (n *Node) approach(ctx context.Context, m *host.Machine) (c contact, err error) {
+// discover reads the join data afresh, and makes the checks that kubeadm would make slowly or not
+// at all. The caller removes temporaryConf.
+func (n *Joiner) discover(ctx context.Context, m *host.Machine) (c discovered, err error) {
 	if c.Join, err = n.Rendezvous.JoinData(ctx); err != nil {
 		return c, err
 	}
-	if c.ca, err = n.discover(ctx, c.Join); err != nil {
+	if c.ca, err = n.fetchCA(ctx, c.Join); err != nil {
 		return c, err
 	}
-	if err := writeBriefConf(m, "https://"+c.Endpoint, c.ca, clientcmdapi.AuthInfo{Token: c.Token}); err != nil {
+	if err := writeTemporaryConf(m, "https://"+c.Endpoint, c.ca, clientcmdapi.AuthInfo{Token: c.Token}); err != nil {
 		return c, err
 	}
-	c.client = n.Network.Kube(m.View(), briefConf, "")
+	c.client = n.Network.Kube(m.View(), temporaryConf, "")
 	if c.clusterConfig, err = configMapValue(ctx, c.client, "kubeadm-config", "ClusterConfiguration"); err != nil {
 		return c, err
 	}
@@ -65,8 +65,8 @@ func (n *Node) approach(ctx context.Context, m *host.Machine) (c contact, err er
 	return c, err
 }
 
-// discover returns the cluster's CA, if the endpoint offers the one that the join data pins.
-func (n *Node) discover(ctx context.Context, join kubeadm.Join) ([]byte, error) {
+// fetchCA returns the cluster's CA, if the endpoint offers the one that the join data pins.
+func (n *Joiner) fetchCA(ctx context.Context, join kubeadm.Join) ([]byte, error) {
 	info, err := n.Network.ClusterInfo(ctx, join.Endpoint)
 	if err != nil {
 		return nil, fault.Wait("the cluster exists, but its endpoint %s does not answer: %w", join.Endpoint, err).
@@ -100,7 +100,7 @@ func offeredCA(info map[string]string, hash string) *x509.Certificate {
 	return nil
 }
 
-func (n *Node) checkFit(clusterConfig string) error {
+func (n *Joiner) checkFit(clusterConfig string) error {
 	config, err := kubeadm.ParseCluster([]byte(clusterConfig))
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (n *Node) checkFit(clusterConfig string) error {
 	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
 		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
 	}
-	// A node that joined under such a spec would hold to it, and refuse its correction.
+	// A node that joined under such a spec would keep it, and refuse the corrected one.
 	if err := n.Cluster.CheckSame(config); err != nil && !n.Adopt {
 		return fault.Fail("%w", err).Hint("a running cluster can't change that: put the old value back in the spec")
 	}
@@ -127,7 +127,7 @@ func (n *Node) checkFit(clusterConfig string) error {
 
 // checkName refuses a name that another instance's Node holds. kubeadm would take over that Node if
 // it were NotReady, and with it a provider ID that can never be changed.
-func (n *Node) checkName(ctx context.Context, client *kube.Client) (registered bool, err error) {
+func (n *Joiner) checkName(ctx context.Context, client *kube.Client) (registered bool, err error) {
 	node, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):

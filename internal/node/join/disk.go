@@ -17,6 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -28,11 +29,11 @@ const (
 
 	// Files with secrets that are needed for a moment lie where a reboot removes them.
 	kubeadmConfig = host.RunDir + "/kubeadm.yaml"
-	briefConf     = host.RunDir + "/joining.conf"
+	temporaryConf = host.RunDir + "/joining.conf"
 
-	// thisBoot says that etcd's first start belongs to this boot. Power loss during that start can
+	// firstStartNote exists if etcd's first start was during this boot. Power loss during that start can
 	// leave a log without the membership, from which etcd runs but never elects a leader.
-	thisBoot = host.RunDir + "/etcd-first-start"
+	firstStartNote = host.RunDir + "/etcd-first-start"
 )
 
 func manifests() []string {
@@ -54,8 +55,8 @@ func ownFiles() []string {
 	return append(files, kubelet.ClientCert, kubelet.ServingCert, requestKey, kubeadm.KubeletConfigFile, kubeadm.KubeletFlagsFile, kubeadm.KubeletInstanceConfig)
 }
 
-// traces lists what is on the disk of any init or join, with etcd's data last.
-func traces(v host.View) []string {
+// kubeadmFiles lists the files that an init or a join has left on the disk, with etcd's data last.
+func kubeadmFiles(v host.View) []string {
 	files := ownFiles()
 	for _, name := range pki.SharedFiles() {
 		files = append(files, path.Join(pki.Dir, name))
@@ -93,8 +94,8 @@ func verify(v host.View, staticPods ...string) error {
 	return nil
 }
 
-// seal makes what kubeadm wrote for a control plane survive power loss, and then verifies it.
-func seal(m *host.Machine, staticPods ...string) error {
+// syncAndVerify makes what kubeadm wrote for a control plane survive power loss, and then verifies it.
+func syncAndVerify(m *host.Machine, staticPods ...string) error {
 	if err := flush(m); err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func seal(m *host.Machine, staticPods ...string) error {
 // flush syncs kubeadm's files, and the directories that lead to them.
 func flush(m *host.Machine) error {
 	synced := map[string]bool{}
-	for _, name := range traces(m) {
+	for _, name := range kubeadmFiles(m) {
 		for ; !synced[name]; name = path.Dir(name) {
 			if err := m.Sync(name); err != nil && !errors.Is(err, os.ErrNotExist) {
 				return fmt.Errorf("sync %s: %w", name, err)
@@ -119,7 +120,7 @@ func flush(m *host.Machine) error {
 }
 
 // Stop stops the kubelet and every container, so that nothing holds etcd's data or a port.
-func (n *Node) Stop(ctx context.Context, m *host.Machine) error {
+func (n *Joiner) Stop(ctx context.Context, m *host.Machine) error {
 	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
 		return err
 	}
@@ -127,24 +128,24 @@ func (n *Node) Stop(ctx context.Context, m *host.Machine) error {
 }
 
 // setAside stops all that runs from an attempt's files, and renames them out of the way.
-func (n *Node) setAside(ctx context.Context, m *host.Machine) error {
+func (n *Joiner) setAside(ctx context.Context, m *host.Machine) error {
 	if err := n.Stop(ctx, m); err != nil {
 		return err
 	}
-	return moveAside(m, time.Now().UTC().Format("20060102-150405.000"), traces(m))
+	return moveAside(m, time.Now().UTC().Format("20060102-150405.000"), kubeadmFiles(m))
 }
 
-// clearUnstarted makes way for kubeadm, and claims what it will write. Only the latest attempt is
-// kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
-func (n *Node) clearUnstarted(m *host.Machine) error {
+// clearUnstarted sets aside the files of an attempt from which nothing ran, and records that the
+// files kubeadm writes next are the agent's. Only the latest such attempt is kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
+func (n *Joiner) clearUnstarted(m *host.Machine) error {
 	if m.Exists(kubeadm.EtcdMemberDir) {
 		return fault.Fail("%s holds data that this attempt did not make", kubeadm.EtcdDataDir).
 			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
 	}
-	if err := moveAside(m, "unstarted", traces(m)); err != nil {
+	if err := moveAside(m, "unstarted", kubeadmFiles(m)); err != nil {
 		return err
 	}
-	return n.newMark(Preparing).write(m)
+	return n.newState(state.Preparing).Write(m)
 }
 
 func moveAside(m *host.Machine, attempt string, names []string) error {
@@ -167,7 +168,7 @@ func moveAside(m *host.Machine, attempt string, names []string) error {
 
 // kubeadm runs phases with a configuration that is on disk, and root's alone, only meanwhile.
 // Any secrets are taken out of the error.
-func (n *Node) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
+func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
 	if err := m.Write(append(slices.Clone(n.Patches), host.File{Path: kubeadmConfig, Data: config, Mode: 0o600})...); err != nil {
 		return err
 	}
@@ -201,7 +202,7 @@ func explain(text string, secrets []string) error {
 	switch {
 	case lasting:
 		return fault.Fail("kubeadm's preflight checks fail: %s", strings.Join(checks, "; ")).
-			Hint("mend the machine, or name the check in kubernetes.ignorePreflightErrors")
+			Hint("fix the failed check, or name it in kubernetes.ignorePreflightErrors")
 	case len(checks) > 0:
 		return fault.Wait("kubeadm's preflight checks fail: %s", strings.Join(checks, "; "))
 	}

@@ -9,24 +9,31 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// checkJoined looks after a node that has joined. The kubelet's credentials are all that it may
-// ever change.
-func (n *Node) checkJoined(ctx context.Context, v host.View, mark Mark) (engine.Finding, error) {
-	if mark.Adopted {
+// checkJoined looks after a node that has joined. It changes nothing but the kubelet's credentials.
+func (n *Joiner) checkJoined(ctx context.Context, v host.View, progress state.Join) (engine.Finding, error) {
+	if progress.Adopted {
 		return engine.Finding{Note: "adopted"}, nil
 	}
 	if err := n.checkCredentials(v); err != nil {
-		return engine.Differs("give the kubelet new credentials: %v", err), nil
+		renew := func(ctx context.Context, m *host.Machine) error { return n.replaceCredentials(ctx, m, progress) }
+		return engine.Fix(engine.OnMachine(renew), "give the kubelet new credentials: %v", err), nil
 	}
 	if kubelet.ServingCertDamaged(v) {
-		return engine.Differs("remove the kubelet's damaged serving certificate"), nil
+		drop := func(ctx context.Context, m *host.Machine) error {
+			if n.ControlPlane {
+				return n.startKubelet(ctx, m)
+			}
+			return dropDamagedServingCert(m)
+		}
+		return engine.Fix(engine.OnMachine(drop), "remove the kubelet's damaged serving certificate"), nil
 	}
 	if !n.ControlPlane {
-		if endpoint := n.movedTo(ctx, v, mark); endpoint != "" {
-			return engine.Differs("point the kubelet at %s, where the cluster now is", endpoint), nil
+		if endpoint := n.movedTo(ctx, v, progress); endpoint != "" {
+			return engine.Fix(follow(endpoint), "point the kubelet at %s, where the cluster now is", endpoint), nil
 		}
 		return engine.Finding{}, nil
 	}
@@ -37,7 +44,7 @@ func (n *Node) checkJoined(ctx context.Context, v host.View, mark Mark) (engine.
 }
 
 // checkCredentials leaves a worker's expired certificate to renewal, which needs its key as proof.
-func (n *Node) checkCredentials(v host.View) error {
+func (n *Joiner) checkCredentials(v host.View) error {
 	if n.ControlPlane {
 		return kubelet.CheckCredentials(v)
 	}
@@ -45,25 +52,26 @@ func (n *Node) checkCredentials(v host.View) error {
 	return err
 }
 
-func (n *Node) mend(ctx context.Context, m *host.Machine, mark Mark) error {
+func (n *Joiner) replaceCredentials(ctx context.Context, m *host.Machine, progress state.Join) error {
 	if n.ControlPlane {
 		return n.startKubelet(ctx, m)
 	}
-	if kubelet.ServingCertDamaged(m) {
-		return dropDamagedServingCert(m)
+	err := dropDamagedServingCert(m)
+	if err == nil {
+		n.Cluster.Version, err = n.KubeadmVersion(ctx)
 	}
-	if n.checkCredentials(m) == nil {
-		return n.follow(ctx, m, mark)
-	}
-	defer func() { _ = m.Remove(briefConf) }()
-	cluster, err := n.approach(ctx, m)
 	if err != nil {
 		return err
 	}
-	if cluster.CAHash != mark.CAHash {
+	defer func() { _ = m.Remove(temporaryConf) }()
+	cluster, err := n.discover(ctx, m)
+	if err != nil {
+		return err
+	}
+	if cluster.CAHash != progress.CAHash {
 		return fault.Fail("the join data is for another CA than this node joined under").Hint("to start afresh: agent reset")
 	}
-	if err := n.enrol(ctx, m, cluster); err != nil {
+	if err := n.requestCertificate(ctx, m, cluster); err != nil {
 		return err
 	}
 	return m.Units.Restart(ctx, kubelet.Unit)
@@ -76,10 +84,10 @@ func dropDamagedServingCert(m *host.Machine) error {
 	return m.Remove(kubelet.ServingCert)
 }
 
-// movedTo returns the endpoint at which a worker's cluster has been restored, if it has. AWS is
-// asked only while the known endpoint is silent, and its being down too is no error: a worker
-// must come back from a reboot without it.
-func (n *Node) movedTo(ctx context.Context, v host.View, mark Mark) string {
+// movedTo returns the endpoint at which a worker's cluster has been restored, if it has. SSM is
+// asked only while the known endpoint doesn't answer. If SSM doesn't either, that is not an error:
+// a worker must come back from a reboot without AWS.
+func (n *Joiner) movedTo(ctx context.Context, v host.View, progress state.Join) string {
 	probe, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	if _, err := n.Network.Kube(v, kubeadm.KubeletConf, "").Raw(probe, "/version"); err == nil {
@@ -89,24 +97,23 @@ func (n *Node) movedTo(ctx context.Context, v host.View, mark Mark) string {
 	defer cancel()
 	join, err := n.Rendezvous.JoinData(ctx)
 	credentials, _ := kubelet.ReadCredentials(v)
-	if err != nil || join.CAHash != mark.CAHash || join.Endpoint == strings.TrimPrefix(credentials.Server, "https://") {
+	if err != nil || join.CAHash != progress.CAHash || join.Endpoint == strings.TrimPrefix(credentials.Server, "https://") {
 		return ""
 	}
 	return join.Endpoint
 }
 
-func (n *Node) follow(ctx context.Context, m *host.Machine, mark Mark) error {
-	endpoint := n.movedTo(ctx, m.View(), mark)
-	if endpoint == "" {
-		return nil
+// follow points a worker's kubelet at another endpoint.
+func follow(endpoint string) engine.OnMachine {
+	return func(ctx context.Context, m *host.Machine) error {
+		// The kubelet is stopped first, so that a crash can't leave it running with the old address.
+		// If it is left stopped, the kubelet step starts it.
+		if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
+			return err
+		}
+		if err := kubelet.Point(m, "https://"+endpoint); err != nil {
+			return err
+		}
+		return m.Units.Start(ctx, kubelet.Unit)
 	}
-	// Stopping comes first, so that a crash can't leave the old address in a running kubelet. The
-	// kubelet step starts one that is left stopped.
-	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
-		return err
-	}
-	if err := kubelet.Point(m, "https://"+endpoint); err != nil {
-		return err
-	}
-	return m.Units.Start(ctx, kubelet.Unit)
 }

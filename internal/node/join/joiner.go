@@ -1,7 +1,14 @@
+// Package join makes a machine a node of its cluster, by founding the cluster, joining it, or
+// adopting the node that is there. After a crash it finishes or redoes any of these.
+//
+// kubeadm can't resume, and syncs nothing. So here it only ever writes files. Those are verified and
+// synced before the join state moves on, and before anything runs from them. Whatever changes the
+// cluster (publishing it, etcd's membership, certificates) is done by calls that are safe to repeat.
 package join
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -9,189 +16,195 @@ import (
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
-	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// How long a learner may hold etcd's one place: before it has started, and while it catches up.
-const (
-	startLimit   = 2 * time.Minute
-	catchUpLimit = 10 * time.Minute
-)
+// Rendezvous is where the nodes of one cluster meet, as one of them sees it.
+type Rendezvous interface {
+	// Decide reports whether this control plane is to found the cluster, or else to join it.
+	Decide(ctx context.Context) (found bool, err error)
+	// Commit publishes the cluster unless one has been, and returns the CA hash of the one that is.
+	Commit(ctx context.Context, caHash string) (string, error)
+	// CAHash returns that of the published cluster.
+	CAHash(ctx context.Context) (string, error)
+	// Register records this control plane's address, and Peers returns all that are recorded.
+	Register(ctx context.Context) error
+	Peers(ctx context.Context) ([]netip.Addr, error)
+	// JoinData returns the current join data. Only a control plane's has the certificate key.
+	JoinData(ctx context.Context) (kubeadm.Join, error)
+}
 
-// prepareJoiner has kubeadm write all of a further control plane but its etcd.
-func (n *Node) prepareJoiner(ctx context.Context, m *host.Machine) (Mark, error) {
-	if n.Cluster.Endpoint == "" {
-		return Mark{}, fault.Wait("the cluster has its control plane, and without kubernetes.endpoint it can have only one").
-			Hint("terminate this instance; if the old control plane is gone, run here: agent restore")
+// Etcd is the part of [etcd.Client] that joining and leaving need.
+type Etcd interface {
+	Members(ctx context.Context) (etcd.Members, error)
+	AddLearner(ctx context.Context, address netip.Addr) (etcd.Members, error)
+	Promote(ctx context.Context, id uint64) error
+	Remove(ctx context.Context, id uint64) error
+}
+
+// Network is how a node reaches the rest of its cluster.
+type Network interface {
+	// ClusterInfo fetches the data of the public ConfigMap cluster-info, without verifying the server.
+	ClusterInfo(ctx context.Context, endpoint string) (map[string]string, error)
+	// Kube returns a client for a kubeconfig. A server replaces the file's own.
+	Kube(v host.View, kubeconfig, server string) *kube.Client
+	Etcd(v host.View, addresses ...netip.Addr) (Etcd, error)
+}
+
+// Joiner brings one machine into its cluster. It is not for concurrent use.
+type Joiner struct {
+	kubeadm.Node
+	Instance, ProviderID, ClusterID string
+	ControlPlane                    bool
+	// Adopt allows a node that something else has built.
+	Adopt bool
+	// Cluster's Version is filled in from KubeadmVersion, which asks the kubeadm that is installed.
+	Cluster        kubeadm.Cluster
+	KubeadmVersion func(context.Context) (string, error)
+	// Patches are kubeadm's, under PatchDir.
+	Patches []host.File
+
+	Rendezvous Rendezvous
+	Network    Network
+	// Staying returns an error if AWS has given notice that the instance is about to stop or end.
+	Staying func(context.Context) error
+	// StopPods stops every container, which the kubelet leaves running when it stops.
+	StopPods func(context.Context, *host.Machine) error
+
+	kubelet kubelet.Monitor
+	learner etcd.LearnerTimer
+}
+
+// Check says what is left to do for the machine to be a node. It judges a control plane that has
+// joined by its disk alone: no failure of the network or the API server can lead to a change.
+func (n *Joiner) Check(ctx context.Context, v host.View) (engine.Finding, error) {
+	progress, err := n.readState(v)
+	switch {
+	case err != nil:
+		return engine.Finding{}, err
+	case progress.Stage == state.Joined:
+		return n.checkJoined(ctx, v, progress)
+	case progress.Stage != "":
+		return engine.Fix(engine.OnMachine(n.join), "finish joining the cluster, from the stage %s", progress.Stage), nil
+	case len(kubeadmFiles(v)) > 0:
+		return n.checkStateless(v)
+	case n.ControlPlane && !n.Adopt:
+		return engine.Fix(engine.OnMachine(n.join), "found the cluster, or join it as a control plane"), nil
 	}
-	defer func() { _ = m.Remove(briefConf) }()
-	cluster, err := n.approach(ctx, m)
+	return engine.Fix(engine.OnMachine(n.join), "join the cluster"), nil
+}
+
+// join takes the machine as far as it can go now. It may be killed at any point.
+func (n *Joiner) join(ctx context.Context, m *host.Machine) error {
+	progress, err := n.readState(m)
 	if err != nil {
-		return Mark{}, err
+		return err
 	}
-	config, err := kubeadm.JoinConfig(cluster.Join, n.Node)
-	if err != nil {
-		return Mark{}, err
+	if n.Cluster.Version, err = n.KubeadmVersion(ctx); err != nil {
+		return err
 	}
-	if err := n.clearUnstarted(m); err != nil {
-		return Mark{}, err
-	}
-	engine.Progress(ctx, "kubeadm join: writing the PKI and the static pods")
-	err = n.kubeadm(m, config, func(p kubeadm.Phases) error {
-		if err := p.Join(ctx, "preflight"); err != nil {
+	for progress.Stage != state.Joined {
+		// An instance that is about to go must not enter the cluster: as one of two etcd voters it
+		// would take the quorum with it. Stages that are not listed may have entered already, and
+		// must be finished. Learning asks by itself, just before the promotion.
+		if slices.Contains([]state.Stage{"", state.Preparing, state.Founding, state.Queuing}, progress.Stage) {
+			if err := n.Staying(ctx); err != nil {
+				return err
+			}
+		}
+		if progress, err = n.advance(ctx, m, progress); err != nil {
 			return err
 		}
-		return p.Join(ctx, "control-plane-prepare all")
-	}, cluster.secrets()...)
-	if err != nil {
-		return Mark{}, err
-	}
-	if err := m.Write(kubelet.KubeadmFiles(cluster.kubeletConfig, n.Name, n.CRISocket)...); err != nil {
-		return Mark{}, err
-	}
-	if err := seal(m); err != nil {
-		return Mark{}, err
-	}
-	mark := n.newMark(Queuing)
-	if mark.CAHash, err = pki.CAHash(m); err == nil && mark.CAHash != cluster.CAHash {
-		err = fault.Wait("the Secret kubeadm-certs holds another CA than the cluster's")
-	}
-	return mark, err
-}
-
-// addLearner takes etcd's one place for a learner, which is what makes control planes join in turn.
-func (n *Node) addLearner(ctx context.Context, m *host.Machine, mark Mark) (Mark, error) {
-	peers, err := n.Rendezvous.Peers(ctx)
-	if err != nil {
-		return mark, err
-	}
-	mark.Peers = peers
-	client, members, err := n.members(ctx, m, mark)
-	if err != nil {
-		return mark, err
-	}
-	// This machine has the address and has never started etcd. So a member there is a predecessor's,
-	// whose instance is gone, or one of its own whose reply was lost.
-	if stale, ok := members.At(n.Address); ok {
-		engine.Progress(ctx, "removing the dead etcd member "+stale.String())
-		return mark, client.Remove(ctx, stale.ID)
-	}
-	if learner, ok := members.Learner(); ok {
-		if n.learner.overdue(learner) {
-			engine.Progress(ctx, "removing the stuck etcd learner "+learner.String())
-			return mark, client.Remove(ctx, learner.ID)
+		if err := progress.Write(m); err != nil {
+			return err
 		}
-		return mark, fault.Wait("the control plane at %s is joining etcd, and they join one at a time", learner.Address())
 	}
-	if err := n.Rendezvous.Register(ctx); err != nil {
-		return mark, err
-	}
-	if members, err = client.AddLearner(ctx, n.Address); err != nil {
-		return mark, err
-	}
-	own, ok := members.At(n.Address)
-	if !ok {
-		return mark, fault.Wait("etcd accepted the learner, but does not list it")
-	}
-	mark.MemberID, mark.Peers = own.ID, nil
-	for _, member := range members {
-		mark.Peers = append(mark.Peers, member.Address())
-	}
-	return mark.at(Admitted), nil
+	return nil
 }
 
-func (n *Node) writeEtcdManifest(ctx context.Context, m *host.Machine, mark Mark) (Mark, error) {
-	_, members, err := n.members(ctx, m, mark)
-	if err != nil {
-		return mark, err
+// advance does the work of one stage, and returns the join state of the next.
+func (n *Joiner) advance(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+	switch progress.Stage {
+	case "":
+		if len(kubeadmFiles(m)) > 0 {
+			return n.adopt(ctx, m)
+		}
+		// No join state is written until kubeadm is about to run, as it ties the node to a cluster ID.
+		fallthrough
+	case state.Preparing:
+		if n.ControlPlane {
+			return n.prepareControlPlane(ctx, m)
+		}
+		return n.joinWorker(ctx, m)
+	case state.Abandoned:
+		return n.newState(state.Preparing), n.setAside(ctx, m)
+	case state.Founding:
+		return n.startCluster(ctx, m, progress)
+	case state.Committing:
+		return n.commit(ctx, m, progress)
+	case state.Reviving:
+		return n.rebuild(ctx, m, progress)
+	case state.Seeding:
+		return progress.At(state.Joined), n.seed(ctx, m)
+	case state.Queuing:
+		return n.addLearner(ctx, m, progress)
+	case state.Admitted:
+		return n.writeEtcdManifest(ctx, m, progress)
+	case state.Learning:
+		return n.promote(ctx, m, progress)
+	case state.Voting:
+		return progress.At(state.Joined), n.startControlPlane(ctx, m)
 	}
-	if _, ok := own(members, mark); !ok {
-		return mark.at(Queuing), nil
-	}
-	cluster, err := configMapValue(ctx, n.Network.Kube(m.View(), kubeadm.AdminConf, ""), "kubeadm-config", "ClusterConfiguration")
-	if err != nil {
-		return mark, err
-	}
-	config, err := kubeadm.MemberConfig([]byte(cluster), kubeadm.JoinEtcd(members.InitialCluster(n.Address, n.Name)), n.Node)
-	if err != nil {
-		return mark, fault.Fail("%w", err).Hint("run on an old control plane: kubeadm upgrade apply, with the version that it has")
-	}
-	if err := m.Remove(kubeadm.Etcd.Manifest()); err != nil {
-		return mark, err
-	}
-	engine.Progress(ctx, "kubeadm join: writing etcd's static pod")
-	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Init(ctx, "etcd local") }); err != nil {
-		return mark, err
-	}
-	if err := seal(m, kubeadm.Etcd.Manifest()); err != nil {
-		return mark, err
-	}
-	return mark.at(Learning), m.Write(host.File{Path: thisBoot})
+	return progress, fault.Fail("%s has the unknown stage %q", state.JoinPath, progress.Stage)
 }
 
-// promote starts the learner and gets it its vote. Every file is durable by now, so a member that
-// loses power just after its promotion comes back by itself, and the quorum with it.
-func (n *Node) promote(ctx context.Context, m *host.Machine, mark Mark) (Mark, error) {
-	// The kubelet comes first: if the promotion went through, there may be no quorum without it.
-	if err := n.startKubelet(ctx, m); err != nil {
-		return mark, err
+func (n *Joiner) newState(stage state.Stage) state.Join {
+	return state.Join{Format: state.JoinFormat, Instance: n.Instance, ClusterID: n.ClusterID, ControlPlane: n.ControlPlane, Stage: stage}
+}
+
+// readState returns the join state, if it is one that this node may act on.
+func (n *Joiner) readState(v host.View) (state.Join, error) {
+	const remedy = "to start afresh: agent reset, then systemctl start nodeboot"
+	progress, err := state.ReadJoin(v)
+	if err == nil {
+		err = progress.BelongsTo(n.Instance)
 	}
-	client, members, err := n.members(ctx, m, mark)
-	if err != nil {
-		return mark, err
-	}
-	member, ok := own(members, mark)
 	switch {
-	case !ok:
-		engine.Progress(ctx, "etcd has dropped this node's member: setting this attempt aside")
-		return mark.at(Abandoned), nil
-	case !member.Learner:
-		return mark.at(Voting), nil
-	case !m.Exists(thisBoot), n.learner.overdue(member):
-		engine.Progress(ctx, "this node's etcd learner was cut off, or is stuck: giving up its place")
-		return mark, client.Remove(ctx, member.ID)
+	case err != nil || progress.Stage == "":
+		return progress, err
+	case progress.Stage == state.Preparing && len(kubeadmFiles(v)) == 0:
+		return state.Join{}, nil // kubeadm wrote no files, so the node may still change cluster ID or role
+	case progress.ClusterID != n.ClusterID:
+		return progress, fault.Fail("this disk holds a node of the cluster %s, not %s", progress.ClusterID, n.ClusterID).Hint(remedy)
+	case progress.ControlPlane != n.ControlPlane:
+		return progress, fault.Fail("this node joined in another role than its profile now has").Hint("give it its old profile again; or, " + remedy)
 	}
-	if err = await(ctx, func() error { return client.Promote(ctx, member.ID) }); err == nil {
-		return mark.at(Voting), nil
-	}
-	if exit := n.kubelet.Check(ctx, m); exit != nil {
-		return mark, exit
-	}
-	return mark, fault.Wait("%w", err).Hint("if this lasts, check that control planes reach each other on port 2380, and see: crictl ps -a")
+	return progress, progress.CheckData(v)
 }
 
-func (n *Node) members(ctx context.Context, m *host.Machine, mark Mark) (Etcd, etcd.Members, error) {
-	client, err := n.Network.Etcd(m.View(), mark.Peers...)
-	if err != nil {
-		return nil, nil, err
-	}
-	members, err := client.Members(ctx)
-	return client, members, err
+// LocalServer returns the URL of the API server on the control plane at an address. The agent and
+// kubeadm use it rather than the load balancer, which may not be up yet or may not loop back.
+func LocalServer(address netip.Addr) string {
+	return "https://" + netip.AddrPortFrom(address, kubeadm.APIPort).String()
 }
 
-func own(members etcd.Members, mark Mark) (etcd.Member, bool) {
-	if i := slices.IndexFunc(members, func(m etcd.Member) bool { return m.ID == mark.MemberID }); i >= 0 {
-		return members[i], true
+// await polls something cheap for a few seconds, and returns its last error. The engine would retry
+// too, but its backoff would slow a bootstrap down.
+func await(ctx context.Context, try func() error) error {
+	const pace, limit = 150 * time.Millisecond, 5 * time.Second
+	deadline := time.Now().Add(limit)
+	for {
+		err := try()
+		if err == nil || fault.Failed(err) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pace):
+		}
 	}
-	return etcd.Member{}, false
-}
-
-// sighting remembers since when one member has been etcd's learner.
-type sighting struct {
-	id    uint64
-	since time.Time
-}
-
-// overdue reports whether a learner has kept others out for too long. Anybody may then remove it:
-// it has no vote, and its node starts over when it notices.
-func (s *sighting) overdue(learner etcd.Member) bool {
-	if s.id != learner.ID {
-		*s = sighting{learner.ID, time.Now()}
-	}
-	if learner.Name == "" {
-		return time.Since(s.since) > startLimit
-	}
-	return time.Since(s.since) > catchUpLimit
 }

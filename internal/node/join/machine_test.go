@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
@@ -36,7 +37,7 @@ var errPowerLost = errors.New("the power is lost")
 type machine struct {
 	*world
 	*hosttest.Host
-	node *Node
+	node *Joiner
 
 	etcdRuns, registeredOnce bool
 	// etcdBroken keeps etcd from starting, and spoil edits what kubeadm writes.
@@ -47,6 +48,8 @@ type machine struct {
 	// calls lists what has had an effect beyond the agent. Power is lost just after call cutAt.
 	calls []string
 	cutAt int
+	// A termination notice arrives just after call noticeAt.
+	noticeAt int
 }
 
 func (w *world) launch(controlPlane bool) *machine {
@@ -54,12 +57,13 @@ func (w *world) launch(controlPlane bool) *machine {
 	m.Units = systemd{m.Units, m}
 	m.Handle("kubeadm", m.kubeadm)
 	w.kube.Typed.PrependReactor("get", "certificatesigningrequests", m.sign)
-	m.node = &Node{
+	m.node = &Joiner{
 		Node:     kubeadm.Node{Name: "me", Address: address(2)},
 		Instance: "i-me", ProviderID: "aws:///z/i-me", ClusterID: "c1", ControlPlane: controlPlane,
 		Cluster:    kubeadm.Cluster{Version: "1.34.3", Endpoint: w.endpoint, PodCIDR: "192.168.0.0/16"},
-		Rendezvous: m, Network: m,
-		StopPods: func(context.Context, *host.Machine) error { return m.call("stop pods", func() { m.etcdRuns = false }) },
+		Rendezvous: m, Network: m, Staying: m.staying,
+		KubeadmVersion: func(context.Context) (string, error) { return m.node.Cluster.Version, nil },
+		StopPods:       func(context.Context, *host.Machine) error { return m.call("stop pods", func() { m.etcdRuns = false }) },
 	}
 	m.Put(kubelet.DropIn, "")
 	return m
@@ -79,6 +83,13 @@ func (m *machine) call(name string, effect func()) error {
 	return nil
 }
 
+func (m *machine) staying(context.Context) error {
+	if m.noticeAt > 0 && len(m.calls) >= m.noticeAt {
+		return fault.Wait("Spot will terminate it")
+	}
+	return nil
+}
+
 func (m *machine) dark() bool { return m.cutAt > 0 && len(m.calls) >= m.cutAt }
 
 func (m *machine) called(prefix string) int {
@@ -90,12 +101,12 @@ func (m *machine) attempt() error {
 	ctx := m.t.Context()
 	finding, err := m.node.Check(ctx, m.View())
 	if err == nil && len(finding.Changes) > 0 {
-		if err = m.node.Apply(ctx, m.Machine); err == nil {
+		if err = finding.Apply.Run(ctx, m.Machine); err == nil {
 			finding, err = m.node.Check(ctx, m.View())
 		}
 	}
 	if m.dark() {
-		m.cutAt, m.etcdRuns, m.node.learner = 0, false, sighting{}
+		m.cutAt, m.etcdRuns, m.node.learner = 0, false, etcd.LearnerTimer{}
 		return errors.Join(errPowerLost, os.RemoveAll(m.Path(host.RunDir)))
 	}
 	if err == nil && len(finding.Changes) > 0 {

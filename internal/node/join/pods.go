@@ -18,7 +18,7 @@ type containerRuntime interface {
 	RemovePods(ctx context.Context) error
 }
 
-// RemovePods is the real Node.StopPods.
+// RemovePods is the real Joiner.StopPods.
 func RemovePods(ctx context.Context, m *host.Machine) error {
 	return removePods(ctx, containerd.Dial(m.Path("/")))
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -35,13 +37,14 @@ type Registration struct {
 	ProviderID   string
 	CRISocket    string
 	ControlPlane bool
+	// Endpoint is the load balancer, if there is one.
+	Endpoint string
 
 	kubelet kubelet.Monitor
-	// restartAt is when to restart a kubelet whose Node stays missing, and patience how long
-	// it was given.
+	// restartAt is when to restart a kubelet whose Node stays missing. allowed is how long it was
+	// given, which doubles at each restart.
 	restartAt time.Time
-	patience  time.Duration
-	node      *corev1.Node
+	allowed   time.Duration
 }
 
 // Node fetches the Node by the name in the kubelet's certificate, which on an adopted machine need
@@ -72,74 +75,107 @@ func (r *Registration) Node(ctx context.Context, v host.View) (*corev1.Node, err
 
 // Check says what the Node lacks.
 func (r *Registration) Check(ctx context.Context, v host.View) (engine.Finding, error) {
-	var err error
-	r.node, err = r.Node(ctx, v)
-	if apierrors.IsNotFound(err) && !Adopted(v) {
+	node, err := r.Node(ctx, v)
+	if apierrors.IsNotFound(err) && !state.Adopted(v) {
 		if r.restartAt.IsZero() {
-			r.patience = max(2*r.patience, registerLimit)
-			r.restartAt = time.Now().Add(r.patience)
+			r.allowed = max(2*r.allowed, registerLimit)
+			r.restartAt = time.Now().Add(r.allowed)
 		}
 		// A kubelet registers only at its start, and a restored cluster may be older than the Node.
 		if time.Now().After(r.restartAt) {
-			return engine.Differs("restart the kubelet, so that it registers again"), nil
+			return engine.Fix(engine.OnMachine(r.restartKubelet), "restart the kubelet, so that it registers again"), nil
 		}
 		return engine.Finding{}, err
 	}
 	if r.restartAt = (time.Time{}); err != nil {
 		return engine.Finding{}, err
 	}
-	r.patience = 0
-	if have := r.node.Spec.ProviderID; have != "" && have != r.ProviderID {
-		return engine.Finding{}, fault.Fail("the Node %s has the provider ID %s, and this instance's is %s", r.node.Name, have, r.ProviderID).
-			Hint("it can't be changed: kubectl delete node %s, then systemctl restart kubelet", r.node.Name)
+	r.allowed = 0
+	if have := node.Spec.ProviderID; have != "" && have != r.ProviderID {
+		return engine.Finding{}, fault.Fail("the Node %s has the provider ID %s, and this instance's is %s", node.Name, have, r.ProviderID).
+			Hint("it can't be changed: kubectl delete node %s, then systemctl restart kubelet", node.Name)
 	}
-	want := r.missing(v)
+	want := r.missing(v, node)
 	names := slices.Concat(slices.Sorted(maps.Keys(want.Labels)), slices.Sorted(maps.Keys(want.Annotations)))
 	if want.Spec.ProviderID != "" {
 		names = append(names, "the provider ID")
 	}
 	if len(names) > 0 {
-		return engine.Differs("give the Node %s %s", r.node.Name, strings.Join(names, ", ")), nil
+		patch := func(ctx context.Context) error { return r.patch(ctx, node.Name, want) }
+		return engine.Fix(engine.OnCluster(patch), "give the Node %s %s", node.Name, strings.Join(names, ", ")), nil
 	}
 	return engine.Finding{Note: r.ProviderID}, nil
 }
 
-// Apply makes the change that Check has just found.
-func (r *Registration) Apply(ctx context.Context, m *host.Machine) error {
-	if r.node == nil {
-		r.restartAt = time.Time{}
-		return m.Units.Restart(ctx, kubelet.Unit)
-	}
-	want := r.missing(m)
+func (r *Registration) restartKubelet(ctx context.Context, m *host.Machine) error {
+	r.restartAt = time.Time{}
+	return m.Units.Restart(ctx, kubelet.Unit)
+}
+
+func (r *Registration) patch(ctx context.Context, name string, want corev1.Node) error {
 	patch, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     corev1.NodeSpec   `json:"spec"`
 	}{want.ObjectMeta, want.Spec})
 	if err == nil {
-		_, err = r.Client.CoreV1().Nodes().Patch(ctx, r.node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
+		_, err = r.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
 	}
 	if err != nil {
-		return fmt.Errorf("patch the Node %s: %w", r.node.Name, err)
+		return fmt.Errorf("patch the Node %s: %w", name, err)
 	}
 	return nil
 }
 
 // missing returns what the Node lacks of what kubeadm and a cloud controller would give it.
-func (r *Registration) missing(v host.View) (want corev1.Node) {
-	if r.node.Spec.ProviderID == "" {
+func (r *Registration) missing(v host.View, node *corev1.Node) (want corev1.Node) {
+	if node.Spec.ProviderID == "" {
 		want.Spec.ProviderID = r.ProviderID
 	}
-	if Adopted(v) {
+	if state.Adopted(v) {
 		return want
 	}
-	// The second label comes only with the first, so that its owner may remove it.
-	if _, marked := r.node.Labels[kubeadm.ControlPlaneRole]; r.ControlPlane && !marked {
+	// The second label is added only along with the first, so that a user can remove it for good.
+	if _, marked := node.Labels[kubeadm.ControlPlaneRole]; r.ControlPlane && !marked {
 		want.Labels = map[string]string{kubeadm.ControlPlaneRole: "", corev1.LabelNodeExcludeBalancers: ""}
 	}
 	// Before 1.34, `kubeadm upgrade` fails without it.
-	running, err := version.ParseGeneric(r.node.Status.NodeInfo.KubeletVersion)
-	if err == nil && running.Minor() < 34 && r.node.Annotations[criSocketAnnotation] == "" {
+	running, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
+	if err == nil && running.Minor() < 34 && node.Annotations[criSocketAnnotation] == "" {
 		want.Annotations = map[string]string{criSocketAnnotation: r.CRISocket}
 	}
 	return want
+}
+
+// CheckReady waits for the Node to be Ready, and passes on the kubelet's reason if it isn't.
+func (r *Registration) CheckReady(ctx context.Context, v host.View) (engine.Finding, error) {
+	node, err := r.Node(ctx, v)
+	if err != nil {
+		return engine.Finding{}, err
+	}
+	var finding engine.Finding
+	if r.ControlPlane && r.Endpoint != "" {
+		finding.Warning = loopBack(ctx, r.Endpoint)
+	}
+	why := "it has reported nothing yet"
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			if condition.Status == corev1.ConditionTrue {
+				return finding, nil
+			}
+			why = condition.Message
+		}
+	}
+	return finding, fault.Wait("the Node is not Ready: %s", why)
+}
+
+// loopBack says so if a control plane can't reach its own load balancer. The agent and the kubelet
+// don't need to, but kube-proxy does.
+func loopBack(ctx context.Context, endpoint string) string {
+	conn, err := (&net.Dialer{Timeout: 3 * time.Second}).DialContext(ctx, "tcp", endpoint)
+	if err != nil {
+		return fmt.Sprintf("this control plane can't reach the load balancer, which its kube-proxy needs (%v); "+
+			"on a Network Load Balancer, a blocked loop-back means that client IP preservation is on", err)
+	}
+	_ = conn.Close()
+	return ""
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -24,34 +25,34 @@ func AsideDirs() []string {
 // nothing when the cluster would not survive. It returns the name of a Node that it had no right
 // or no way to delete.
 //
-// Of the Node's fields it needs only Instance, Address, Network and StopPods.
-func (n *Node) Reset(ctx context.Context, m *host.Machine, force bool) (leftover string, err error) {
-	mark, err := ReadMark(m)
+// Of the Joiner's fields it needs only Instance, Address, Network and StopPods.
+func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (leftover string, err error) {
+	progress, err := state.ReadJoin(m)
 	if err != nil {
 		return "", err
 	}
 	// The member and the Node that a copied disk names are the original's, which may be alive.
-	if copied := mark.BelongsTo(n.Instance) != nil; !copied {
-		if leftover, err = n.leave(ctx, m, mark, force); err != nil {
+	if copied := progress.BelongsTo(n.Instance) != nil; !copied {
+		if leftover, err = n.leave(ctx, m, progress, force); err != nil {
 			return "", err
 		}
 	}
 	if err := n.setAside(ctx, m); err != nil {
 		return "", err
 	}
-	return leftover, m.Remove(MarkPath)
+	return leftover, m.Remove(state.JoinPath)
 }
 
-func (n *Node) leave(ctx context.Context, m *host.Machine, mark Mark, force bool) (leftover string, err error) {
+func (n *Joiner) leave(ctx context.Context, m *host.Machine, progress state.Join, force bool) (leftover string, err error) {
 	const anyway = "to reset it all the same: agent reset --force"
-	if !force && (mark.Adopted || mark.Stage == "" && len(traces(m)) > 0) {
+	if !force && (progress.Adopted || progress.Stage == "" && len(kubeadmFiles(m)) > 0) {
 		return "", fault.Fail("this node was not built by the agent").Hint(anyway)
 	}
 	credentials, _ := kubelet.ReadCredentials(m)
-	if !m.Exists(kubeadm.EtcdMemberDir) || mark.Stage == Founding || mark.Stage == Abandoned {
+	if !m.Exists(kubeadm.EtcdMemberDir) || progress.Stage == state.Founding || progress.Stage == state.Abandoned {
 		return credentials.NodeName, nil
 	}
-	switch err := n.leaveEtcd(ctx, m, mark); {
+	switch err := n.leaveEtcd(ctx, m, progress); {
 	case err == nil:
 	case force:
 		return credentials.NodeName, nil
@@ -79,9 +80,9 @@ func (n *Node) leave(ctx context.Context, m *host.Machine, mark Mark, force bool
 	return leftover, nil
 }
 
-func (n *Node) leaveEtcd(ctx context.Context, m *host.Machine, mark Mark) error {
-	mark.Peers = append(mark.Peers, n.Address)
-	_, members, err := n.members(ctx, m, mark)
+func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, progress state.Join) error {
+	progress.Peers = append(progress.Peers, n.Address)
+	_, members, err := n.members(ctx, m, progress)
 	if err != nil {
 		return err
 	}
@@ -90,16 +91,16 @@ func (n *Node) leaveEtcd(ctx context.Context, m *host.Machine, mark Mark) error 
 		return nil
 	}
 	// A reset that is cut off after the removal can then still ask the others.
-	mark.Peers = nil
+	progress.Peers = nil
 	for _, peer := range members {
-		mark.Peers = append(mark.Peers, peer.Address())
+		progress.Peers = append(progress.Peers, peer.Address())
 	}
-	if len(members.Voters()) > 1 && mark.Stage != "" {
-		if err := mark.write(m); err != nil {
+	if len(members.Voters()) > 1 && progress.Stage != "" {
+		if err := progress.Write(m); err != nil {
 			return err
 		}
 	}
-	client, err := n.Network.Etcd(m.View(), mark.Peers...)
+	client, err := n.Network.Etcd(m.View(), progress.Peers...)
 	if err == nil {
 		err = client.Remove(ctx, member.ID)
 	}

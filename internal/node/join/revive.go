@@ -12,13 +12,14 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // CheckDown refuses while the cluster with this CA still answers. SSM knows only of control planes
 // that ran the agent under this prefix, and others may be keeping the cluster alive.
-func (n *Node) CheckDown(ctx context.Context, caHash string) error {
+func (n *Joiner) CheckDown(ctx context.Context, caHash string) error {
 	join, _ := n.Rendezvous.JoinData(ctx) // it may well have expired
 	for _, endpoint := range slices.Compact([]string{n.Cluster.Endpoint, join.Endpoint}) {
 		if endpoint == "" {
@@ -33,9 +34,9 @@ func (n *Node) CheckDown(ctx context.Context, caHash string) error {
 }
 
 // Revive makes this machine the one control plane of a cluster whose shared PKI and etcd data have
-// been put in place, after [Node.Stop]. It only marks the disk: [Node.Apply] does the rest, which
+// been put in place, after [Joiner.Stop]. It only writes the join state. The join step does the rest, which
 // includes putting the new address in cluster-info and in kube-proxy's configuration.
-func (n *Node) Revive(m *host.Machine) error {
+func (n *Joiner) Revive(m *host.Machine) error {
 	if err := pki.VerifyShared(m); err != nil {
 		return err
 	}
@@ -45,33 +46,33 @@ func (n *Node) Revive(m *host.Machine) error {
 	if err := flush(m); err != nil {
 		return err
 	}
-	mark := n.newMark(Reviving)
+	progress := n.newState(state.Reviving)
 	var err error
-	if mark.CAHash, err = pki.CAHash(m); err != nil {
+	if progress.CAHash, err = pki.CAHash(m); err != nil {
 		return err
 	}
-	return mark.write(m)
+	return progress.Write(m)
 }
 
 // rebuild has kubeadm make this node's own files anew, around the shared PKI and etcd's data.
-func (n *Node) rebuild(ctx context.Context, m *host.Machine, mark Mark) (Mark, error) {
+func (n *Joiner) rebuild(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
 	if err := n.Stop(ctx, m); err != nil {
-		return mark, err
+		return progress, err
 	}
 	// kubeadm would make a new CA in place of a missing one.
 	if err := pki.VerifyShared(m); err != nil {
-		return mark, err
+		return progress, err
 	}
 	if err := moveAside(m, "before-restore", present(m, ownFiles())); err != nil {
-		return mark, err
+		return progress, err
 	}
 	_, err := n.prepareFounder(ctx, m)
-	return mark.at(Seeding), err
+	return progress.At(state.Seeding), err
 }
 
 // evictNamesake deletes the Node that a restored cluster has under this node's name, if it is an
 // earlier instance's. The kubelet has taken it over, with a provider ID that can't be changed.
-func (n *Node) evictNamesake(ctx context.Context, m *host.Machine, client *kube.Client) error {
+func (n *Joiner) evictNamesake(ctx context.Context, m *host.Machine, client *kube.Client) error {
 	node, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (node.Spec.ProviderID == "" || node.Spec.ProviderID == n.ProviderID) {
 		return nil

@@ -10,7 +10,8 @@ import (
 
 // SampleConfig returns the file that kubeadm would get on a founder, or on a worker. A worker's has
 // made-up join data in place of the secrets.
-func (n *Node) SampleConfig() (file host.File, err error) {
+func (n *Joiner) SampleConfig(version string) (file host.File, err error) {
+	n.Cluster.Version = version
 	file = host.File{Path: kubeadmConfig, Mode: 0o600}
 	if n.ControlPlane {
 		file.Data, err = n.initConfig()

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -27,47 +28,47 @@ const requestKey = kubeadm.KubeletDir + "/pki/nodeboot-request.key"
 //
 // The kubelet could ask for the certificate itself, but it doesn't sync it. Power loss could then
 // leave a Node registered and its key lost, and a registered name gets no second certificate.
-func (n *Node) joinWorker(ctx context.Context, m *host.Machine) (Mark, error) {
-	defer func() { _ = m.Remove(briefConf) }()
-	cluster, err := n.approach(ctx, m)
+func (n *Joiner) joinWorker(ctx context.Context, m *host.Machine) (state.Join, error) {
+	defer func() { _ = m.Remove(temporaryConf) }()
+	cluster, err := n.discover(ctx, m)
 	if err != nil {
-		return Mark{}, err
+		return state.Join{}, err
 	}
-	if err := n.newMark(Preparing).write(m); err != nil {
-		return Mark{}, err
+	if err := n.newState(state.Preparing).Write(m); err != nil {
+		return state.Join{}, err
 	}
 	if err := dropDamagedServingCert(m); err != nil {
-		return Mark{}, err
+		return state.Join{}, err
 	}
 	if trusted, _ := pki.CAHash(m); trusted != cluster.CAHash || kubelet.CheckCredentials(m) != nil {
-		if err := n.enrol(ctx, m, cluster); err != nil {
-			return Mark{}, err
+		if err := n.requestCertificate(ctx, m, cluster); err != nil {
+			return state.Join{}, err
 		}
 	}
 	// kubeadm refuses a Node that is Ready, even this node's own from an attempt that was cut off.
 	if !cluster.registered {
 		if err := n.kubeadmJoin(ctx, m, cluster); err != nil {
-			return Mark{}, err
+			return state.Join{}, err
 		}
 	}
 	if kubelet.CheckConfig(m) != nil {
 		if err := m.Write(kubelet.KubeadmFiles(cluster.kubeletConfig, n.Name, n.CRISocket)...); err != nil {
-			return Mark{}, err
+			return state.Join{}, err
 		}
 	}
 	// kubeadm leaves the token there.
 	if err := m.Remove(kubeadm.BootstrapKubeletConf); err != nil {
-		return Mark{}, err
+		return state.Join{}, err
 	}
 	if err := flush(m); err != nil {
-		return Mark{}, err
+		return state.Join{}, err
 	}
-	mark := n.newMark(Joined)
-	mark.CAHash = cluster.CAHash
-	return mark, m.Units.Start(ctx, kubelet.Unit)
+	progress := n.newState(state.Joined)
+	progress.CAHash = cluster.CAHash
+	return progress, m.Units.Start(ctx, kubelet.Unit)
 }
 
-func (n *Node) kubeadmJoin(ctx context.Context, m *host.Machine, cluster contact) error {
+func (n *Joiner) kubeadmJoin(ctx context.Context, m *host.Machine, cluster discovered) error {
 	config, err := kubeadm.JoinConfig(cluster.Join, n.Node)
 	if err != nil {
 		return err
@@ -82,8 +83,8 @@ func (n *Node) kubeadmJoin(ctx context.Context, m *host.Machine, cluster contact
 	return err
 }
 
-// enrol asks for a client certificate with the join token, and installs it.
-func (n *Node) enrol(ctx context.Context, m *host.Machine, cluster contact) error {
+// requestCertificate asks for a client certificate with the join token, and installs it.
+func (n *Joiner) requestCertificate(ctx context.Context, m *host.Machine, cluster discovered) error {
 	key, request, err := n.request(m)
 	if err != nil {
 		return err
@@ -117,7 +118,7 @@ func (n *Node) enrol(ctx context.Context, m *host.Machine, cluster contact) erro
 
 // request returns a request that is named after its key, which is kept, so that an attempt that
 // was cut off finds its own request again.
-func (n *Node) request(m *host.Machine) ([]byte, *certificatesv1.CertificateSigningRequest, error) {
+func (n *Joiner) request(m *host.Machine) ([]byte, *certificatesv1.CertificateSigningRequest, error) {
 	keyPEM, err := m.ReadFile(requestKey)
 	if _, damaged := keyutil.ParsePrivateKeyPEM(keyPEM); err != nil || damaged != nil {
 		if keyPEM, err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
@@ -144,7 +145,7 @@ func (n *Node) request(m *host.Machine) ([]byte, *certificatesv1.CertificateSign
 }
 
 // issued returns a request's certificate, or what stands in its way.
-func (n *Node) issued(request *certificatesv1.CertificateSigningRequest, registered bool) ([]byte, error) {
+func (n *Joiner) issued(request *certificatesv1.CertificateSigningRequest, registered bool) ([]byte, error) {
 	hint := "the steward approves running workers of this cluster; see agent status on a control plane"
 	if registered {
 		hint = "a registered name gets no new certificate unasked; run on a control plane: kubectl delete node " + n.Name

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -93,13 +94,13 @@ func TestAdoptionWritesOnlyTheMark(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := builtByHand(w)
 		before := m.files()
-		if err := m.stuck("adopt: true"); !fault.Failed(err) || !Adopted(m) {
+		if err := m.stuck("adopt: true"); !fault.Failed(err) || !state.Adopted(m) {
 			w.t.Errorf("got %v", err)
 		}
 		m.node.Adopt = true
 		after := m.converge().files()
-		delete(after, MarkPath)
-		if !maps.Equal(before, after) || strings.Join(m.calls, " ") != "commit register" || w.published != must(pki.CAHash(m)) || !Adopted(m) {
+		delete(after, state.JoinPath)
+		if !maps.Equal(before, after) || strings.Join(m.calls, " ") != "commit register" || w.published != must(pki.CAHash(m)) || !state.Adopted(m) {
 			w.t.Errorf("files changed, or the calls were %q", m.calls)
 		}
 		if _, err := m.node.Reset(w.t.Context(), m.Machine, false); !fault.Failed(err) {
@@ -121,7 +122,7 @@ func (m *machine) register(r *Registration) (*corev1.Node, error) {
 	r.Client, r.ProviderID, r.ControlPlane = m.kube.Client, m.node.ProviderID, m.node.ControlPlane
 	finding, err := r.Check(m.t.Context(), m)
 	if err == nil && len(finding.Changes) > 0 {
-		err = r.Apply(m.t.Context(), m.Machine)
+		err = finding.Apply.Run(m.t.Context(), m.Machine)
 	}
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/pki"
@@ -49,25 +51,20 @@ type pending struct {
 	data []byte
 }
 
-// Check lists the files to write. A user who doesn't exist, or whose file is their own, is a warning.
-func (h Homes) Check(v host.View) (host.Plan, error) {
+// Check finds the files to write. A user who doesn't exist, or whose file is their own, is a warning.
+func (h Homes) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	files, warnings, err := h.survey(v)
-	plan := host.Plan{Warning: strings.Join(warnings, "; ")}
+	finding := engine.Finding{Warning: strings.Join(warnings, "; ")}
 	for _, f := range files {
-		plan.Changes = append(plan.Changes, host.Change{Summary: "write " + path.Join(f.home, homeFile)})
+		name := path.Join(f.home, homeFile)
+		finding.Also(engine.Fix(engine.OnMachine(func(_ context.Context, m *host.Machine) error {
+			if err := f.write(m); err != nil {
+				return fmt.Errorf("write %s: %w", name, err)
+			}
+			return nil
+		}), "write %s", name))
 	}
-	return plan, err
-}
-
-// Apply writes them.
-func (h Homes) Apply(m *host.Machine) error {
-	files, _, err := h.survey(m)
-	for _, f := range files {
-		if failure := f.write(m); failure != nil {
-			err = errors.Join(err, fmt.Errorf("write %s: %w", path.Join(f.home, homeFile), failure))
-		}
-	}
-	return err
+	return finding, err
 }
 
 func (h Homes) survey(v host.View) (files []pending, warnings []string, err error) {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -69,17 +70,17 @@ func TestWorkerSaysWhereToGetAKubeconfig(t *testing.T) {
 
 func TestUsersFileFollowsRenewalAndKeepsTheirEdits(t *testing.T) {
 	h, homes := controlPlane(t), Homes{Users: []string{"alice", "bob"}, Cluster: "shop", Server: "https://10.0.0.1:6443"}
-	must(t, homes.Apply(h.Machine))
+	must(t, enginetest.Fix(t, h.Machine, homes.Check))
 	config, err := clientcmd.Load([]byte(h.Get(alicesFile)))
 	must(t, err)
 	config.Contexts["shop"].Namespace = "hers"
 	must(t, clientcmd.WriteToFile(*config, h.Path(alicesFile)))
 
 	renewAdmin(t, h)
-	must(t, homes.Apply(h.Machine))
-	plan, err := homes.Check(h)
-	if err != nil || len(plan.Changes) > 0 || !strings.Contains(plan.Warning, `no user "bob"`) {
-		t.Errorf("afterwards: %+v, %v", plan, err)
+	must(t, enginetest.Fix(t, h.Machine, homes.Check))
+	finding, err := homes.Check(t.Context(), h)
+	if err != nil || len(finding.Changes) > 0 || !strings.Contains(finding.Warning, `no user "bob"`) {
+		t.Errorf("afterwards: %+v, %v", finding, err)
 	}
 	hers, err := kube.ReadAccess(h, alicesFile)
 	must(t, err)
@@ -104,9 +105,9 @@ func TestFileThatIsNotTheAgentsIsLeftAlone(t *testing.T) {
 		h, homes := controlPlane(t), Homes{Users: []string{"alice"}, Cluster: "shop"}
 		victim := stage(h)
 		h.Put(victim, content)
-		must(t, homes.Apply(h.Machine))
-		if plan, _ := homes.Check(h); h.Get(victim) != content || !strings.Contains(plan.Warning, "left alone") {
-			t.Errorf("%s: warned %q, and the file holds:\n%s", name, plan.Warning, h.Get(victim))
+		must(t, enginetest.Fix(t, h.Machine, homes.Check))
+		if finding, _ := homes.Check(t.Context(), h); h.Get(victim) != content || !strings.Contains(finding.Warning, "left alone") {
+			t.Errorf("%s: warned %q, and the file holds:\n%s", name, finding.Warning, h.Get(victim))
 		}
 	}
 }

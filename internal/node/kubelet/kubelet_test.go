@@ -49,9 +49,10 @@ func TestOnlySettingsDisruptARunningKubelet(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		changes, err := service.Check(t.Context(), h)
+		finding, err := service.Check(t.Context(), h)
+		changes := finding.Changes
 		if err == nil {
-			err = service.Apply(t.Context(), h.Machine)
+			err = finding.Apply.Run(t.Context(), h.Machine)
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -110,11 +111,11 @@ func TestMachineFacts(t *testing.T) {
 	h := hosttest.New(t)
 	h.Put("/proc/cpuinfo", "processor\t: 0\nmodel name\t: a processor\n\nprocessor\t: 1\n")
 	h.Put("/proc/meminfo", "MemTotal:        1949696 kB\nMemFree: 1 kB\n")
-	if cpus, memory, err := Size(h); cpus != 2 || memory != 1904 || err != nil {
+	if cpus, memory, err := size(h); cpus != 2 || memory != 1904 || err != nil {
 		t.Errorf("got %d CPUs, %d MiB, %v", cpus, memory, err)
 	}
 	h.Put("/etc/resolv.conf", "nameserver 127.0.0.53\n")
-	if got := ResolvConf(h); got != "/run/systemd/resolve/resolv.conf" {
+	if got := resolvConf(h); got != "/run/systemd/resolve/resolv.conf" {
 		t.Errorf("pods would get the loopback stub from %s", got)
 	}
 }

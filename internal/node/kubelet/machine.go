@@ -7,8 +7,19 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// Size returns how many CPUs and how much memory the machine has.
-func Size(v host.View) (cpus, memoryMiB int, err error) {
+// Machine is what the kubelet's settings take from the machine.
+type Machine struct {
+	CPUs, MemoryMiB int
+	ResolvConf      string
+}
+
+// ReadMachine looks at the machine.
+func ReadMachine(v host.View) (Machine, error) {
+	cpus, memory, err := size(v)
+	return Machine{CPUs: cpus, MemoryMiB: memory, ResolvConf: resolvConf(v)}, err
+}
+
+func size(v host.View) (cpus, memoryMiB int, err error) {
 	// The agent's own affinity may be narrower than the machine.
 	cpuinfo, err := v.ReadFile("/proc/cpuinfo")
 	if err != nil {
@@ -30,9 +41,9 @@ func Size(v host.View) (cpus, memoryMiB int, err error) {
 	return cpus, kiB / 1024, nil
 }
 
-// ResolvConf returns the file that pods' DNS settings come from. systemd-resolved's stub is on
+// resolvConf returns the file that pods' DNS settings come from. systemd-resolved's stub is on
 // the loopback, where CoreDNS would find only itself.
-func ResolvConf(v host.View) string {
+func resolvConf(v host.View) string {
 	const stock, resolved = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
 	if text, _ := v.ReadFile(stock); bytes.Contains(text, []byte("nameserver 127.0.0.53")) {
 		return resolved

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -42,15 +43,15 @@ type Settings struct {
 }
 
 // Service returns the unit with the files that it must restart for.
-func (s Settings) Service() (host.Service, error) {
+func (s Settings) Service() (unit.Service, error) {
 	config, err := kubeadm.KubeletConfig(s.Kubelet)
-	return host.Service{Unit: Unit, Files: []host.File{
+	return unit.Service{Unit: Unit, Files: []host.File{
 		{Path: DropIn, Data: s.dropIn()},
 		{Path: configDir + "/50-nodeboot.conf", Data: config},
 	}}, err
 }
 
-const unit = `# Written by nodeboot. The command line is in kubelet.service.d.
+const unitText = `# Written by nodeboot. The command line is in kubelet.service.d.
 [Unit]
 Description=kubelet, the Kubernetes node agent
 After=network.target containerd.service
@@ -67,7 +68,7 @@ func UnitFile(v host.View) []host.File {
 	if v.Exists("/usr/lib/systemd/system/"+Unit) || v.Exists("/lib/systemd/system/"+Unit) {
 		return nil
 	}
-	return []host.File{{Path: "/etc/systemd/system/" + Unit, Data: []byte(unit)}}
+	return []host.File{{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitText)}}
 }
 
 // Registration returns the files that count only when the Node is created. A change to them is no

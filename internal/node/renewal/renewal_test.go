@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/csrapprover"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -31,7 +30,7 @@ import (
 const day = 24 * time.Hour
 
 type scene struct {
-	*Plane
+	*ControlPlane
 	t       *testing.T
 	host    *hosttest.Host
 	ca      *pki.Authority
@@ -53,9 +52,9 @@ func newScene(t *testing.T, left time.Duration) *scene {
 	s.must(err)
 	file, err := kubelet.Kubeconfig(kubeadm.AdminConf, "https://10.0.0.1:6443", s.ca.PEM, api.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
 	s.must(errors.Join(err, s.host.Write(file)))
-	s.Plane = &Plane{
+	s.ControlPlane = &ControlPlane{
 		Name: "cp", Validity: 365 * day, Margin: 120 * day,
-		Kube: kubetest.New(t).Client, Runtime: s, EtcdWhole: func(context.Context) error { return nil },
+		Kube: kubetest.New(t).Client, Runtime: s, EtcdHealthy: func(context.Context) error { return nil },
 	}
 	return s
 }
@@ -69,7 +68,8 @@ func (s *scene) must(err error) {
 
 func (s *scene) Containers(context.Context) ([]containerd.Container, error) {
 	all := []containerd.Container{{ID: "a user's etcd", Name: "etcd", Pod: "etcd-0", Namespace: "kube-system", Running: true}}
-	for _, name := range users() {
+	for _, user := range users() {
+		name := string(user)
 		c := containerd.Container{ID: name, Name: name, Pod: name + "-cp", Namespace: "kube-system", Running: true}
 		if slices.Contains(s.stopped, name) {
 			c.Created = time.Now().Add(time.Minute)
@@ -88,10 +88,10 @@ func (s *scene) Stop(_ context.Context, id string, _ time.Duration) error {
 }
 
 func (s *scene) due() string {
-	plan, err := s.Check(s.host.View())
+	finding, err := s.Check(s.t.Context(), s.host.View())
 	s.must(err)
 	var due []string
-	for _, change := range plan.Changes {
+	for _, change := range finding.Changes {
 		due = append(due, strings.Fields(change.Summary)[0])
 	}
 	return strings.Join(due, " ")
@@ -103,15 +103,15 @@ func TestRenewalKeepsNamesKeysAndModesAndRestartsEachUserOnce(t *testing.T) {
 		t.Fatalf("due: %q", got)
 	}
 	s.stopErr = errors.New("cut off")
-	if err := s.Apply(t.Context(), s.host.Machine); !errors.Is(err, s.stopErr) || s.due() != "restart" {
+	if err := s.apply(t.Context(), s.host.Machine); !errors.Is(err, s.stopErr) || s.due() != "restart" {
 		t.Fatalf("cut off while restarting: %v, and due: %q", err, s.due())
 	}
 	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "cp" {
 		t.Errorf("%s got a turn in mid-restart", holder)
 	}
 	s.stopErr = nil
-	s.must(s.Apply(t.Context(), s.host.Machine))
-	if s.due() != "" || !slices.Equal(s.stopped, users()) {
+	s.must(s.apply(t.Context(), s.host.Machine))
+	if s.due() != "" || !slices.Equal(s.stopped, []string{"kube-apiserver", "etcd", "kube-controller-manager", "kube-scheduler"}) {
 		t.Errorf("due: %q; stopped: %v", s.due(), s.stopped)
 	}
 	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "other" {
@@ -133,7 +133,7 @@ func TestRenewalKeepsNamesKeysAndModesAndRestartsEachUserOnce(t *testing.T) {
 }
 
 func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
-	degraded := func(s *scene) { s.EtcdWhole = func(context.Context) error { return errors.New("a member is down") } }
+	degraded := func(s *scene) { s.EtcdHealthy = func(context.Context) error { return errors.New("a member is down") } }
 	taken := func(s *scene) {
 		_, err := s.Kube.TakeTurn(s.t.Context(), turnLease, "other", time.Hour)
 		s.must(err)
@@ -155,7 +155,7 @@ func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
 			s := newScene(t, test.left)
 			test.stage(s)
 			before := s.host.Get(kubeadm.AdminConf)
-			err := s.Apply(t.Context(), s.host.Machine)
+			err := s.apply(t.Context(), s.host.Machine)
 			if renewed := s.host.Get(kubeadm.AdminConf) != before; renewed != test.renews || len(s.stopped) > 0 != test.renews || fault.Failed(err) {
 				t.Errorf("renewed: %t; stopped: %v; error: %v", renewed, s.stopped, err)
 			}
@@ -167,7 +167,7 @@ func TestExternalCAChangesNothingAndSaysSo(t *testing.T) {
 	s := newScene(t, day)
 	s.must(s.host.Remove(pki.Dir + "/ca.key"))
 	before := s.host.Get(pki.Dir + "/etcd/peer.crt")
-	if err := s.Apply(t.Context(), s.host.Machine); !fault.Failed(err) || s.host.Get(pki.Dir+"/etcd/peer.crt") != before || len(s.stopped) > 0 {
+	if err := s.apply(t.Context(), s.host.Machine); !fault.Failed(err) || s.host.Get(pki.Dir+"/etcd/peer.crt") != before || len(s.stopped) > 0 {
 		t.Errorf("got %v, and stopped %v", err, s.stopped)
 	}
 }
@@ -183,13 +183,13 @@ func TestWorkerPastItsExpiryAsksOnceWithItsOldKey(t *testing.T) {
 		Connect: func(kube.Access) *kube.Client { return s.Kube },
 	}
 	for range 2 {
-		if err := w.Apply(t.Context(), s.host.Machine); err == nil || fault.Failed(err) {
+		if err := w.apply(t.Context(), s.host.Machine); err == nil || fault.Failed(err) {
 			t.Fatalf("before approval: %v", err)
 		}
 	}
 	requests := s.Kube.CertificatesV1().CertificateSigningRequests()
 	list, err := requests.List(t.Context(), metav1.ListOptions{})
-	if err != nil || len(list.Items) != 1 || list.Items[0].Annotations[csrapprover.PreviousCertificate] != string(old.Cert) {
+	if err != nil || len(list.Items) != 1 || list.Items[0].Annotations[kube.PreviousCertificate] != string(old.Cert) {
 		t.Fatalf("requests: %v, %v", list, err)
 	}
 
@@ -199,8 +199,8 @@ func TestWorkerPastItsExpiryAsksOnceWithItsOldKey(t *testing.T) {
 	s.must(err)
 	list.Items[0].Status = certificatesv1.CertificateSigningRequestStatus{Certificate: issued}
 	_, err = requests.UpdateStatus(t.Context(), &list.Items[0], metav1.UpdateOptions{})
-	s.must(errors.Join(err, w.Apply(t.Context(), s.host.Machine)))
-	if plan, err := w.Check(s.host.View()); err != nil || len(plan.Changes) > 0 || !slices.Contains(s.host.Calls(), "restart kubelet.service") {
-		t.Errorf("afterwards: %v, %v", plan.Changes, err)
+	s.must(errors.Join(err, w.apply(t.Context(), s.host.Machine)))
+	if finding, err := w.Check(s.t.Context(), s.host.View()); err != nil || len(finding.Changes) > 0 || !slices.Contains(s.host.Calls(), "restart kubelet.service") {
+		t.Errorf("afterwards: %v, %v", finding.Changes, err)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/csrapprover"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -35,21 +35,21 @@ type Worker struct {
 	request string // the name of the one that is pending
 }
 
-// Check returns what is due, with the next expiry as its note.
-func (w *Worker) Check(v host.View) (host.Plan, error) {
+// Check finds what is due, with the next expiry as its note.
+func (w *Worker) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	_, pair, err := kubeletPair(v)
 	if err != nil {
-		return host.Plan{}, err
+		return engine.Finding{}, err
 	}
-	plan := host.Plan{Note: expiry(pair.Leaf.NotAfter), Warning: authorityWarning(v)}
+	finding := engine.Finding{Note: expiry(pair.Leaf.NotAfter), Warning: authorityWarning(v), Apply: engine.OnMachine(w.apply)}
 	if time.Now().After(pair.Leaf.NotAfter) {
-		plan.Changes = []host.Change{{Summary: "replace the kubelet's expired certificate"}}
+		finding.Changes = []host.Change{{Summary: "replace the kubelet's expired certificate"}}
 	}
-	return plan, nil
+	return finding, nil
 }
 
-// Apply asks for a certificate with the join token, and installs it once the steward has agreed.
-func (w *Worker) Apply(ctx context.Context, m *host.Machine) error {
+// apply asks for a certificate with the join token, and installs it once the steward has agreed.
+func (w *Worker) apply(ctx context.Context, m *host.Machine) error {
 	access, expired, err := kubeletPair(m)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func returnRequest(key crypto.PrivateKey, expired *x509.Certificate) (*certifica
 	return &certificatesv1.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        "nodeboot-return-" + rand.String(8),
-			Annotations: map[string]string{csrapprover.PreviousCertificate: string(previous)},
+			Annotations: map[string]string{kube.PreviousCertificate: string(previous)},
 		},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
 			Request:    request,

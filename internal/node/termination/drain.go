@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/host"
 )
 
 // roundLimit bounds one round of draining. client-go would otherwise sit out a Retry-After, or a
@@ -23,10 +22,10 @@ import (
 const roundLimit = 10 * time.Second
 
 // drain makes one round, and returns nil once no pod is left to move.
-func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline time.Time) error {
+func (h *Handler) drain(ctx context.Context, p *progress, deadline time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
-	node, err := n.Kube.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	node, err := h.Kube.CoreV1().Nodes().Get(ctx, h.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -34,14 +33,14 @@ func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline
 	}
 	if !node.Spec.Unschedulable {
 		p.Cordoned = true
-		// A full disk must not stop the drain. The caller saves again, and reports it.
-		_ = p.save(m)
-		if err := n.setCordon(ctx, true); err != nil {
+		// A full disk must not stop the drain. The caller saves again, and reports the error.
+		_ = p.save(h.Records)
+		if err := h.setCordon(ctx, true); err != nil {
 			return err
 		}
 	}
 
-	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
+	list, err := h.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", h.Name).String()})
 	if err != nil {
 		return fmt.Errorf("list the node's pods: %w", err)
 	}
@@ -53,7 +52,7 @@ func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline
 	evictions.SetLimit(10)
 	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil {
-			evictions.Go(func() error { return n.evict(ctx, &pod, deadline) })
+			evictions.Go(func() error { return h.evict(ctx, &pod, deadline) })
 		}
 	}
 	if err := evictions.Wait(); err != nil {
@@ -62,8 +61,8 @@ func (n *Node) drain(ctx context.Context, m *host.Machine, p *progress, deadline
 	return fault.Wait("pods are still ending: %d, among them %s/%s", len(pods), pods[0].Namespace, pods[0].Name)
 }
 
-func (n *Node) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time) error {
-	pods, options := n.Kube.CoreV1().Pods(pod.Namespace), metav1.NewPreconditionDeleteOptions(string(pod.UID))
+func (h *Handler) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time) error {
+	pods, options := h.Kube.CoreV1().Pods(pod.Namespace), metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	var err error
 	if time.Until(deadline) > forceMargin {
 		err = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
@@ -93,9 +92,9 @@ func stays(pod *corev1.Pod, since time.Time) bool {
 		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func (n *Node) setCordon(ctx context.Context, on bool) error {
+func (h *Handler) setCordon(ctx context.Context, on bool) error {
 	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on)
-	if _, err := n.Kube.CoreV1().Nodes().Patch(ctx, n.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := h.Kube.CoreV1().Nodes().Patch(ctx, h.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("set unschedulable=%t on the Node: %w", on, err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
@@ -35,14 +36,14 @@ func aptFails(h *hosttest.Host, messages map[string]string) {
 
 func TestBakedImageRunsNoPackageManager(t *testing.T) {
 	h := system(t, "apt-get")
-	err := Packages{}.Install(t.Context(), h.Machine)
+	err := enginetest.Fix(t, h.Machine, Packages{}.Check)
 	if calls := h.Calls(); err != nil || len(calls) > 0 {
 		t.Errorf("ran %q, %v", calls, err)
 	}
 }
 
 func TestInstalledDebIsKnownByAnyOfItsNames(t *testing.T) {
-	missing, err := Packages{Names: []string{"mawk", "mawk:amd64", "mawk=1.3", "mawk=1.4", "awk", "other", "jq"}}.Missing(t.Context(), system(t, "apt-get"))
+	missing, err := Packages{Names: []string{"mawk", "mawk:amd64", "mawk=1.3", "mawk=1.4", "awk", "other", "jq"}}.missing(t.Context(), system(t, "apt-get"))
 	if !slices.Equal(missing, []string{"jq", "mawk=1.4"}) {
 		t.Errorf("missing %q, %v", missing, err)
 	}
@@ -61,11 +62,11 @@ func TestWaitsForTheDpkgLockAndNamesItsHolder(t *testing.T) {
 	} {
 		h, jq := system(t, "apt-get"), Packages{Names: []string{"jq"}}
 		aptFails(h, messages)
-		if err := jq.Install(t.Context(), h.Machine); err == nil || fault.Failed(err) || err.Error() != want {
+		if err := enginetest.Fix(t, h.Machine, jq.Check); err == nil || fault.Failed(err) || err.Error() != want {
 			t.Errorf("got %v, want to wait for %s", err, want)
 		}
 		clear(messages)
-		if err := jq.Install(t.Context(), h.Machine); err != nil {
+		if err := enginetest.Fix(t, h.Machine, jq.Check); err != nil {
 			t.Errorf("with the lock free: %v", err)
 		}
 	}
@@ -75,7 +76,7 @@ func TestUnknownPackageFailsOnlyIfTheListsAreFresh(t *testing.T) {
 	for update, failed := range map[string]bool{"": true, "E: Failed to fetch": false} {
 		h := system(t, "apt-get")
 		aptFails(h, map[string]string{"update": update, "install": "E: Unable to locate package qj"})
-		if err := (Packages{Names: []string{"qj"}}).Install(t.Context(), h.Machine); err == nil || fault.Failed(err) != failed {
+		if err := enginetest.Fix(t, h.Machine, (Packages{Names: []string{"qj"}}).Check); err == nil || fault.Failed(err) != failed {
 			t.Errorf("after update said %q, got %v", update, err)
 		}
 	}
@@ -85,7 +86,7 @@ func TestInstallCutOffByPowerLossIsFinished(t *testing.T) {
 	h, messages := system(t, "apt-get"), map[string]string{"install": "E: dpkg was interrupted, you must manually run"}
 	aptFails(h, messages)
 	h.Handle("dpkg", func(host.Command) (string, error) { clear(messages); return "", nil })
-	if err := (Packages{Names: []string{"jq"}}).Install(t.Context(), h.Machine); err != nil {
+	if err := enginetest.Fix(t, h.Machine, (Packages{Names: []string{"jq"}}).Check); err != nil {
 		t.Error(err)
 	}
 }
@@ -103,7 +104,7 @@ func TestDnfGetsItsOwnPackageNamesAndTheProxy(t *testing.T) {
 	})
 	var got host.Command
 	h.Handle("dnf", func(c host.Command) (string, error) { got = c; return "", nil })
-	err := Packages{Names: []string{"curl", "jq"}, Env: []string{"https_proxy=p"}}.Install(t.Context(), h.Machine)
+	err := enginetest.Fix(t, h.Machine, Packages{Names: []string{"curl", "jq"}, Env: []string{"https_proxy=p"}}.Check)
 	if err != nil || !strings.HasSuffix(got.String(), "=False conntrack-tools jq") || !slices.Contains(got.Env, "https_proxy=p") {
 		t.Errorf("ran %s with %q: %v", got, got.Env, err)
 	}
@@ -112,7 +113,7 @@ func TestDnfGetsItsOwnPackageNamesAndTheProxy(t *testing.T) {
 func TestPackageNameIsNeverAnOption(t *testing.T) {
 	h := system(t, "apt-get")
 	for _, name := range []string{"--purge", "./local.deb", "a b", ""} {
-		if err := (Packages{Names: []string{name}}).Install(t.Context(), h.Machine); !fault.Failed(err) || len(h.Calls()) > 0 {
+		if err := enginetest.Fix(t, h.Machine, (Packages{Names: []string{name}}).Check); !fault.Failed(err) || len(h.Calls()) > 0 {
 			t.Errorf("%q: got %v", name, err)
 		}
 	}
@@ -123,13 +124,13 @@ func TestTimezoneIsSetOnlyIfTheMachineHasIt(t *testing.T) {
 	h.Put(zoneDir+"Asia/Seoul", "KST")
 	h.Put("/etc/timezone", "Etc/UTC\n")
 	for _, zone := range []Timezone{"Asia/Seol", "Asia", "../../../etc/timezone"} {
-		if err := zone.Apply(h.Machine); !fault.Failed(err) || h.Exists(localtime) {
+		if err := zone.apply(t.Context(), h.Machine); !fault.Failed(err) || h.Exists(localtime) {
 			t.Fatalf("%s: got %v", zone, err)
 		}
 	}
 	zone := Timezone("Asia/Seoul")
-	err := zone.Apply(h.Machine)
-	if changes, _ := zone.Check(h); err != nil || len(changes) > 0 || h.Get(localtime) != "KST" || h.Get("/etc/timezone") != "Asia/Seoul\n" {
-		t.Errorf("still to do %v: %v", changes, err)
+	err := zone.apply(t.Context(), h.Machine)
+	if found, _ := zone.Check(t.Context(), h); err != nil || len(found.Changes) > 0 || h.Get(localtime) != "KST" || h.Get("/etc/timezone") != "Asia/Seoul\n" {
+		t.Errorf("still to do %v: %v", found.Changes, err)
 	}
 }

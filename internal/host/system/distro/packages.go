@@ -6,7 +6,9 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
@@ -22,9 +24,19 @@ type Packages struct {
 	Env []string
 }
 
-// Missing returns the packages to install. The implied ones are known by their programs, so an
-// image that has those, with no packages in the spec, never runs a package manager.
-func (p Packages) Missing(ctx context.Context, v host.View) ([]string, error) {
+// Check finds the packages that are not installed.
+func (p Packages) Check(ctx context.Context, v host.View) (engine.Finding, error) {
+	missing, err := p.missing(ctx, v)
+	if err != nil || len(missing) == 0 {
+		return engine.Finding{}, err
+	}
+	install := func(ctx context.Context, m *host.Machine) error { return p.install(ctx, m, missing) }
+	return engine.Fix(engine.OnMachine(install), "install %s", strings.Join(missing, ", ")), nil
+}
+
+// missing looks for Kubernetes' own packages by their programs. An image that has those programs
+// therefore never runs a package manager, unless the spec names packages.
+func (p Packages) missing(ctx context.Context, v host.View) ([]string, error) {
 	for _, name := range p.Names {
 		if !packagePattern.MatchString(name) {
 			return nil, fault.Fail("packages: %q is not a package's name", name)
@@ -61,13 +73,8 @@ func (p Packages) Missing(ctx context.Context, v host.View) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(append(missing, asked...)))), err
 }
 
-// Install installs what is missing.
-func (p Packages) Install(ctx context.Context, m *host.Machine) error {
-	missing, err := p.Missing(ctx, m)
-	if err != nil || len(missing) == 0 {
-		return err
-	}
-	// The messages are read below, so they must be in English.
+func (p Packages) install(ctx context.Context, m *host.Machine, missing []string) error {
+	// The package manager's messages are parsed, so they must be in English.
 	env := append([]string{"LC_ALL=C"}, p.Env...)
 	if usesApt(m) {
 		return installDebs(ctx, m, missing, env)

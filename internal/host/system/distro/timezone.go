@@ -1,10 +1,12 @@
 package distro
 
 import (
+	"context"
 	"io/fs"
 	"strings"
 	"unicode"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
@@ -17,21 +19,21 @@ const (
 // Timezone is an IANA time zone. The empty one leaves the machine's alone.
 type Timezone string
 
-// Check lists how the machine differs from z.
-func (z Timezone) Check(v host.View) ([]host.Change, error) {
+// Check finds how the machine differs from z.
+func (z Timezone) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	if z == "" {
-		return nil, nil
+		return engine.Finding{}, nil
 	}
 	changes, err := host.Diff(v, z.files(v)...)
 	// The link may be relative, as timedatectl makes it.
 	if target, _ := v.Readlink(localtime); !strings.HasSuffix(target, zoneDir+string(z)) {
 		changes = append(changes, host.Change{Summary: "set the time zone to " + string(z)})
 	}
-	return changes, err
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(z.apply), Note: string(z)}, err
 }
 
-// Apply sets the time zone.
-func (z Timezone) Apply(m *host.Machine) error {
+// apply sets the time zone.
+func (z Timezone) apply(_ context.Context, m *host.Machine) error {
 	name := string(z)
 	if info, err := m.Stat(zoneDir + name); err != nil || info.IsDir() || !fs.ValidPath(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return fault.Fail("this machine has no time zone %q", name).Hint("correct timezone in the spec, or add tzdata to packages")

@@ -2,8 +2,8 @@ package kernel
 
 import "golang.org/x/sys/unix"
 
-// ClockSynchronised reports whether a time service is disciplining the kernel's clock.
-func ClockSynchronised() bool {
+// clockSynchronised reports whether a time service is disciplining the kernel's clock.
+func clockSynchronised() bool {
 	// systemd's test too. The kernel lets the error grow to 16 s when nothing corrects it, while
 	// the STA_UNSYNC flag also stays set under a chrony that leaves the hardware clock alone.
 	const unsynchronisedMicroseconds = 16_000_000

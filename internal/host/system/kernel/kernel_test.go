@@ -37,10 +37,10 @@ func TestLoadsOnlyModulesThatTheKernelLacks(t *testing.T) {
 		loads = append(loads, c.Args...)
 		return "", h.MkdirAll("/sys/module/nvme_tcp", 0o755)
 	})
-	err := mods.Apply(t.Context(), h.Machine)
-	changes, checkErr := mods.Check(t.Context(), h)
-	if err != nil || checkErr != nil || len(changes) > 0 || !slices.Equal(loads, []string{"nvme-tcp"}) {
-		t.Errorf("loaded %q, with %v to do: %v, %v", loads, changes, err, checkErr)
+	err := mods.apply(t.Context(), h.Machine)
+	found, checkErr := mods.Check(t.Context(), h)
+	if err != nil || checkErr != nil || len(found.Changes) > 0 || !slices.Equal(loads, []string{"nvme-tcp"}) {
+		t.Errorf("loaded %q, with %v to do: %v, %v", loads, found.Changes, err, checkErr)
 	}
 	if got := h.Get("/etc/modules-load.d/nodeboot.conf"); got != header+"overlay\nbr_netfilter\nnvme-tcp\nvxlan\n" {
 		t.Errorf("got %q", got)
@@ -50,7 +50,7 @@ func TestLoadsOnlyModulesThatTheKernelLacks(t *testing.T) {
 func TestUnknownModuleIsNotKeptForTheNextBoot(t *testing.T) {
 	h := builtIn(t)
 	h.Handle("modprobe", func(host.Command) (string, error) { return "", errors.New("module not found") })
-	err := Modules{"nope"}.Apply(t.Context(), h.Machine)
+	err := Modules{"nope"}.apply(t.Context(), h.Machine)
 	if !fault.Failed(err) || !strings.Contains(err.Error(), "load module nope") || h.Exists("/etc/modules-load.d") {
 		t.Errorf("got %v", err)
 	}
@@ -60,9 +60,9 @@ func TestSysctlsAreSetNowAndKept(t *testing.T) {
 	h := builtIn(t)
 	h.Put("/proc/sys/net/ipv4/conf/vxlan.calico/rp_filter", "1\n")
 	s := Sysctls{"net/ipv4/conf/vxlan.calico/rp_filter": "2", "net/bridge/bridge-nf-call-ip6tables": "0"}
-	err := s.Apply(h.Machine)
-	if changes, checkErr := s.Check(h); err != nil || checkErr != nil || len(changes) > 0 || h.Get("/proc/sys/net/ipv4/ip_forward") != "1\n" {
-		t.Errorf("still to do %v: %v, %v", changes, err, checkErr)
+	err := s.apply(t.Context(), h.Machine)
+	if found, checkErr := s.Check(t.Context(), h); err != nil || checkErr != nil || len(found.Changes) > 0 || h.Get("/proc/sys/net/ipv4/ip_forward") != "1\n" {
+		t.Errorf("still to do %v: %v, %v", found.Changes, err, checkErr)
 	}
 	want := header + `net.bridge.bridge-nf-call-ip6tables = 0
 net.bridge.bridge-nf-call-iptables = 1
@@ -76,7 +76,7 @@ net.ipv4.ip_forward = 1
 
 func TestMisspeltSysctlChangesNothing(t *testing.T) {
 	h := builtIn(t)
-	err := Sysctls{"vm.swapiness": "0"}.Apply(h.Machine)
+	err := Sysctls{"vm.swapiness": "0"}.apply(t.Context(), h.Machine)
 	if !fault.Failed(err) || !strings.Contains(err.Error(), "vm.swapiness") || h.Exists("/etc") || h.Get("/proc/sys/net/ipv4/ip_forward") != "0\n" {
 		t.Errorf("got %v", err)
 	}
@@ -137,13 +137,13 @@ func TestSwapIsOffNowAndAfterAReboot(t *testing.T) {
 	h.Put("/run/systemd/generator/dev-zram0.swap", "[Swap]\n")
 	h.Put("/etc/systemd/system/mine.swap", "[Swap]\n")
 	h.Handle("swapoff", func(host.Command) (string, error) { return "", h.WriteKernel("/proc/swaps", titles) })
-	if changes, err := CheckSwap(h); len(changes) != 4 {
-		t.Fatalf("found %v, %v", changes, err)
+	if found, err := CheckSwap(t.Context(), h); len(found.Changes) != 4 {
+		t.Fatalf("found %v, %v", found.Changes, err)
 	}
 
-	err := DisableSwap(t.Context(), h.Machine)
-	if changes, checkErr := CheckSwap(h); err != nil || checkErr != nil || len(changes) > 0 {
-		t.Errorf("still to do %v: %v, %v", changes, err, checkErr)
+	err := disableSwap(t.Context(), h.Machine)
+	if found, checkErr := CheckSwap(t.Context(), h); err != nil || checkErr != nil || len(found.Changes) > 0 {
+		t.Errorf("still to do %v: %v, %v", found.Changes, err, checkErr)
 	}
 	if got := h.Get("/etc/fstab"); got != kept+"# turned off by nodeboot: /swap.img\tnone\tswap\tsw\t0 0" {
 		t.Errorf("fstab is %q", got)
@@ -161,11 +161,11 @@ func TestSwapIsOffNowAndAfterAReboot(t *testing.T) {
 func TestRunningTimeServiceIsPreferredToStartingAnother(t *testing.T) {
 	h := hosttest.New(t)
 	h.SetUnit("chrony.service", host.UnitState{Load: "masked"})
-	if unit, started, err := TimeService(t.Context(), h); unit != "chronyd.service" || started || err != nil {
+	if unit, started, err := timeService(t.Context(), h); unit != "chronyd.service" || started || err != nil {
 		t.Errorf("got %s, %t, %v", unit, started, err)
 	}
 	h.SetUnit("systemd-timesyncd.service", host.UnitState{Load: "loaded", Active: "active"})
-	if unit, started, err := TimeService(t.Context(), h); unit != "systemd-timesyncd.service" || !started || err != nil {
+	if unit, started, err := timeService(t.Context(), h); unit != "systemd-timesyncd.service" || !started || err != nil {
 		t.Errorf("got %s, %t, %v", unit, started, err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
@@ -40,11 +41,11 @@ func (mods Modules) File() (host.File, error) {
 	return host.File{Path: "/etc/modules-load.d/nodeboot.conf", Data: []byte(header + strings.Join(mods.all(), "\n") + "\n")}, nil
 }
 
-// Check lists how the machine differs from mods.
-func (mods Modules) Check(ctx context.Context, v host.View) ([]host.Change, error) {
+// Check finds how the machine differs from mods.
+func (mods Modules) Check(ctx context.Context, v host.View) (engine.Finding, error) {
 	file, err := mods.File()
 	if err != nil {
-		return nil, err
+		return engine.Finding{}, err
 	}
 	changes, err := host.Diff(v, file)
 	for _, name := range mods.all() {
@@ -52,11 +53,11 @@ func (mods Modules) Check(ctx context.Context, v host.View) ([]host.Change, erro
 			changes = append(changes, host.Change{Summary: "load module " + name})
 		}
 	}
-	return changes, err
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(mods.apply)}, err
 }
 
-// Apply loads them. The file comes last, so that it never names a module that doesn't load.
-func (mods Modules) Apply(ctx context.Context, m *host.Machine) error {
+// apply loads them. The file comes last, so that it never names a module that doesn't load.
+func (mods Modules) apply(ctx context.Context, m *host.Machine) error {
 	file, err := mods.File()
 	if err != nil {
 		return err

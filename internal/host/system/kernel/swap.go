@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
@@ -67,11 +68,11 @@ func withoutSwap(fstab string) string {
 	return out.String()
 }
 
-// CheckSwap lists what must change for there to be no swap, now or after a reboot.
-func CheckSwap(v host.View) ([]host.Change, error) {
+// CheckSwap finds what must change for there to be no swap, now or after a reboot.
+func CheckSwap(_ context.Context, v host.View) (engine.Finding, error) {
 	s, err := findSwap(v)
 	if err != nil {
-		return nil, err
+		return engine.Finding{}, err
 	}
 	changes, err := host.Diff(v, s.fstab...)
 	for _, unit := range s.units {
@@ -80,11 +81,11 @@ func CheckSwap(v host.View) ([]host.Change, error) {
 	for _, device := range s.active {
 		changes = append(changes, host.Change{Summary: "turn off swap on " + device})
 	}
-	return changes, err
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(disableSwap)}, err
 }
 
-// DisableSwap makes those changes.
-func DisableSwap(ctx context.Context, m *host.Machine) error {
+// disableSwap makes those changes.
+func disableSwap(ctx context.Context, m *host.Machine) error {
 	s, err := findSwap(m)
 	if err != nil {
 		return err

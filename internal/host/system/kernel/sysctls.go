@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
@@ -50,22 +52,22 @@ func (s Sysctls) File() (host.File, error) {
 	return host.File{Path: "/etc/sysctl.d/99-zz-nodeboot.conf", Data: text}, nil
 }
 
-// Check lists how the machine differs from s.
-func (s Sysctls) Check(v host.View) ([]host.Change, error) {
+// Check finds how the machine differs from s.
+func (s Sysctls) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	file, err := s.File()
 	if err != nil {
-		return nil, err
+		return engine.Finding{}, err
 	}
 	changes, err := host.Diff(v, file)
 	all := s.all()
 	for _, key := range all.unset(v) {
 		changes = append(changes, host.Change{Summary: fmt.Sprintf("set %s to %s", key, all[key])})
 	}
-	return changes, err
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, err
 }
 
-// Apply sets them. A misspelt name changes nothing, and the file holds only what the kernel took.
-func (s Sysctls) Apply(m *host.Machine) error {
+// apply sets them. A misspelt name changes nothing, and the file holds only what the kernel took.
+func (s Sysctls) apply(_ context.Context, m *host.Machine) error {
 	file, err := s.File()
 	if err != nil {
 		return err

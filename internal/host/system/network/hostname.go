@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
@@ -74,21 +75,21 @@ func (n Name) look(v host.View) (files []host.File, named bool, err error) {
 	return files, strings.TrimSpace(string(current)) == n.hostname(), err
 }
 
-// Check lists how the machine differs from n.
-func (n Name) Check(v host.View) ([]host.Change, error) {
+// Check finds how the machine differs from n.
+func (n Name) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	files, named, err := n.look(v)
 	if err != nil {
-		return nil, err
+		return engine.Finding{}, err
 	}
 	changes, err := host.Diff(v, files...)
 	if !named {
 		changes = append(changes, host.Change{Summary: "set the host name to " + n.hostname()})
 	}
-	return changes, err
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(n.apply), Note: n.Node}, err
 }
 
-// Apply gives the machine the name.
-func (n Name) Apply(ctx context.Context, m *host.Machine) error {
+// apply gives the machine the name.
+func (n Name) apply(ctx context.Context, m *host.Machine) error {
 	files, named, err := n.look(m)
 	if err == nil {
 		err = m.Write(files...)

@@ -38,7 +38,7 @@ func TestCalicosLinksAreUnmanagedWithoutARestart(t *testing.T) {
 	h := hosttest.New(t)
 	h.SetUnit("systemd-networkd.service", host.UnitState{Active: "active"})
 	h.Handle("networkctl", func(host.Command) (string, error) { return "", nil })
-	if err := Unmanage(t.Context(), h.Machine); err != nil {
+	if err := unmanage(t.Context(), h.Machine); err != nil {
 		t.Fatal(err)
 	}
 	if calls := h.Calls(); !slices.Equal(calls, []string{"networkctl reload"}) {
@@ -69,11 +69,11 @@ func TestNameIsKeptAndResolvesLocally(t *testing.T) {
 		h.Handle("hostname", func(c host.Command) (string, error) {
 			return "", h.WriteKernel("/proc/sys/kernel/hostname", c.Args[0]+"\n")
 		})
-		if err := name.Apply(t.Context(), h.Machine); err != nil {
+		if err := name.apply(t.Context(), h.Machine); err != nil {
 			t.Fatal(err)
 		}
-		if changes, err := name.Check(h); len(changes) > 0 || err != nil {
-			t.Errorf("still to do: %v, %v", changes, err)
+		if found, err := name.Check(t.Context(), h); len(found.Changes) > 0 || err != nil {
+			t.Errorf("still to do: %v, %v", found.Changes, err)
 		}
 		if h.Get("/etc/hosts") != want.line+hosts || h.Get("/etc/hostname") != want.hostname+"\n" {
 			t.Errorf("got %q and %q", h.Get("/etc/hosts"), h.Get("/etc/hostname"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
@@ -25,9 +26,15 @@ func Unmanaged() []host.File {
 	}}
 }
 
-// Unmanage writes those files, and has a running network manager read them. It never restarts
+// CheckUnmanaged finds which of those files the machine lacks.
+func CheckUnmanaged(_ context.Context, v host.View) (engine.Finding, error) {
+	changes, err := host.Diff(v, Unmanaged()...)
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(unmanage)}, err
+}
+
+// unmanage writes those files, and has a running network manager read them. It never restarts
 // one, which would drop the very routes that the files protect.
-func Unmanage(ctx context.Context, m *host.Machine) error {
+func unmanage(ctx context.Context, m *host.Machine) error {
 	if err := m.Write(Unmanaged()...); err != nil {
 		return err
 	}

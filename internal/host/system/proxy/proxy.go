@@ -2,6 +2,7 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,7 +13,9 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -75,13 +78,27 @@ func (s Settings) File(path string) host.File {
 }
 
 // Kubelet gives the proxy to the kubelet, whose credential provider calls ECR.
-func (s Settings) Kubelet() host.Service {
+func (s Settings) Kubelet() unit.Service {
 	const env = "/etc/nodeboot/proxy.env"
-	return host.Service{Unit: "kubelet.service", IfStarted: true, Files: []host.File{s.File(env), {
+	return unit.Service{Unit: "kubelet.service", IfStarted: true, Files: []host.File{s.File(env), {
 		Path:   "/etc/systemd/system/kubelet.service.d/20-nodeboot-proxy.conf",
 		Data:   []byte("# Written by nodeboot.\n[Service]\nEnvironmentFile=" + env + "\n"),
 		Absent: !s.Enabled(),
 	}}}
+}
+
+// CheckKubelet finds how the kubelet's proxy differs from s.
+func (s Settings) CheckKubelet(ctx context.Context, v host.View) (engine.Finding, error) {
+	service := s.Kubelet()
+	// Only these files are looked at. The unit, and a restart that is already due, are the kubelet step's.
+	files, err := engine.Files(v, service.Files...)
+	if err != nil || len(files.Changes) == 0 {
+		return files, err
+	}
+	if state, err := v.Unit(ctx, service.Unit); err != nil || state.Load == "not-found" {
+		return files, err
+	}
+	return service.Check(ctx, v)
 }
 
 // escape percent-encodes what systemd would read as syntax, which leaves a URL's meaning alone.

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
+	"github.com/nodeboot/nodeboot/internal/cluster/backup"
+	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/termination"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
+	"github.com/nodeboot/nodeboot/steps"
+)
+
+// This file connects a node's steps to its machine, AWS and the cluster.
+
+// localMachine returns this machine to a command that must be root to read or change it.
+func localMachine() (*host.Machine, error) {
+	if os.Geteuid() != 0 {
+		return nil, fault.Fail("this command needs root").Hint("run it with sudo")
+	}
+	return host.Local(), nil
+}
+
+// openNode finds out which node this is, for a command that runs beside the daemon or without it.
+func openNode(c *cobra.Command) (*steps.Env, *host.Machine, error) {
+	m, err := localMachine()
+	if err != nil {
+		return nil, nil, err
+	}
+	metadata := imds.New("")
+	resolver, err := identity.NewResolver(c.Context(), m, metadata)
+	if err != nil {
+		return nil, nil, err
+	}
+	answer, err := resolver.Resolve(c.Context(), m)
+	if err != nil {
+		return nil, nil, err
+	}
+	if warning := answer.Warning(); warning != "" {
+		c.PrintErrln(redact.Controls(redact.Secrets("warning: " + warning)))
+	}
+	return newEnv(m, metadata, resolver, answer), m, nil
+}
+
+func newEnv(m *host.Machine, metadata *imds.Client, r *identity.Resolver, answer identity.Answer) *steps.Env {
+	e := &steps.Env{Config: answer.Config(r.Instance), Adopted: answer.Adopted, View: m.View(), Records: m.Records(), IMDS: metadata, EC2: r.EC2}
+	e.CoreDNSPatch = addons.CoreDNSPatch(e.Spec)
+	r.AWS.SetProxy(e.Proxy().Func())
+
+	parameters := r.Parameters
+	e.Kube = kube.New(e.View, kubeadm.KubeletConf, "")
+	if e.ControlPlane() {
+		parameters = ssm.WithQuickRetry(ssm.New(r.AWS))
+		// The load balancer may not be up yet, or may not loop back to its caller.
+		e.Kube = kube.New(e.View, kubeadm.AdminConf, join.LocalServer(e.Instance.PrivateIP))
+	}
+	e.Store = rendezvous.New(parameters, answer.Saved.Prefix)
+	e.Rendezvous = e.Store.Records(e.ClusterID)
+	e.Join = newJoiner(e)
+	if e.Spec.Backup != nil {
+		e.Backups = newBackupJob(e, r.AWS)
+	}
+	return e
+}
+
+func newJoiner(e *steps.Env) *join.Joiner {
+	j := e.Joiner()
+	j.Rendezvous = join.InSSM(e.Rendezvous, e.ControlPlane(), candidate(e))
+	j.Network, j.StopPods = &join.Direct{}, join.RemovePods
+	j.Staying = func(ctx context.Context) error { return termination.Staying(ctx, e.IMDS) }
+	j.KubeadmVersion = func(ctx context.Context) (string, error) { return artifact.Kubeadm("").Installed(ctx, e.View) }
+	return j
+}
+
+// candidate is this control plane as the others know it in SSM.
+func candidate(e *steps.Env) rendezvous.Candidate {
+	return rendezvous.Candidate{
+		Member:     rendezvous.Member{Instance: e.Instance.ID, Address: e.Instance.PrivateIP, Name: e.Name},
+		Adopt:      e.Spec.Adopt,
+		Terminated: e.EC2.Terminated,
+	}
+}
+
+func newBackupJob(e *steps.Env, session *aws.Session) *backup.Job {
+	return &backup.Job{
+		Bucket: backup.NewBucket(session, *e.Spec.Backup, e.Spec.Name), ClusterID: e.ClusterID, View: e.View,
+		Settings: func(ctx context.Context) (backup.Settings, error) {
+			version, err := e.Join.KubeadmVersion(ctx)
+			return backup.Settings{Kubernetes: version, PodCIDR: e.Spec.Kubernetes.PodCIDR, ServiceCIDR: e.Spec.Kubernetes.ServiceCIDR}, err
+		},
+		Snapshot: func(ctx context.Context, w io.Writer) error {
+			client, err := etcd.New(e.View, e.Instance.PrivateIP)
+			if err != nil {
+				return err
+			}
+			return client.Snapshot(ctx, w)
+		},
+	}
+}
+
+// newWork is a node's steps as the daemon takes them.
+func newWork(e *steps.Env) daemon.Work {
+	work := daemon.Work{
+		Identity: checkpoint.Identity{
+			InstanceID: e.Instance.ID, Zone: e.Instance.Zone, Address: e.Instance.PrivateIP.String(),
+			Cluster: e.Spec.Name, ClusterID: e.ClusterID, Profile: e.Profile.Name, Role: string(e.Profile.Role),
+			NodeName: e.Name, Adopted: e.Adopted,
+		},
+		Steps:      steps.Node(e),
+		Interval:   e.Spec.Reconcile.Interval,
+		ReportOnly: e.Spec.Reconcile.Mode == spec.Report,
+	}
+	if e.ControlPlane() {
+		work.Steward = &daemon.Steward{
+			After:    e.JoinStep(),
+			Election: kube.Election{Client: e.Kube, Identity: e.Instance.ID},
+			Steps:    func() []engine.Step { return steps.Steward(e) },
+		}
+	}
+	return work
+}
+
+// lockMachine keeps the daemon's steps from changing the machine, and says if that takes a wait.
+func lockMachine(ctx context.Context, c *cobra.Command, m *host.Machine) (release func(), err error) {
+	return m.LockMachine(ctx, func() { c.PrintErrln("waiting for a step that is changing this machine; see: agent status") })
+}

@@ -1,0 +1,58 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+)
+
+// NotePath exists from when a restore first changes this machine until kube-proxy has been restarted.
+const NotePath = host.StateDir + "/restoring.json"
+
+func writeNote(m *host.Machine, from string) error {
+	data, err := json.Marshal(struct {
+		FormatVersion int    `json:"formatVersion"`
+		From          string `json:"from"`
+	}{formatVersion, from})
+	if err != nil {
+		return err
+	}
+	return m.Write(host.File{Path: NotePath, Data: append(data, '\n')})
+}
+
+// CheckAfterRestore finds a restore that has yet to be finished in the cluster.
+func CheckAfterRestore(v host.View, records host.Records, client *kube.Client) engine.Finding {
+	if !v.Exists(NotePath) {
+		return engine.Finding{}
+	}
+	return engine.Fix(engine.OnCluster(func(ctx context.Context) error {
+		if err := restartKubeProxy(ctx, client); err != nil {
+			return err
+		}
+		return records.Write(host.File{Path: NotePath, Absent: true})
+	}), "restart kube-proxy")
+}
+
+// restartKubeProxy replaces kube-proxy's pods, which read the API server's address only when they
+// start. They go all at once, because a rolling update would stall at the first dead node. Their
+// rules stay in the kernel meanwhile.
+func restartKubeProxy(ctx context.Context, client *kube.Client) error {
+	pods := client.CoreV1().Pods(metav1.NamespaceSystem)
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-proxy"})
+	if err != nil {
+		return fmt.Errorf("list kube-proxy's pods: %w", err)
+	}
+	for _, pod := range list.Items {
+		if err := pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("restart %s: %w", pod.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+// Package unit keeps a systemd service running with the files that it should have.
+package unit
+
+import (
+	"context"
+	"path"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// Service is a unit that should be enabled and running, with the files that it reads at start.
+type Service struct {
+	Unit  string
+	Files []host.File
+	// IfStarted is for a unit that something else starts: it is restarted for its files if it
+	// has been started, and otherwise only enabled.
+	IfStarted bool
+}
+
+// restartDue names the file that says the unit must be restarted. It is made before the unit's files
+// are written and removed after the restart, so a crash in between can't lose the restart. It is
+// under /run because a reboot restarts the unit anyway.
+func (s Service) restartDue() string { return path.Join(host.RunDir, "restart", s.Unit) }
+
+// Check finds how the machine differs from s.
+func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error) {
+	changes, err := host.Diff(v, s.Files...)
+	if err != nil {
+		return engine.Finding{}, err
+	}
+	state, err := v.Unit(ctx, s.Unit)
+	if err != nil {
+		return engine.Finding{}, err
+	}
+	switch stale := len(changes) > 0 || v.Exists(s.restartDue()); {
+	case stale && state.Started():
+		changes = append(changes, host.Change{Summary: "restart " + s.Unit, Disruptive: state.Running()})
+	case !state.Started() && !s.IfStarted:
+		changes = append(changes, host.Change{Summary: "start " + s.Unit})
+	}
+	if needsEnabling(state) {
+		changes = append(changes, host.Change{Summary: "enable " + s.Unit})
+	}
+	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, nil
+}
+
+// apply makes the machine match s. It restarts the unit only if its files changed.
+func (s Service) apply(ctx context.Context, m *host.Machine) error {
+	changes, err := host.Diff(m, s.Files...)
+	if err != nil {
+		return err
+	}
+	if len(changes) > 0 {
+		if err := m.Write(append([]host.File{{Path: s.restartDue()}}, s.Files...)...); err != nil {
+			return err
+		}
+	}
+	state, err := m.Unit(ctx, s.Unit)
+	if err != nil {
+		return err
+	}
+	stale := m.Exists(s.restartDue())
+	if needsEnabling(state) {
+		if err := m.Units.Enable(ctx, s.Unit); err != nil {
+			return err
+		}
+	}
+	if stale || needsEnabling(state) {
+		if err := m.Units.Reload(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case stale && state.Started():
+		err = m.Units.Restart(ctx, s.Unit)
+	case !state.Started() && !s.IfStarted:
+		err = m.Units.Start(ctx, s.Unit)
+	}
+	if err != nil {
+		return err
+	}
+	return m.Remove(s.restartDue())
+}
+
+func needsEnabling(s host.UnitState) bool { return s.File == "" || s.File == "disabled" }

@@ -1,0 +1,35 @@
+package unit
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+)
+
+func TestCrashBetweenWriteAndRestartKeepsTheRestart(t *testing.T) {
+	h, ctx := hosttest.New(t), t.Context()
+	h.SetUnit("a.service", host.UnitState{Active: "active", File: "enabled"})
+	s := Service{Unit: "a.service", Files: []host.File{{Path: "/etc/a", Data: []byte("new")}}}
+	h.Break("reload", errors.New("killed"))
+	if err := enginetest.Fix(t, h.Machine, s.Check); err == nil || h.Get("/etc/a") != "new" {
+		t.Fatalf("want the file written and then a failure, got %v", err)
+	}
+	if found, err := s.Check(ctx, h); err != nil || len(found.Changes) != 1 || !found.Changes[0].Disruptive {
+		t.Fatalf("got %+v, %v; want the restart still due", found.Changes, err)
+	}
+
+	h.Break("reload", nil)
+	h.Calls()
+	for range 2 {
+		if err := enginetest.Fix(t, h.Machine, s.Check); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if calls := h.Calls(); !slices.Equal(calls, []string{"reload", "restart a.service"}) {
+		t.Errorf("got %q, want one restart", calls)
+	}
+}

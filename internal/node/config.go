@@ -1,0 +1,110 @@
+// Package node works out one node's settings from the spec and the instance. The packages below it
+// are what a node does to itself; none of them knows of the steward's work.
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/aws/ecr"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/host/system/network"
+	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+// Config is what the user asked of one node, and what was discovered about it. It never changes: a
+// new spec gives a new Config.
+type Config struct {
+	Spec    *spec.Cluster
+	Profile spec.Profile
+	// CoreDNSPatch is the one thing that the add-ons ask of kubeadm: a JSON patch to CoreDNS's Deployment.
+	CoreDNSPatch []byte
+
+	Instance imds.Instance
+	// Name is that of the Kubernetes Node.
+	Name      string
+	ClusterID string
+}
+
+// ControlPlane reports whether this node is one.
+func (c Config) ControlPlane() bool { return c.Profile.Role == spec.ControlPlane }
+
+// Proxy returns the profile's HTTP proxy, which this node and its VPC bypass.
+func (c Config) Proxy() proxy.Settings {
+	direct := []string{c.Name}
+	if c.Instance.PrivateIP.IsValid() {
+		direct = append(direct, c.Instance.PrivateIP.String())
+	}
+	for _, block := range c.Instance.VPCCIDRs {
+		direct = append(direct, block.String())
+	}
+	return proxy.New(c.Profile.Proxy, c.Spec.Kubernetes, direct...)
+}
+
+// Artifacts returns where this node's downloads come from.
+func (c Config) Artifacts(v host.View) artifact.Downloader {
+	return artifact.Downloader{Root: v.Path("/"), Mirror: c.Spec.Artifacts.Mirror, Pins: c.Spec.Artifacts.SHA256, Proxy: c.Proxy().Func()}
+}
+
+// Hostname returns the name that the machine should have.
+func (c Config) Hostname() network.Name {
+	return network.Name{Node: c.Name, Address: c.Instance.PrivateIP}
+}
+
+// Containerd returns the runtime's settings, for a version of containerd and a pause image.
+func (c Config) Containerd(version, pause string) containerd.Settings {
+	return containerd.Settings{Version: version, Pause: pause, Proxy: c.Proxy(), Containerd: c.Profile.Containerd}
+}
+
+// InstalledContainerd returns the runtime's settings for the containerd and the kubeadm that are
+// installed. It fails if they can't be rendered for that containerd.
+func (c Config) InstalledContainerd(ctx context.Context, v host.View) (containerd.Settings, error) {
+	images, err := c.Images(ctx, v)
+	if err != nil {
+		return containerd.Settings{}, err
+	}
+	version, err := artifact.Containerd().Installed(ctx, v)
+	if err != nil {
+		return containerd.Settings{}, err
+	}
+	settings := c.Containerd(version, images.Pause)
+	_, err = settings.Service()
+	return settings, err
+}
+
+// Kubelet returns the kubelet's settings on a machine.
+func (c Config) Kubelet(m kubelet.Machine) kubelet.Settings {
+	s := kubelet.Settings{
+		Kubelet: kubeadm.Kubelet{
+			ProviderID: c.Instance.ProviderID(), CRISocket: containerd.Endpoint, ResolvConf: m.ResolvConf,
+			CPUs: m.CPUs, MemoryMiB: m.MemoryMiB, Extra: c.Profile.Kubelet.Config,
+		},
+		NodeName: c.Name,
+		Address:  c.Instance.PrivateIP,
+		Flags:    ecr.KubeletArgs(),
+		Labels: map[string]string{
+			corev1.LabelTopologyRegion:     c.Instance.Region,
+			corev1.LabelTopologyZone:       c.Instance.Zone,
+			corev1.LabelInstanceTypeStable: c.Instance.Type,
+		},
+	}
+	maps.Copy(s.Flags, c.Profile.Kubelet.ExtraArgs)
+	maps.Copy(s.Labels, c.Profile.Labels)
+	for _, t := range c.Profile.Taints {
+		s.Taints = append(s.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+	}
+	own := corev1.Taint{Key: kubeadm.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
+	if c.ControlPlane() && !slices.ContainsFunc(s.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
+		s.Taints = append(s.Taints, own)
+	}
+	return s
+}

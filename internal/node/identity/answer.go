@@ -1,0 +1,66 @@
+package identity
+
+import (
+	"strings"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+// Answer is who this node is, and what is asked of it.
+type Answer struct {
+	Saved   Saved
+	Spec    *spec.Cluster
+	Profile spec.Profile
+	Tags    map[string]string
+	// Adopted says that something other than the agent made this machine a node.
+	Adopted bool
+	// Stale says why the answer is the saved one, and not what AWS holds now.
+	Stale error
+	// Mend lists the rules that the spec breaks. They are newer than the spec, so it stays in force.
+	Mend error
+}
+
+// Config returns the answer as the settings of a node on an instance.
+func (a Answer) Config(instance imds.Instance) node.Config {
+	return node.Config{Spec: a.Spec, Profile: a.Profile, Instance: instance, Name: a.Saved.NodeName, ClusterID: a.Saved.ClusterID}
+}
+
+// Warning says why the answer is stale, or what its spec must have corrected. It is "" if neither.
+func (a Answer) Warning() string {
+	switch {
+	case a.Stale != nil:
+		return strings.TrimSuffix("using the last good spec: "+a.Stale.Error()+"; "+fault.Remedy(a.Stale), "; ")
+	case a.Mend != nil:
+		return "the spec stays in force, but this agent would not accept it as new; correct it: " + a.Mend.Error()
+	}
+	return ""
+}
+
+// membership is what the disk shows of a cluster that this node has joined, or begun to join. None
+// of it changes, whatever AWS says later.
+type membership struct {
+	ClusterID string
+	Role      spec.Role
+	NodeName  string
+}
+
+func readMembership(v host.View) (membership, error) {
+	var m membership
+	progress, err := state.ReadJoin(v)
+	if progress.Bound() {
+		m.ClusterID, m.Role = progress.ClusterID, spec.Worker
+		if progress.ControlPlane {
+			m.Role = spec.ControlPlane
+		}
+	}
+	if credentials, err := kubelet.ReadCredentials(v); err == nil {
+		m.NodeName = credentials.NodeName
+	}
+	return m, err
+}

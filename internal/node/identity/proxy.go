@@ -1,0 +1,48 @@
+package identity
+
+import (
+	"context"
+
+	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
+)
+
+// throughProxyOrWithout calls ask through the spec's proxy. If AWS gives no answer that way, it
+// calls ask again as the agent did before it had a spec. A proxy that has died would otherwise keep
+// out the very spec that replaces it. With limited, each call has awsTimeout.
+func throughProxyOrWithout(ctx context.Context, inUse proxy.Settings, limited bool, ask func(context.Context) error) error {
+	try := func(route proxy.Settings) error {
+		ctx := aws.WithProxy(ctx, route.Func())
+		if limited {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, awsTimeout)
+			defer cancel()
+		}
+		return ask(ctx)
+	}
+	err := try(inUse)
+	if err == nil || !inUse.Enabled() || fault.Failed(err) || aws.Throttled(err) {
+		return err
+	}
+	if without := try(proxy.Settings{}); without == nil || fault.Failed(without) {
+		return without
+	}
+	return err
+}
+
+// tryNewProxy refuses a spec whose new proxy doesn't lead to SSM. Where the old proxy is the only
+// way out of the VPC, a node that took such a spec could never read another.
+func (r Resolver) tryNewProxy(ctx context.Context, next Answer, inUse proxy.Settings) error {
+	route := next.Config(r.Instance).Proxy()
+	if route == inUse {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(aws.WithProxy(ctx, route.Func()), awsTimeout)
+	defer cancel()
+	if _, err := r.Parameters.Get(ctx, next.Saved.Prefix+"/id"); err != nil {
+		return fault.Wait("SSM can't be reached with the proxy settings of the published spec: %w", err).
+			Hint("correct proxy in the spec, or start the proxy")
+	}
+	return nil
+}

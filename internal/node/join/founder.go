@@ -1,0 +1,246 @@
+package join
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+//go:embed seed.yaml
+var seedObjects []byte
+
+// prepareControlPlane has kubeadm write the files of a founder or of a joiner, whichever this is.
+func (n *Joiner) prepareControlPlane(ctx context.Context, m *host.Machine) (state.Join, error) {
+	found, err := n.Rendezvous.Decide(ctx)
+	switch {
+	case err != nil:
+		return state.Join{}, err
+	case !found:
+		return n.prepareJoiner(ctx, m)
+	case n.Adopt:
+		return state.Join{}, fault.Wait("an adopted control plane has yet to publish the cluster")
+	}
+	if err := n.clearUnstarted(m); err != nil {
+		return state.Join{}, err
+	}
+	progress := n.newState(state.Founding)
+	if progress.Input, err = n.prepareFounder(ctx, m); err != nil {
+		return state.Join{}, err
+	}
+	if progress.CAHash, err = pki.CAHash(m); err != nil {
+		return state.Join{}, err
+	}
+	return progress, m.Write(host.File{Path: firstStartNote})
+}
+
+// prepareFounder returns a hash of the configuration that it used.
+func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine) (string, error) {
+	config, err := n.initConfig()
+	if err != nil {
+		return "", err
+	}
+	engine.Progress(ctx, "kubeadm init: writing the PKI and the static pods")
+	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Prepare(ctx) }); err != nil {
+		return "", err
+	}
+	return engine.Hash(string(config)), syncAndVerify(m, kubeadm.Etcd.Manifest())
+}
+
+func (n *Joiner) initConfig() ([]byte, error) {
+	config, err := kubeadm.InitConfig(n.Cluster, n.Node)
+	if err != nil {
+		return nil, fault.Fail("%w", err).Hint("correct the spec, and publish it again")
+	}
+	return config, nil
+}
+
+// startCluster runs the new cluster before anybody is told of it. A founder that can't get this
+// far has published nothing, so a corrected spec or another control plane can take its place.
+func (n *Joiner) startCluster(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+	config, err := n.initConfig()
+	if err != nil {
+		return progress, err
+	}
+	if engine.Hash(string(config)) != progress.Input || !m.Exists(firstStartNote) || verify(m, kubeadm.Etcd.Manifest()) != nil {
+		return progress.At(state.Abandoned), nil
+	}
+	if err := n.startControlPlane(ctx, m); err != nil {
+		if found, undecided := n.Rendezvous.Decide(ctx); undecided == nil && !found {
+			return progress.At(state.Abandoned), nil
+		}
+		return progress, err
+	}
+	return progress.At(state.Committing), n.Staying(ctx)
+}
+
+// commit publishes the cluster. It is repeated until SSM answers, whatever a read says meanwhile:
+// if a reply was lost, the cluster is published, and this disk is its only copy.
+func (n *Joiner) commit(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+	if err := pki.VerifyShared(m); err != nil {
+		return progress, fault.Fail("the PKI is damaged, and may have been published: %w", err).
+			Hint("if no node has joined: agent publish --new-cluster, and replace this instance")
+	}
+	engine.Progress(ctx, "publishing the cluster")
+	published, err := n.Rendezvous.Commit(ctx, progress.CAHash)
+	if err != nil {
+		return progress, err
+	}
+	if published != progress.CAHash {
+		engine.Progress(ctx, "another control plane published first: setting this attempt aside")
+		return progress.At(state.Abandoned), nil
+	}
+	return progress.At(state.Seeding), nil
+}
+
+// startKubelet lets a control plane's kubelet run. A control plane holds the CA, so it signs its
+// own kubelet's certificate, and needs nobody to approve it.
+func (n *Joiner) startKubelet(ctx context.Context, m *host.Machine) error {
+	if err := dropDamagedServingCert(m); err != nil {
+		return err
+	}
+	if kubelet.CheckCredentials(m) == nil {
+		return m.Units.Start(ctx, kubelet.Unit)
+	}
+	ca, err := pki.LoadAuthority(m, pki.ClusterCA)
+	if err != nil {
+		return err
+	}
+	pair, err := ca.Client(kubelet.UserPrefix+n.Name, []string{kubelet.Group}, 365*24*time.Hour)
+	if err != nil {
+		return err
+	}
+	if err := kubelet.Install(m, LocalServer(n.Address), pair); err != nil {
+		return err
+	}
+	return m.Units.Restart(ctx, kubelet.Unit)
+}
+
+// startControlPlane returns once this node's own API server is ready.
+func (n *Joiner) startControlPlane(ctx context.Context, m *host.Machine) error {
+	if err := n.startKubelet(ctx, m); err != nil {
+		return err
+	}
+	if err := n.awaitAPIServer(ctx, m); err != nil {
+		return err
+	}
+	// The kubelet has been backing off from an API server that wasn't there, and would take up to
+	// half a minute to notice it. Its pods run on.
+	return m.Units.Restart(ctx, kubelet.Unit)
+}
+
+func (n *Joiner) awaitAPIServer(ctx context.Context, m *host.Machine) error {
+	server := LocalServer(n.Address)
+	client := n.Network.Kube(m.View(), kubeadm.AdminConf, server)
+	err := await(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, probeLimit)
+		defer cancel()
+		_, err := client.Raw(ctx, "/readyz")
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	if exit := n.kubelet.Check(ctx, m); exit != nil {
+		return exit
+	}
+	reason, _, _ := strings.Cut(err.Error(), "\n")
+	return fault.Wait("the API server at %s is not ready: %.200s", server, reason).
+		Hint("if this lasts, see its log and etcd's: crictl ps -a, then crictl logs ID")
+}
+
+// seed puts into a new or restored cluster what kubeadm would. All of it is safe to repeat.
+func (n *Joiner) seed(ctx context.Context, m *host.Machine) error {
+	if err := n.startKubelet(ctx, m); err != nil {
+		return err
+	}
+	if err := n.awaitAPIServer(ctx, m); err != nil {
+		return err
+	}
+	config, err := n.initConfig()
+	if err != nil {
+		return err
+	}
+	phases, err := kubeadm.SeedPhases(n.Cluster)
+	if err != nil {
+		return err
+	}
+	// admin.conf has no rights until its binding is made, and names the load balancer.
+	ca, err := pki.LoadAuthority(m, pki.ClusterCA)
+	if err != nil {
+		return err
+	}
+	pair, err := ca.Client("nodeboot-founder", []string{"system:masters"}, time.Hour)
+	if err != nil {
+		return err
+	}
+	if err := writeTemporaryConf(m, LocalServer(n.Address), ca.PEM, clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}); err != nil {
+		return err
+	}
+	defer func() { _ = m.Remove(temporaryConf) }()
+
+	engine.Progress(ctx, "kubeadm init: uploading the configuration, kube-proxy and CoreDNS")
+	client := n.Network.Kube(m.View(), temporaryConf, "")
+	return n.kubeadm(m, config, func(p kubeadm.Phases) error {
+		var all errgroup.Group
+		all.Go(func() error { return applySeedObjects(ctx, m, client) })
+		all.Go(func() error { return n.evictNamesake(ctx, m, client) })
+		for _, phase := range phases {
+			all.Go(func() error { return p.Init(ctx, phase, "--kubeconfig", temporaryConf) })
+		}
+		return all.Wait()
+	})
+}
+
+// applySeedObjects stands in for kubeadm's bootstrap-token phase, which can't be run without making
+// a token that gets a certificate for any node's name.
+func applySeedObjects(ctx context.Context, v host.View, client *kube.Client) error {
+	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
+	if err != nil {
+		return err
+	}
+	info, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"": {Server: admin.Server, CertificateAuthorityData: admin.CA}},
+	})
+	if err != nil {
+		return err
+	}
+	for document := range bytes.SplitSeq(seedObjects, []byte("\n---\n")) {
+		object := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal(document, &object.Object); err != nil {
+			return fmt.Errorf("seed.yaml: %w", err)
+		}
+		if object.GetName() == "cluster-info" {
+			object.Object["data"] = map[string]any{"kubeconfig": string(info)}
+		}
+		if _, err := client.Apply(ctx, object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeTemporaryConf(m *host.Machine, server string, ca []byte, user clientcmdapi.AuthInfo) error {
+	file, err := kubelet.Kubeconfig(temporaryConf, server, ca, user)
+	if err != nil {
+		return err
+	}
+	return m.Write(file)
+}

@@ -1,0 +1,80 @@
+package node
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+const patchDir = kubeadm.Dir + "/nodeboot/patches"
+
+// Kubeadm returns kubeadm's settings for the cluster. Their version is left to the installed kubeadm.
+func (c Config) Kubeadm() kubeadm.Cluster {
+	k := c.Spec.Kubernetes
+	return kubeadm.Cluster{
+		Name: c.Spec.Name, Endpoint: k.Endpoint, PodCIDR: k.PodCIDR, ServiceCIDR: k.ServiceCIDR, CertSANs: k.CertSANs,
+		ImageRepository: k.ImageRepository, Extra: k.ClusterConfiguration, KubeProxy: k.KubeProxy,
+	}
+}
+
+// Joiner returns a Joiner with this node's settings. The caller connects it to AWS and the network.
+func (c Config) Joiner() *join.Joiner {
+	j := &join.Joiner{
+		Node: kubeadm.Node{
+			Name: c.Name, Address: c.Instance.PrivateIP, CRISocket: containerd.Endpoint,
+			IgnorePreflightErrors: c.Spec.Kubernetes.IgnorePreflightErrors,
+		},
+		Instance: c.Instance.ID, ProviderID: c.Instance.ProviderID(), ClusterID: c.ClusterID,
+		ControlPlane: c.ControlPlane(), Adopt: c.Spec.Adopt, Cluster: c.Kubeadm(),
+	}
+	if c.ControlPlane() {
+		j.PatchDir = patchDir
+		j.Patches = []host.File{{Path: patchDir + "/corednsdeployment+json.json", Data: c.CoreDNSPatch}}
+	}
+	return j
+}
+
+// Images returns the images of kubeadm's own components, as the installed kubeadm names them.
+func (c Config) Images(ctx context.Context, v host.View) (kubeadm.Images, error) {
+	defaults, err := artifact.KubeadmImages(ctx, v)
+	if err != nil {
+		return kubeadm.Images{}, err
+	}
+	return kubeadm.ResolveImages(defaults, c.Kubeadm())
+}
+
+// PulledEtcdImage returns etcd's image, or a waiting fault until containerd holds it.
+func (c Config) PulledEtcdImage(ctx context.Context, v host.View) (string, error) {
+	const hint = "wait until agent status shows the step images as done, and try again"
+	images, err := c.Images(ctx, v)
+	if err != nil {
+		return "", fault.Wait("this node is not prepared yet: %w", err).Hint(hint)
+	}
+	at := slices.IndexFunc(images.ControlPlane, func(image string) bool { return strings.HasPrefix(path.Base(image), "etcd:") })
+	if at < 0 {
+		return "", fault.Fail("kubeadm names no etcd image")
+	}
+	image := images.ControlPlane[at]
+	if missing, err := containerd.Dial(v.Path("/")).Missing(ctx, []string{image}); err != nil || len(missing) > 0 {
+		return "", fault.Wait("containerd does not hold %s yet", image).Hint(hint)
+	}
+	return image, nil
+}
+
+// CertificateValidity returns how long a control plane's certificates last.
+func (c Config) CertificateValidity() time.Duration {
+	text, _ := c.Spec.Kubernetes.ClusterConfiguration["certificateValidityPeriod"].(string)
+	if validity, err := time.ParseDuration(text); err == nil && validity > 0 {
+		return validity
+	}
+	return 365 * 24 * time.Hour // kubeadm's default
+}

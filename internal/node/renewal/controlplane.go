@@ -1,0 +1,203 @@
+// Package renewal keeps a node's certificates valid: it renews a control plane's in good time, and
+// gets a worker a new one when the kubelet's has expired.
+package renewal
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+const (
+	// turnLease is held by the one control plane that is restarting.
+	turnLease  = "nodeboot-renewal"
+	turnLength = 5 * time.Minute
+
+	// restartDue is made before any certificate is replaced, and removed once the control plane is
+	// back. It is under /run because a reboot restarts the control plane anyway.
+	restartDue = host.RunDir + "/restart/control-plane"
+	// stopGrace is short because the API server would wait out any longer time for watches that never end.
+	stopGrace = 3 * time.Second
+
+	caWarning = 180 * 24 * time.Hour
+)
+
+// users returns the static pods in the order to stop them. The API server goes before its etcd, so
+// that the load balancer finds it closed rather than failing.
+func users() []kubeadm.Component {
+	return []kubeadm.Component{kubeadm.APIServer, kubeadm.Etcd, kubeadm.ControllerManager, kubeadm.Scheduler}
+}
+
+// Runtime is the part of the container runtime that a restart uses.
+type Runtime interface {
+	Containers(context.Context) ([]containerd.Container, error)
+	Stop(ctx context.Context, id string, grace time.Duration) error
+}
+
+// ControlPlane renews a control plane's certificates, and restarts their users.
+type ControlPlane struct {
+	// Name is the Node's.
+	Name string
+	// Validity is that of a new certificate. Renewal starts when less than Margin is left.
+	Validity, Margin time.Duration
+
+	Kube    *kube.Client
+	Runtime Runtime
+	// EtcdHealthy says which member is down, if one is.
+	EtcdHealthy func(context.Context) error
+}
+
+// EtcdHealthy returns the real ControlPlane.EtcdHealthy of the node at an address.
+func EtcdHealthy(v host.View, address netip.Addr) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !state.RunsEtcd(v) {
+			return nil
+		}
+		client, err := etcd.New(v, address)
+		if err != nil {
+			return err
+		}
+		return client.AllHealthy(ctx)
+	}
+}
+
+// Check finds what is due, with the next expiry as its note.
+func (p *ControlPlane) Check(_ context.Context, v host.View) (engine.Finding, error) {
+	leaves, err := readLeaves(v)
+	if err != nil {
+		return engine.Finding{}, err
+	}
+	finding := engine.Finding{Note: expiry(leaves[0].cert.NotAfter), Warning: authorityWarning(v), Apply: engine.OnMachine(p.apply)}
+	if time.Until(leaves[0].cert.NotAfter) < p.Margin {
+		finding.Changes = append(finding.Changes, host.Change{Summary: "renew the control plane's certificates"})
+	}
+	if len(finding.Changes) > 0 || v.Exists(restartDue) {
+		finding.Changes = append(finding.Changes, host.Change{Summary: "restart the control plane", Disruptive: true})
+	}
+	return finding, nil
+}
+
+// apply goes as far as it can, and says what it is waiting for. It can be cut off anywhere.
+func (p *ControlPlane) apply(ctx context.Context, m *host.Machine) error {
+	leaves, err := readLeaves(m)
+	if err != nil {
+		return err
+	}
+	if left := time.Until(leaves[0].cert.NotAfter); left < p.Margin {
+		if err := p.renew(ctx, m, leaves, left); err != nil {
+			return err
+		}
+	}
+	if !m.Exists(restartDue) {
+		return nil
+	}
+	// The file that was written last tells old containers from new ones.
+	var renewed time.Time
+	for _, l := range leaves {
+		if info, err := m.Stat(l.path); err == nil && info.ModTime().After(renewed) {
+			renewed = info.ModTime()
+		}
+	}
+	if err := p.stopUsers(ctx, renewed); err != nil {
+		return err
+	}
+	if _, err := p.Kube.Raw(ctx, "/readyz"); err != nil {
+		return fault.Wait("the API server is not back since its certificates were renewed").Hint("see why: crictl ps -a")
+	}
+	if err := p.Kube.EndTurn(ctx, turnLease, p.Name); err != nil {
+		return err
+	}
+	return m.Remove(restartDue)
+}
+
+// renew replaces all the certificates, so that they keep falling due together.
+func (p *ControlPlane) renew(ctx context.Context, m *host.Machine, leaves []leaf, left time.Duration) error {
+	var files []host.File
+	for _, l := range leaves {
+		file, err := l.renewed(m, p.Validity)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	if !m.Exists(restartDue) {
+		if err := p.takeTurn(ctx, left); err != nil {
+			return err
+		}
+	}
+	// The first to expire goes last: until it is written, the renewal is still seen to be due.
+	slices.Reverse(files)
+	return m.Write(append([]host.File{{Path: restartDue}}, files...)...)
+}
+
+// takeTurn waits for a safe moment to restart, and asks for less as time runs out. Once a
+// certificate has expired it doesn't wait: this node serves nobody, and can't reach the Lease.
+func (p *ControlPlane) takeTurn(ctx context.Context, left time.Duration) error {
+	if left <= 0 {
+		return nil
+	}
+	urgent := left < p.Margin/4
+	if !urgent {
+		if err := p.EtcdHealthy(ctx); err != nil {
+			return fault.Wait("renewal restarts etcd, so it waits for every member: %w", err)
+		}
+	}
+	switch holder, err := p.Kube.TakeTurn(ctx, turnLease, p.Name, turnLength); {
+	case err != nil && !urgent:
+		return fmt.Errorf("ask for a turn to renew: %w", err)
+	case err == nil && holder != p.Name:
+		return fault.Wait("%s is renewing its certificates; this node goes after it", holder)
+	}
+	return nil
+}
+
+// stopUsers stops the containers that were made before a time. The kubelet starts them again.
+func (p *ControlPlane) stopUsers(ctx context.Context, renewed time.Time) error {
+	containers, err := p.Runtime.Containers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, user := range users() {
+		for _, c := range containers {
+			if c.Running && c.Name == string(user) && c.Pod == user.Pod(p.Name) && c.Namespace == metav1.NamespaceSystem && c.Created.Before(renewed) {
+				if err := p.Runtime.Stop(ctx, c.ID, stopGrace); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func authorityWarning(v host.View) string {
+	for _, name := range []string{pki.ClusterCA, pki.EtcdCA, pki.FrontProxyCA} {
+		file := path.Join(pki.Dir, name+".crt")
+		if ca, err := pki.ReadCert(v, file); err == nil && time.Until(ca.NotAfter) < caWarning {
+			return fmt.Sprintf("the CA %s %s, and the agent doesn't rotate CAs", file, expiry(ca.NotAfter))
+		}
+	}
+	return ""
+}
+
+func expiry(t time.Time) string {
+	verb := "expires "
+	if t.Before(time.Now()) {
+		verb = "expired "
+	}
+	return verb + t.UTC().Format("2006-01-02 15:04 MST")
+}

@@ -1,0 +1,40 @@
+// Package state says what this machine is to its cluster: whether it has joined, whether it was
+// adopted, and whether it runs etcd. It looks only at the disk, so it answers without a network.
+package state
+
+import (
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+// HasJoined reports whether the agent has finished making this machine a node, or has adopted it.
+func HasJoined(v host.View) bool {
+	j, _ := ReadJoin(v) // the identity step reports a file that can't be read
+	return j.Stage == Joined
+}
+
+// InCluster reports whether the machine has begun to take part in a cluster, by whatever means: it
+// has a kubelet's credentials or etcd's data. That is true earlier than HasJoined.
+func InCluster(v host.View) bool {
+	return v.Exists(kubeadm.KubeletConf) || v.Exists(kubeadm.EtcdMemberDir)
+}
+
+// Adopted reports whether something other than the agent made this machine a node.
+func Adopted(v host.View) bool {
+	if j, _ := ReadJoin(v); j.Stage != "" {
+		return j.Adopted
+	}
+	return v.Exists(kubeadm.KubeletConf) && !v.Exists(kubelet.DropIn)
+}
+
+// RunsEtcd reports whether the machine has an etcd member. That is false on a worker, on a control
+// plane that has yet to join etcd, and where etcd is external.
+func RunsEtcd(v host.View) bool { return v.Exists(kubeadm.Etcd.Manifest()) }
+
+// KubeletShouldRun reports whether the kubelet has all that it needs. While its credentials are
+// damaged or etcd's data is missing, the join step says so, and starts it when it can.
+func KubeletShouldRun(v host.View) bool {
+	j, _ := ReadJoin(v)
+	return j.Stage == Joined && j.CheckData(v) == nil && kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
+}

@@ -1,0 +1,66 @@
+// Package steps is the runbook: what must be true of a node and of the cluster, one file a step.
+//
+// A step says what, and calls a package under internal/ that knows how. To add one, write its file
+// and give it a line in [Node] or [Steward].
+package steps
+
+import (
+	"context"
+
+	"github.com/nodeboot/nodeboot/imds"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/cluster/backup"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node"
+	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+)
+
+// Env is all that steps are made from. It never changes: a new spec gives a new Env, and new lists
+// of steps. It is exported for the agent's own use, and its fields may change in any release.
+type Env struct {
+	node.Config
+	// Adopted says that something other than the agent made this machine a node.
+	Adopted bool
+
+	View       host.View
+	Records    host.Records
+	IMDS       *imds.Client
+	EC2        *ec2.Client
+	Store      *rendezvous.Store
+	Rendezvous *rendezvous.Records
+	// Kube is the admin at the local API server on a control plane, and the kubelet on a worker.
+	Kube *kube.Client
+	// Join is connected to the cluster's records and to its network.
+	Join *join.Joiner
+	// Backups is nil if the spec has none.
+	Backups *backup.Job
+}
+
+// JoinStep names the step after which this node belongs to the cluster.
+func (e *Env) JoinStep() string {
+	if e.ControlPlane() {
+		return "control-plane"
+	}
+	return "join"
+}
+
+// untilJoined returns needs that only a first bootstrap has. Once a node has joined, its services
+// start at boot by themselves, and a package or a command that fails must not stop their repair.
+func (e *Env) untilJoined(needs ...string) []string {
+	if state.HasJoined(e.View) {
+		return nil
+	}
+	return needs
+}
+
+// idleStep stands in for a step that the spec gives nothing to do, and says why.
+func idleStep(name, why string) engine.Step {
+	return engine.Step{
+		Name:  name,
+		Check: func(context.Context, host.View) (engine.Finding, error) { return engine.Finding{Note: why}, nil },
+	}
+}

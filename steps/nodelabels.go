@@ -1,0 +1,21 @@
+package steps
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/cluster/nodes"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/kube"
+)
+
+// nodeLabels makes Nodes' labels and taints follow the spec, including those that a kubelet may not set.
+func nodeLabels(e *Env, roster *instances.Roster, cache *kube.Cache[*corev1.Node]) engine.Step {
+	return engine.Step{
+		Name: "node-labels", Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
+		Watch: cache.Watch,
+		Check: nodes.Labeller{Kube: e.Kube, Cache: cache, Roster: roster}.Check,
+	}
+}
