@@ -1,21 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"net/netip"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/addons"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
-	"github.com/nodeboot/nodeboot/kubeadm"
+	"github.com/nodeboot/nodeboot/steps"
 )
 
 func renderCommand() *cobra.Command {
@@ -56,10 +53,10 @@ secrets masked; their manifests come from --mirror, the spec's mirror, or upstre
 			}
 			var text []byte
 			if asAddons {
-				endpoint := cmp.Or(cluster.Kubernetes.Endpoint, netip.AddrPortFrom(sample.Instance.PrivateIP, kubeadm.APIPort).String())
-				text, err = addons.Render(c.Context(), cluster, artifact.Inventory{}, sample.Artifacts(host.Local().View()), endpoint)
+				env := steps.Env{Config: sample, View: host.Local().View()}
+				text, err = env.Addons().Render(c.Context())
 			} else {
-				sample.CoreDNSPatch = addons.CoreDNSPatch(cluster)
+				sample.CoreDNSPatch = coredns.KubeadmPatch(cluster)
 				text, err = listFiles(sample)
 			}
 			if err == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
-	"github.com/nodeboot/nodeboot/internal/cluster/addons"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
@@ -63,7 +63,7 @@ func openNode(c *cobra.Command) (*steps.Env, *host.Machine, error) {
 
 func newEnv(m *host.Machine, metadata *imds.Client, r *identity.Resolver, answer identity.Answer) *steps.Env {
 	e := &steps.Env{Config: answer.Config(r.Instance), Adopted: answer.Adopted, View: m.View(), Records: m.Records(), IMDS: metadata, EC2: r.EC2}
-	e.CoreDNSPatch = addons.CoreDNSPatch(e.Spec)
+	e.CoreDNSPatch = coredns.KubeadmPatch(e.Spec)
 	r.AWS.SetProxy(e.Proxy().Func())
 
 	parameters := r.Parameters

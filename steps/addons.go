@@ -1,28 +1,28 @@
 package steps
 
 import (
-	"context"
+	"net/netip"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/addons/handover"
-	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/addon"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-func (e *Env) handover() handover.Cluster {
-	return handover.Cluster{
-		Client: e.Kube, Spec: e.Spec, Source: e.Artifacts(e.View), Secrets: e.Store.Secrets,
-		Image: func() artifact.Inventory { return artifact.HeldManifests(e.View) },
-	}
-}
+// Addons returns the cluster's add-ons. To render them, or to name their manifests and images, an
+// Env needs only its Config and its View.
+func (e *Env) Addons() addons.List { return addons.All(e.addonEnv()) }
 
-// addonStep keeps an add-on installed.
-func addonStep(name string, addon *handover.Addon, needs ...string) engine.Step {
-	return engine.Step{
-		Name: name, Needs: needs, Input: addon.Input(), Watch: addon.Wake,
-		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) {
-			found, err := addon.Check(ctx)
-			return engine.Finding{Changes: found.Changes, Apply: engine.OnCluster(addon.Apply), Note: found.Version}, err
-		},
+func (e *Env) addonEnv() addon.Env {
+	// With no balancer this is the only control plane, and after a restore its address is new.
+	// An adopted cluster may have several, and a balancer that the spec doesn't name.
+	endpoint := e.Spec.Kubernetes.Endpoint
+	if endpoint == "" && !e.Spec.Adopt && e.Instance.PrivateIP.IsValid() {
+		endpoint = netip.AddrPortFrom(e.Instance.PrivateIP, kubeadm.APIPort).String()
+	}
+	return addon.Env{
+		Spec: e.Spec, Endpoint: endpoint, Fetcher: e.Artifacts(e.View),
+		Baked: func(name string) string { return artifact.NewestBaked(e.View, name) },
+		Kube:  e.Kube, Secrets: e.Store.Secrets,
 	}
 }

@@ -3,7 +3,6 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
@@ -53,12 +52,12 @@ func bakedManifests(e *Env) engine.Step {
 		Name: "manifests",
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			var wanted []host.File
-			for _, id := range addons.Manifests(e.Spec, artifact.HeldManifests(v)) {
-				data, err := e.Artifacts(v).Manifest(ctx, id)
+			for _, m := range e.Addons().Manifests() {
+				data, err := e.Artifacts(v).Manifest(ctx, m)
 				if err != nil {
 					return engine.Finding{}, err
 				}
-				wanted = append(wanted, artifact.Baked(id, data)...)
+				wanted = append(wanted, artifact.Baked(m.ID, data)...)
 			}
 			return engine.Files(v, wanted...)
 		},
@@ -67,7 +66,7 @@ func bakedManifests(e *Env) engine.Step {
 
 // addonImages pulls the images that those manifests name.
 func addonImages(e *Env) engine.Step {
-	return pullStep(e, "addon-images", []string{"containerd", "manifests"}, func(ctx context.Context, v host.View) ([]string, error) {
-		return addons.Images(ctx, e.Spec, artifact.HeldManifests(v), e.Artifacts(v))
+	return pullStep(e, "addon-images", []string{"containerd", "manifests"}, func(ctx context.Context, _ host.View) ([]string, error) {
+		return e.Addons().Images(ctx)
 	})
 }

@@ -1,6 +1,8 @@
 package steps
 
 import (
+	"slices"
+
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
 	"github.com/nodeboot/nodeboot/internal/engine"
 )
@@ -8,24 +10,22 @@ import (
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func Steward(e *Env) []engine.Step {
 	roster, cache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
-	return []engine.Step{
+	return slices.Concat(
 		// Who belongs to the cluster.
-		joinData(e),
-		sharedCerts(e),
-		nodeIdentity(e, roster),
-		nodeLabels(e, roster, cache),
-		terminatedNodes(e, cache),
-		members(e),
-
-		// What runs on it.
-		coreDNS(e),
-		calico(e),
-		argoCD(e),
-		seeds(e),
-		rootApp(e),
-
+		[]engine.Step{
+			joinData(e),
+			sharedCerts(e),
+			nodeIdentity(e, roster),
+			nodeLabels(e, roster, cache),
+			terminatedNodes(e, cache),
+			members(e),
+		},
+		// What runs on it: one step for each of addons.All.
+		e.Addons().Steps(),
 		// What keeps it safe.
-		backups(e),
-		afterRestore(e),
-	}
+		[]engine.Step{
+			backups(e),
+			afterRestore(e),
+		},
+	)
 }

@@ -25,11 +25,16 @@ func (e *UnknownKindError) Error() string {
 
 // Apply makes obj so by server-side apply, taking over fields that others have set.
 func (c *Client) Apply(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return c.ApplyAs(ctx, Manager, obj)
+}
+
+// ApplyAs is Apply under another field manager, and so leaves in place the fields that Apply has set.
+func (c *Client) ApplyAs(ctx context.Context, manager string, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	resource, err := c.Resource(ctx, obj.GroupVersionKind(), obj.GetNamespace())
 	if err != nil {
 		return nil, err
 	}
-	live, err := resource.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: Manager, Force: true})
+	live, err := resource.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: manager, Force: true})
 	if err != nil {
 		return nil, fmt.Errorf("apply %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	}

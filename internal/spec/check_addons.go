@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
@@ -17,7 +18,7 @@ var (
 
 // checkAddons checks the add-ons and the seeds. See [reader] before adding a rule.
 func (r *reader) checkAddons(v *yamldoc.Value, c *Cluster) {
-	c.Calico.Version = r.checkAddonVersion(v.Get("calico", "version"), CalicoVersion)
+	c.Calico.Version = r.checkAddonVersion(v.Get("calico", "version"), CalicoVersion, KnownCalico, c.CalicoEnabled())
 	if mtu := c.Calico.MTU; mtu != 0 && (mtu < 576 || mtu > 9001) {
 		r.Report(v.Get("calico", "mtu"), "must be from 576 to 9001")
 	}
@@ -34,22 +35,48 @@ func (r *reader) checkAddons(v *yamldoc.Value, c *Cluster) {
 	}
 }
 
+// VersionRange is the minor releases of an add-on whose manifests the agent knows how to edit.
+type VersionRange struct{ Name, Oldest, Newest string }
+
+// The add-on versions that the agent knows.
+var (
+	KnownCalico = VersionRange{"Calico", "3.31", "3.33"}
+	KnownArgoCD = VersionRange{"Argo CD", "3.5", "3.6"}
+)
+
+func (k VersionRange) String() string { return k.Name + " " + k.Oldest + " to " + k.Newest }
+
+func (k VersionRange) contains(full string) bool {
+	minor, err := version.ParseMajorMinor(full)
+	return err == nil && minor.AtLeast(version.MustParseMajorMinor(k.Oldest)) && version.MustParseMajorMinor(k.Newest).AtLeast(minor)
+}
+
 // checkAddonVersion returns the version as its release is tagged, or "".
-func (r *reader) checkAddonVersion(v *yamldoc.Value, example string) string {
+func (r *reader) checkAddonVersion(v *yamldoc.Value, example string, known VersionRange, enabled bool) string {
 	if v.Empty() {
 		return ""
 	}
 	r.checkText(v, fullVersion, "a full version such as "+example)
+	if enabled && !known.contains(v.Text()) {
+		r.ReportTolerable(v, "this agent knows %s, not %s; use one of those, such as %s, or set enabled: false and install it yourself",
+			known, yamldoc.Quote(v.Text()), example)
+	}
 	return "v" + strings.TrimPrefix(v.Text(), "v")
 }
 
 func (r *reader) checkArgoCD(v *yamldoc.Value, c *Cluster) {
 	a := &c.ArgoCD
-	a.Version = r.checkAddonVersion(v.Get("version"), ArgoCDVersion)
+	a.Version = r.checkAddonVersion(v.Get("version"), ArgoCDVersion, KnownArgoCD, c.ArgoCDEnabled())
 	for _, entry := range slices.Concat(v.Get("params").Children, v.Get("config").Children) {
 		r.checkKey(entry, dataKey, "a ConfigMap's key")
 	}
 	r.checkLabels(v.Get("nodeSelector"))
+	if _, own := a.Config[ApplicationHealthKey]; own && a.WaveTimeout != nil {
+		r.Report(v.Get("waveTimeout"), "has no effect, because argocd.config has its own %s; remove one of the two", ApplicationHealthKey)
+	}
+	if a.WaveLimit() < 0 {
+		r.Report(v.Get("waveTimeout"), "must not be negative; with 0s, waves don't wait")
+	}
 
 	seen := map[string]*yamldoc.Value{}
 	for i, at := range v.Get("repositories").Items()[:len(a.Repositories)] {
@@ -87,11 +114,29 @@ func (r *reader) checkRepository(v *yamldoc.Value, repo Repository) {
 	case !overSSH && repo.SSHPrivateKey != nil:
 		r.Report(v.Get("sshPrivateKey"), "a key needs an SSH URL, such as git@example.com:team/repo.git")
 	}
+	if repo.GitHubApp != nil {
+		r.checkGitHubApp(v.Get("githubApp"), repo)
+	}
 	for line := range strings.Lines(repo.KnownHosts) {
 		if words := strings.Fields(line); len(words) > 0 && len(words) < 3 && !strings.HasPrefix(words[0], "#") {
 			r.Report(v.Get("knownHosts"), "want lines of HOST TYPE KEY, as ssh-keyscan prints them")
 		}
 	}
+}
+
+func (r *reader) checkGitHubApp(v *yamldoc.Value, repo Repository) {
+	switch {
+	case repo.Type != "git" || !strings.HasPrefix(repo.URL, "https://") && !strings.HasPrefix(repo.URL, "http://"):
+		r.Report(v, "a GitHub App needs a Git repository's HTTPS URL, such as https://github.com/team/repo.git")
+	case repo.Username != "" || repo.Password != nil:
+		r.Report(v, "give either githubApp, or username and password")
+	}
+	for key, id := range map[string]int{"id": repo.GitHubApp.ID, "installationID": repo.GitHubApp.InstallationID} {
+		if at := v.Get(key); !at.Empty() && id <= 0 {
+			r.Report(at, "must be a positive number")
+		}
+	}
+	r.checkURL(v.Get("enterpriseURL"), "https", "http")
 }
 
 func (r *reader) checkSecret(v *yamldoc.Value, s *Secret, seen map[string]*yamldoc.Value) {
@@ -134,27 +179,6 @@ func (r *reader) checkArgoObject(v *yamldoc.Value, kind string) {
 		if !fixed.at.Empty() && fixed.at.Text() != fixed.want {
 			r.Report(fixed.at, "want %s, not %s", fixed.want, yamldoc.Quote(fixed.at.Text()))
 		}
-	}
-}
-
-func (r *reader) checkPatch(v *yamldoc.Value, targeted bool) {
-	switch v.Kind {
-	case yamldoc.Map:
-		if !targeted && (v.Get("kind").Empty() || v.Get("metadata", "name").Empty()) {
-			r.Report(v, "a patch with no target must give the kind and metadata.name of its object")
-		}
-	case yamldoc.List:
-		if !targeted {
-			r.Report(v, "a JSON patch needs a target")
-		}
-		for _, operation := range v.Children {
-			r.Require(operation.Get("op"), operation.Get("path"))
-			if op := operation.Get("op"); !op.Empty() {
-				r.CheckChoice(op, "op", op.Text(), []string{"add", "remove", "replace", "move", "copy", "test"})
-			}
-		}
-	default:
-		r.Report(v, "want a strategic merge patch (a map) or a JSON patch (a list)")
 	}
 }
 

@@ -93,4 +93,6 @@ type reader struct {
 	yamldoc.Reader
 	// inlineProjects are the AppProjects among the inline manifests.
 	inlineProjects []string
+	// patches counts each add-on's patches so far, by the add-on's key.
+	patches map[string]patchCount
 }

@@ -1,5 +1,13 @@
 package spec
 
+import (
+	"cmp"
+	"time"
+)
+
+// Clusters store a digest of these types' JSON, and apply an add-on again when it changes. So don't
+// rename or reorder their fields, and give a new field `json:",omitempty"` and no default tag.
+
 // Calico configures the pod network. Version is "v3.32.1", always with the
 // "v", or empty. Enabled is nil unless the spec says so by name.
 type Calico struct {
@@ -31,7 +39,14 @@ type ArgoCD struct {
 	Projects        []Project         `yaml:"projects" doc:"AppProjects besides default. A bare name allows everything; an AppProject written out is applied as it is."`
 	RootApp         *RootApp          `yaml:"rootApp" doc:"The Application that brings in the rest: these fields, or a whole Application pasted in."`
 	Patches         []Patch           `yaml:"patches" doc:"Kustomize patches for Argo CD's manifest."`
+	WaveTimeout     *time.Duration    `yaml:"waveTimeout" json:",omitempty" doc:"How long a child Application may hold back later sync waves. 5m by default; with 0s, waves don't wait for children."`
 }
+
+// ApplicationHealthKey is the entry of argocd-cm by which the agent makes sync waves wait.
+const ApplicationHealthKey = "resource.customizations.health.argoproj.io_Application"
+
+// WaveLimit returns WaveTimeout, or its default.
+func (a ArgoCD) WaveLimit() time.Duration { return *cmp.Or(a.WaveTimeout, new(5*time.Minute)) }
 
 // CalicoEnabled reports whether the agent manages Calico. An adopted cluster
 // keeps its own CNI unless the spec enables Calico by name.
@@ -79,6 +94,15 @@ type Repository struct {
 	Password      *SecretRef `yaml:"password" doc:"The password or token, for HTTPS."`
 	SSHPrivateKey *SecretRef `yaml:"sshPrivateKey" doc:"The private key, for SSH."`
 	KnownHosts    string     `yaml:"knownHosts" doc:"known_hosts lines for an SSH server that Argo CD doesn't already know."`
+	GitHubApp     *GitHubApp `yaml:"githubApp" json:",omitempty" doc:"A GitHub App to log in as, for HTTPS, in place of username and password."`
+}
+
+// GitHubApp is a login to a repository as an installation of a GitHub App.
+type GitHubApp struct {
+	ID             int        `yaml:"id" required:"true" doc:"The App ID, a number on the app's settings page."`
+	InstallationID int        `yaml:"installationID" required:"true" doc:"The number at the end of the installation's URL."`
+	PrivateKey     *SecretRef `yaml:"privateKey" required:"true" doc:"The app's private key, in PEM."`
+	EnterpriseURL  string     `yaml:"enterpriseURL" doc:"The API of a GitHub Enterprise Server, such as https://github.example.com/api/v3."`
 }
 
 // Object is a Kubernetes object as JSON would decode it: only map[string]any,

@@ -1,87 +1,104 @@
-// Package addons renders what goes into a new cluster: Calico, Argo CD, the seeds and the root
-// Application.
+// Package addons lists what the steward installs in a cluster.
 //
-// Rendering is a pure function of the spec and the upstream manifests, and never sees a secret's
-// value. Package handover puts the result into a cluster.
+// Each add-on is one [addon.Addon], made in a folder of its own. Its line in [All] gives it a step
+// on the steward, a place in `agent render --addons` and in `agent bake`, and a say in the
+// cluster's health.
 package addons
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/addon"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/argocd"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/calico"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/rootapp"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/seeds"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
-	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// Source fetches verified manifests. artifact.Downloader is one.
-type Source interface {
-	Manifest(ctx context.Context, id artifact.ID) ([]byte, error)
-	URL(ctx context.Context, address, sha256 string) ([]byte, error)
-}
-
-// CalicoManifest names Calico's manifest: of the spec's version, else of held, else the agent's pin.
-func CalicoManifest(c *spec.Cluster, held string) artifact.ID {
-	return artifact.Calico(cmp.Or(c.Calico.Version, held, spec.CalicoVersion))
-}
-
-// ArgoCDManifest names Argo CD's manifest, by the same rule.
-func ArgoCDManifest(c *spec.Cluster, held string) artifact.ID {
-	return artifact.ArgoCD(cmp.Or(c.ArgoCD.Version, held, spec.ArgoCDVersion), c.ArgoCD.Flavor == spec.Full)
-}
-
-// Manifests names the upstream manifests that a spec needs on a machine that holds image.
-func Manifests(c *spec.Cluster, image artifact.Inventory) []artifact.ID {
-	var ids []artifact.ID
-	if c.CalicoEnabled() {
-		ids = append(ids, CalicoManifest(c, image.Calico))
+// All returns the add-ons. Each comes after those that it needs.
+func All(env addon.Env) List {
+	return List{
+		coredns.New(env),
+		calico.New(env),
+		argocd.New(env),
+		seeds.New(env),
+		rootapp.New(env),
 	}
-	if c.ArgoCDEnabled() {
-		ids = append(ids, ArgoCDManifest(c, image.ArgoCD))
-	}
-	return ids
 }
 
-// Images returns, sorted, the images that Calico and Argo CD run once rendered and patched.
-func Images(ctx context.Context, c *spec.Cluster, image artifact.Inventory, source Source) ([]string, error) {
-	objects, err := programs(ctx, c, image, source, "")
+// List is some add-ons, in the order of installation.
+type List []addon.Addon
+
+// Steps returns the steward's step for each add-on.
+func (l List) Steps() []engine.Step {
+	steps := make([]engine.Step, len(l))
+	for i, a := range l {
+		steps[i] = a.Step()
+	}
+	return steps
+}
+
+// Health returns the failure of the first add-on that doesn't work, or nil.
+func (l List) Health(ctx context.Context) error {
+	for _, a := range l {
+		if err := a.Health(ctx); err != nil {
+			return fmt.Errorf("%s: %w", a.Name, err)
+		}
+	}
+	return nil
+}
+
+// Render returns every object as YAML. A secret value is shown as the name of its parameter.
+func (l List) Render(ctx context.Context) ([]byte, error) {
+	objects, err := l.objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Marshal(ctx, objects)
+}
+
+// Manifests names the upstream manifests that an image should hold.
+func (l List) Manifests() []artifact.Manifest {
+	var manifests []artifact.Manifest
+	for _, a := range l {
+		if a.Disabled == "" && a.Source != nil {
+			manifests = append(manifests, a.Manifest(""))
+		}
+	}
+	return manifests
+}
+
+// Images returns, sorted, the container images that an image should hold. Those of seeds are left
+// out: they are the user's own, and the machine that bakes may not be able to pull them.
+func (l List) Images(ctx context.Context) ([]string, error) {
+	objects, err := slices.DeleteFunc(slices.Clone(l), func(a addon.Addon) bool { return a.Policy == addon.Seed }).objects(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var images []string
 	for _, o := range objects {
-		for _, container := range o.pod().containers() {
-			images = append(images, text(container, "image"))
+		for _, container := range o.Pod().Containers() {
+			images = append(images, manifest.Text(container, "image"))
 		}
 	}
 	slices.Sort(images)
 	return slices.Compact(images), nil
 }
 
-// Render returns every add-on object as YAML, in the order of installation. A secret value is
-// shown as the name of its parameter. The endpoint is the API server's host:port.
-func Render(ctx context.Context, c *spec.Cluster, image artifact.Inventory, source Source, endpoint string) ([]byte, error) {
-	objects, err := programs(ctx, c, image, source, endpoint)
-	if err != nil {
-		return nil, err
-	}
-	seeds, err := Seeds(ctx, c, source)
-	if err != nil {
-		return nil, err
-	}
-	return marshal(slices.Concat(objects, seeds, RootApp(c)))
-}
-
-// programs renders Calico and Argo CD, as far as they are enabled.
-func programs(ctx context.Context, c *spec.Cluster, image artifact.Inventory, source Source, endpoint string) (objects []Object, err error) {
-	if c.CalicoEnabled() {
-		if objects, err = Calico(ctx, c, source, CalicoManifest(c, image.Calico), endpoint); err != nil {
+func (l List) objects(ctx context.Context) ([]manifest.Object, error) {
+	var all []manifest.Object
+	for _, a := range l {
+		objects, _, err := a.Objects(ctx, "")
+		if err != nil {
 			return nil, err
 		}
+		all = append(all, objects...)
 	}
-	if !c.ArgoCDEnabled() {
-		return objects, nil
-	}
-	argo, err := ArgoCD(ctx, c, source, ArgoCDManifest(c, image.ArgoCD))
-	return append(objects, argo...), err
+	return all, nil
 }

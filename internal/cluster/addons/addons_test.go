@@ -10,11 +10,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/addonstest"
-	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/argocd"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -27,57 +28,34 @@ profiles:
   tools: {role: worker, labels: {pool: tools}, taints: ["tools:NoExecute"]}
 `
 
-func render(t *testing.T, sections string) []Object {
+func render(t *testing.T, sections string) []manifest.Object {
 	t.Helper()
-	objects, err := programs(t.Context(), addonstest.Spec(t, sections), artifact.Inventory{}, addonstest.NewSource(), "10.0.0.5:6443")
+	return addonstest.Render(t, All(addonstest.Offline(t, sections))...)
+}
+
+// readSpec reads a spec in testdata.
+func readSpec(t *testing.T, name string) *spec.Cluster {
+	t.Helper()
+	text, err := spec.ReadFile("testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return objects
-}
-
-func find(t *testing.T, objects []Object, name string) Object {
-	t.Helper()
-	for _, o := range objects {
-		if o.String() == name {
-			return o
-		}
+	c, err := spec.Parse(name, text)
+	if err != nil {
+		t.Fatal(err)
 	}
-	t.Fatalf("no %s among %v", name, objects)
-	return Object{}
+	return c
 }
 
-func podSpec(t *testing.T, o Object) corev1.PodSpec {
+func tolerates(t *testing.T, o manifest.Object, key, value string, effect corev1.TaintEffect) bool {
 	t.Helper()
-	var typed corev1.PodSpec
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(o.pod(), &typed, true); err != nil {
-		t.Fatalf("%s: %v", o, err)
-	}
-	return typed
-}
-
-func tolerates(t *testing.T, o Object, key, value string, effect corev1.TaintEffect) bool {
-	t.Helper()
-	return len(Lacking(podSpec(t, o).Tolerations, []corev1.Toleration{{Key: key, Value: value, Effect: effect}})) == 0
-}
-
-func wantFailure(t *testing.T, err error, words string) {
-	t.Helper()
-	if !fault.Failed(err) || !strings.Contains(err.Error(), words) || fault.Remedy(err) == "" {
-		t.Errorf("got %v, want a failure with a hint that says %q", err, words)
-	}
+	return len(manifest.Lacking(addonstest.PodSpec(t, o).Tolerations, []corev1.Toleration{{Key: key, Value: value, Effect: effect}})) == 0
 }
 
 func TestRenderMatchesGoldenFile(t *testing.T) {
-	c, err := spec.ReadFile("testdata/cluster.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	parsed, err := spec.Parse("cluster.yaml", c)
-	if err != nil {
-		t.Fatal(err)
-	}
-	got, err := Render(t.Context(), parsed, artifact.Inventory{}, addonstest.NewSource(), "10.0.0.5:6443")
+	env := addonstest.Offline(t, "")
+	env.Spec = readSpec(t, "cluster.yaml")
+	got, err := All(env).Render(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +76,7 @@ func TestRenderMatchesGoldenFile(t *testing.T) {
 
 func TestWhenEveryNodeIsTaintedEveryWorkloadToleratesTheControlPlane(t *testing.T) {
 	objects := render(t, allTainted+"argocd: {nodeSelector: {pool: tools}}")
-	coreDNS := newObject("apps/v1", "Deployment", "kube-system", "coredns")
+	coreDNS := manifest.New("apps/v1", "Deployment", "kube-system", "coredns")
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}},
 		Containers:  []corev1.Container{{Name: "coredns", ReadinessProbe: &corev1.Probe{}}},
@@ -107,8 +85,9 @@ func TestWhenEveryNodeIsTaintedEveryWorkloadToleratesTheControlPlane(t *testing.
 		t.Fatal(err)
 	}
 	coreDNS.Object["spec"] = content
-	patch := patchjson6902.Filter{Patch: string(CoreDNSPatch(addonstest.Spec(t, allTainted)))}
-	if coreDNS.Unstructured, err = run(patch.Filter, coreDNS); err != nil {
+	patch := spec.Patch{Target: &spec.Target{}, Patch: string(coredns.KubeadmPatch(addonstest.Spec(t, allTainted)))}
+	patched, err := manifest.Patch(t.Context(), []manifest.Object{coreDNS}, []spec.Patch{patch}, "kubeadm")
+	if err != nil {
 		t.Fatal(err)
 	}
 
@@ -116,15 +95,15 @@ func TestWhenEveryNodeIsTaintedEveryWorkloadToleratesTheControlPlane(t *testing.
 		"Deployment kube-system/coredns", "Deployment kube-system/calico-kube-controllers",
 		"Deployment argocd/argocd-redis", "Deployment argocd/argocd-repo-server", "StatefulSet argocd/argocd-application-controller",
 	} {
-		o := find(t, append(objects, coreDNS), name)
+		o := addonstest.Find(t, append(patched, objects...), name)
 		if !tolerates(t, o, "role", "control-plane", "NoSchedule") || !tolerates(t, o, "node-role.kubernetes.io/control-plane", "", "NoSchedule") {
 			t.Errorf("%s can't run on the control plane", o)
 		}
 		if tolerates(t, o, "role", "ingress", "NoSchedule") {
 			t.Errorf("%s can run on the ingress nodes", o)
 		}
-		argo := o.GetNamespace() == ArgoNamespace
-		if tolerates(t, o, "tools", "", "NoExecute") != argo || (podSpec(t, o).NodeSelector["pool"] == "tools") != argo {
+		argo := o.GetNamespace() == argocd.Namespace
+		if tolerates(t, o, "tools", "", "NoExecute") != argo || (addonstest.PodSpec(t, o).NodeSelector["pool"] == "tools") != argo {
 			t.Errorf("%s: the selector, and the selected nodes' taint, are for Argo CD alone", o)
 		}
 	}
@@ -132,15 +111,15 @@ func TestWhenEveryNodeIsTaintedEveryWorkloadToleratesTheControlPlane(t *testing.
 
 func TestExternalCloudProviderTaintIsTolerated(t *testing.T) {
 	objects := render(t, "defaults: {kubelet: {extraArgs: {cloud-provider: external}}}")
-	if !tolerates(t, find(t, objects, "Deployment argocd/argocd-repo-server"), "node.cloudprovider.kubernetes.io/uninitialized", "true", "NoSchedule") {
+	if !tolerates(t, addonstest.Find(t, objects, "Deployment argocd/argocd-repo-server"), "node.cloudprovider.kubernetes.io/uninitialized", "true", "NoSchedule") {
 		t.Error("Argo CD can't start before the cloud controller")
 	}
 }
 
 func TestPoolIsAlwaysVXLANWithThePodRangeFromTheFirstApply(t *testing.T) {
-	node := find(t, render(t, "kubernetes: {podCIDR: 172.20.0.0/16}"), "DaemonSet kube-system/calico-node")
+	node := addonstest.Find(t, render(t, "kubernetes: {podCIDR: 172.20.0.0/16}"), "DaemonSet kube-system/calico-node")
 	got := map[string]string{}
-	for _, variable := range podSpec(t, node).Containers[0].Env {
+	for _, variable := range addonstest.PodSpec(t, node).Containers[0].Env {
 		got[variable.Name] = variable.Value
 	}
 	if diff := cmp.Diff(map[string]string{
@@ -167,23 +146,25 @@ func TestUnknownShapeIsRefused(t *testing.T) {
 		{"argo-cd", "kind: StatefulSet", "kind: Deployment", "no StatefulSet argocd-application-controller"},
 	} {
 		t.Run(tc.want, func(t *testing.T) {
-			source := addonstest.NewSource()
-			source.Files[tc.file] = strings.Replace(source.Files[tc.file], tc.old, tc.new, 1)
-			_, err := Render(t.Context(), addonstest.Spec(t, ""), artifact.Inventory{}, source, "")
-			wantFailure(t, err, tc.want)
-			wantFailure(t, err, tc.file+"/v")
+			env, fetcher := addonstest.Offline(t, ""), addonstest.NewFetcher()
+			env.Fetcher = fetcher
+			fetcher.Files[tc.file] = strings.Replace(fetcher.Files[tc.file], tc.old, tc.new, 1)
+			_, err := All(env).Render(t.Context())
+			addonstest.WantFailure(t, err, tc.want)
+			addonstest.WantFailure(t, err, tc.file+"/v")
 		})
 	}
 }
 
 func TestImagesFollowTheRepositoryAndThePatches(t *testing.T) {
-	got, err := Images(t.Context(), addonstest.Spec(t, `
+	got, err := All(addonstest.Offline(t, `
+manifests: [{url: "https://example.com/not-fetched.yaml", sha256: `+strings.Repeat("ab", 32)+`}]
 kubernetes: {imageRepository: "cache.example.com:5000/all"}
 calico:
   patches:
     - target: {kind: DaemonSet}
       patch: [{op: replace, path: /spec/template/spec/initContainers/0/image, value: "own.example.com/cni:1"}]
-`), artifact.Inventory{}, addonstest.NewSource())
+`)).Images(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -196,15 +177,50 @@ calico:
 }
 
 func TestManifestsFollowTheSpecThenTheImage(t *testing.T) {
-	image := artifact.Inventory{Calico: "v3.31.7", ArgoCD: "v3.5.1"}
-	for sections, want := range map[string][]artifact.ID{
-		"": {artifact.Calico("v3.31.7"), artifact.ArgoCD("v3.5.1", false)},
-		"argocd: {version: 3.6.0, flavor: full}\ncalico: {enabled: false}": {artifact.ArgoCD("v3.6.0", true)},
+	const github = "https://raw.githubusercontent.com/"
+	const calico = github + "projectcalico/calico/v3.31.7/manifests/calico-vxlan.yaml"
+	for sections, want := range map[string][]string{
+		"": {calico, github + "argoproj/argo-cd/" + spec.ArgoCDVersion + "/manifests/core-install.yaml"},
+		"argocd: {version: 3.5.1, flavor: full}\ncalico: {enabled: false}": {github + "argoproj/argo-cd/v3.5.1/manifests/install.yaml"},
 		"adopt: true":                          nil,
-		"adopt: true\ncalico: {enabled: true}": {artifact.Calico("v3.31.7")},
+		"adopt: true\ncalico: {enabled: true}": {calico},
 	} {
-		if diff := cmp.Diff(want, Manifests(addonstest.Spec(t, sections), image)); diff != "" {
+		env := addonstest.Offline(t, sections)
+		env.Baked = func(name string) string { return map[string]string{"calico": "v3.31.7"}[name] }
+		var got []string
+		for _, m := range All(env).Manifests() {
+			if got = append(got, m.URL); m.Tested == "" {
+				t.Errorf("%s has no checksum", m)
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%q: %s", sections, diff)
 		}
+	}
+}
+
+func TestAdoptedClusterKeepsItsAddonsAndIsHealthy(t *testing.T) {
+	w := addonstest.NewWorld(t)
+	all := All(w.Env(`
+adopt: true
+defaults: {taints: ["role=master:NoSchedule"]}
+argocd:
+  projects: [dev]
+  repositories: [{url: "https://example.com/r.git"}]
+  rootApp: {repoURL: "https://example.com/r.git"}
+`))
+	for _, step := range all.Steps() {
+		w.WantWrites(step)
+	}
+	if err := all.Health(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestEachAddonComesAfterThoseThatItNeeds(t *testing.T) {
+	env := addonstest.Offline(t, "")
+	env.Spec = readSpec(t, "cluster.yaml")
+	if err := engine.Validate(All(env).Steps()); err != nil {
+		t.Error(err)
 	}
 }

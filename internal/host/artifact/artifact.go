@@ -18,21 +18,13 @@ type ID struct {
 
 func (id ID) String() string { return id.Name + "/" + id.Version + "/" + id.File }
 
-// The names of the manifests.
-const (
-	calicoName = "calico"
-	argoCDName = "argo-cd"
-)
-
-// Calico names Calico's VXLAN manifest.
-func Calico(version string) ID { return ID{calicoName, tag(version), "calico-vxlan.yaml"} }
-
-// ArgoCD names Argo CD's manifest, the full one or Core.
-func ArgoCD(version string, full bool) ID {
-	if full {
-		return ID{argoCDName, tag(version), "install.yaml"}
-	}
-	return ID{argoCDName, tag(version), "core-install.yaml"}
+// Manifest is an add-on's manifest. Upstream publishes no checksum for those.
+type Manifest struct {
+	ID
+	// URL is where upstream publishes it.
+	URL string
+	// Tested is its SHA-256, if the agent has been tested with it.
+	Tested string
 }
 
 // tag gives a version number the "v" of its Git tag, and leaves a branch name as it is.
@@ -51,19 +43,12 @@ func (id ID) validate() error {
 	return nil
 }
 
-// upstream returns where upstream publishes a file and its checksum. Manifests have no checksum.
+// upstream returns where upstream publishes a program's file and its checksum.
 func (id ID) upstream() (file, checksum string) {
 	release := func(repository string) string {
 		return "https://github.com/" + path.Join(repository, "releases/download", id.Version, id.File)
 	}
-	manifest := func(repository string) string {
-		return "https://raw.githubusercontent.com/" + path.Join(repository, id.Version, "manifests", id.File)
-	}
 	switch id.Name {
-	case calicoName:
-		return manifest("projectcalico/calico"), ""
-	case argoCDName:
-		return manifest("argoproj/argo-cd"), ""
 	case "containerd":
 		file = release("containerd/containerd")
 		return file, file + ".sha256sum"
@@ -82,16 +67,4 @@ func (id ID) upstream() (file, checksum string) {
 		file = "https://dl.k8s.io/release/" + path.Join(id.Version, "bin/linux", arch, id.File)
 	}
 	return file, file + ".sha256"
-}
-
-// tested returns the SHA-256 of a manifest that the agent has been tested with, or "".
-func (id ID) tested() string {
-	return map[string]string{
-		"calico/v3.31.7/calico-vxlan.yaml": "324475bc90d0fc6b432092b91a011190fdaed47823fcc936762ea58507c6a5a3",
-		"calico/v3.32.1/calico-vxlan.yaml": "c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566",
-		"argo-cd/v3.5.1/core-install.yaml": "cb6bbcc84e1ab601f43364afd401fb0a7831536d07da74393c9edb1196f80500",
-		"argo-cd/v3.5.1/install.yaml":      "795a3a972224da6a7f9d32c3e946445f062b60fb46028476715affeb688236e3",
-		"argo-cd/v3.6.7/core-install.yaml": "4ef58c3726ada9932de025ac6891cf473e2aefacfbf4d70b63a44f287947094f",
-		"argo-cd/v3.6.7/install.yaml":      "d66136c93d0bb5af563e5dc784dfdf1276e13a2e2dbcd559454c84ebebcfbb04",
-	}[id.String()]
 }

@@ -36,17 +36,17 @@ type Downloader struct {
 }
 
 // Manifest returns a verified manifest from the machine image, or else from the mirror or upstream.
-func (d Downloader) Manifest(ctx context.Context, id ID) ([]byte, error) {
-	if err := id.validate(); err != nil {
+func (d Downloader) Manifest(ctx context.Context, m Manifest) ([]byte, error) {
+	if err := m.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
 	image := d
 	image.Mirror = manifestDir
-	data, bakedErr := readAll(image.open(ctx, id))
+	data, bakedErr := readAll(image.openFrom(ctx, m.ID, m.URL, "", m.Tested))
 	if bakedErr == nil {
 		return data, nil
 	}
-	data, err := readAll(d.open(ctx, id))
+	data, err := readAll(d.openFrom(ctx, m.ID, m.URL, "", m.Tested))
 	if err != nil && !errors.Is(bakedErr, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; and the image's copy: %s", err, bakedErr.Error())
 	}
@@ -68,12 +68,17 @@ func Baked(id ID, data []byte) []host.File {
 	return []host.File{{Path: name + ".sha256", Data: fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(data), id.File)}, {Path: name, Data: data}}
 }
 
-// open returns a file's content. If the SHA-256 is wrong, the last read returns an error.
+// open returns a program's file. If the SHA-256 is wrong, the last read returns an error.
 func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
 	file, checksum := id.upstream()
+	return d.openFrom(ctx, id, file, checksum, "")
+}
+
+// openFrom is given upstream's addresses of a file and its checksum, and the sum to use if none is published.
+func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum, tested string) (io.ReadCloser, error) {
 	if d.Mirror != "" {
 		file = strings.TrimSuffix(d.Mirror, "/") + "/" + id.String()
 		checksum = file + ".sha256"
@@ -84,7 +89,7 @@ func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", id, err)
 	}
-	want, origin, err := d.expected(ctx, id, checksum)
+	want, origin, err := d.expected(ctx, id, checksum, tested)
 	if err != nil {
 		_ = body.Close()
 		return nil, err
@@ -93,7 +98,7 @@ func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 }
 
 // expected returns the SHA-256 that a file must have, and where that sum came from.
-func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want, origin string, err error) {
+func (d Downloader) expected(ctx context.Context, id ID, checksum, tested string) (want, origin string, err error) {
 	if pin := d.Pins[id.String()]; pin != "" {
 		return pin, "artifacts.sha256", nil
 	}
@@ -110,8 +115,8 @@ func (d Downloader) expected(ctx context.Context, id ID, checksum string) (want,
 			return "", "", fmt.Errorf("fetch the checksum of %s: %w", id, err)
 		}
 	}
-	if want = id.tested(); want != "" {
-		return want, "the agent's list of tested manifests", nil
+	if tested != "" {
+		return tested, "the agent's list of tested manifests", nil
 	}
 	return "", "", fault.Fail("%s has no published checksum, and the agent has not been tested with it", id).
 		Hint("pin it in the spec: artifacts: {sha256: {%s: SUM}}", id)

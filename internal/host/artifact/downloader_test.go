@@ -76,12 +76,12 @@ func TestWhoVouchesForAManifest(t *testing.T) {
 		"the mirror's checksum":          {version: "v9.0.0", published: good},
 		"a pin, over the mirror's":       {version: "v9.0.0", pin: strings.ToUpper(good), published: bad},
 		"a wrong pin is not overruled":   {version: "v9.0.0", pin: bad, published: good, want: "artifacts.sha256 says"},
-		"the agent's list, failing both": {version: "3.32.1", want: "tested manifests says c2ab4f9a"},
+		"the agent's list, failing both": {version: "v3.32.1", want: "tested manifests says c2ab4f9a"},
 		"nobody, so it asks for a pin":   {version: "v9.0.0", want: "sha256: {calico/v9.0.0/calico-vxlan.yaml: SUM}"},
 		"a checksum file that is not":    {version: "v9.0.0", published: "<html>", want: "holds no SHA-256"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			id, m := Calico(c.version), newMirror(t)
+			id, m := calico(c.version), newMirror(t)
 			m.put(id.String(), content)
 			m.put(id.String()+".sha256", c.published)
 			data, err := Downloader{Root: t.TempDir(), Mirror: m.URL, Pins: map[string]string{id.String(): c.pin}}.Manifest(t.Context(), id)
@@ -96,8 +96,8 @@ func TestWhoVouchesForAManifest(t *testing.T) {
 }
 
 func TestImageComesFirstUnlessItsCopyIsDamaged(t *testing.T) {
-	h, id := hosttest.New(t), ArgoCD("v3.9.0", false)
-	if err := h.Write(Baked(id, []byte("baked"))...); err != nil {
+	h, id := hosttest.New(t), calico("v3.9.0")
+	if err := h.Write(Baked(id.ID, []byte("baked"))...); err != nil {
 		t.Fatal(err)
 	}
 	h.Put("/srv/mirror/"+id.String(), "mirrored")
@@ -115,9 +115,9 @@ func TestImageComesFirstUnlessItsCopyIsDamaged(t *testing.T) {
 }
 
 func TestBusyServerIsRetried(t *testing.T) {
-	id, m := Calico("v9.0.0"), newMirror(t)
-	m.publish(id, "content")
-	m.once(id, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	id, m := calico("v9.0.0"), newMirror(t)
+	m.publish(id.ID, "content")
+	m.once(id.ID, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	if data, err := (Downloader{Root: t.TempDir(), Mirror: m.URL}).Manifest(t.Context(), id); string(data) != "content" {
 		t.Fatalf("got %q, %v", data, err)
 	}
@@ -147,7 +147,7 @@ func TestErrorsHideAnAddressesSecrets(t *testing.T) {
 
 func TestVersionCannotLeaveItsDirectory(t *testing.T) {
 	for _, version := range []string{"", "..", "../../etc", "v1?x", "a/b"} {
-		_, err := Downloader{Root: t.TempDir(), Mirror: "/mirror"}.Manifest(t.Context(), Calico(version))
+		_, err := Downloader{Root: t.TempDir(), Mirror: "/mirror"}.Manifest(t.Context(), calico(version))
 		wantError(t, err, "not of the form")
 	}
 }
@@ -175,7 +175,6 @@ func TestUpstreamAddresses(t *testing.T) {
 		{"runc", "v1.4.1", "runc.arm64"}:                                              "https://github.com/opencontainers/runc/releases/download/v1.4.1/runc.sha256sum",
 		{"containerd", "v2.3.7", "c.tar.gz"}:                                          "https://github.com/containerd/containerd/releases/download/v2.3.7/c.tar.gz.sha256sum",
 		{"ecr-credential-provider", "v1.37.0", "ecr-credential-provider-linux-arm64"}: "https://artifacts.k8s.io/binaries/cloud-provider-aws/v1.37.0/linux/arm64/ecr-credential-provider-linux-arm64.sha256",
-		Calico("3.32.1"): "",
 	} {
 		if _, checksum := id.upstream(); checksum != want {
 			t.Errorf("%s: the checksum is at %q, want %q", id, checksum, want)
@@ -184,3 +183,8 @@ func TestUpstreamAddresses(t *testing.T) {
 }
 
 func sum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+// calico names a manifest of which the agent has been tested with one version.
+func calico(version string) Manifest {
+	return Manifest{ID: ID{"calico", version, "calico-vxlan.yaml"}, Tested: map[string]string{"v3.32.1": strings.Repeat("c2ab4f9a", 8)}[version]}
+}

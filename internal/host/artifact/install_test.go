@@ -142,10 +142,10 @@ func TestRecordSavesRunningAProgramUntilItIsReplaced(t *testing.T) {
 
 func TestImageHoldsItsNewestManifests(t *testing.T) {
 	h := hosttest.New(t)
-	if err := h.Write(slices.Concat(Baked(Calico("3.9.0"), nil), Baked(Calico("3.32.1"), nil))...); err != nil {
+	if err := h.Write(slices.Concat(Baked(calico("v3.9.0").ID, nil), Baked(calico("v3.32.1").ID, nil))...); err != nil {
 		t.Fatal(err)
 	}
-	if got := HeldManifests(h); got != (Inventory{Calico: "v3.32.1"}) {
+	if got := NewestBaked(h, "calico"); got != "v3.32.1" {
 		t.Errorf("got %+v", got)
 	}
 }

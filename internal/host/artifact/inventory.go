@@ -39,24 +39,18 @@ var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
 // Inventory is the versions that a machine holds, such as "v1.34.3", or "" for none.
 type Inventory struct {
 	Kubernetes, Containerd string
-	// Calico and ArgoCD are the newest of the baked manifests.
-	Calico, ArgoCD string
 }
 
 // Inspect returns the machine's inventory. A program that doesn't run counts as missing.
 func Inspect(ctx context.Context, v host.View) Inventory {
-	held := HeldManifests(v)
+	var held Inventory
 	held.Kubernetes, _ = Kubeadm("").Installed(ctx, v)
 	held.Containerd, _ = Containerd().Installed(ctx, v)
 	return held
 }
 
-// HeldManifests returns only the manifests' versions. Unlike Inspect, it never runs a program.
-func HeldManifests(v host.View) Inventory {
-	return Inventory{Calico: newest(v, calicoName), ArgoCD: newest(v, argoCDName)}
-}
-
-func newest(v host.View, name string) (found string) {
+// NewestBaked returns the newest version of a manifest that the machine image holds, or "".
+func NewestBaked(v host.View, name string) (found string) {
 	entries, _ := v.ReadDir(path.Join(manifestDir, name)) // a stock image has none
 	var best *version.Version
 	for _, entry := range entries {

@@ -32,6 +32,9 @@ type spec struct {
 		Repositories []struct {
 			Password      reference
 			SSHPrivateKey reference `yaml:"sshPrivateKey"`
+			GitHubApp     struct {
+				PrivateKey reference `yaml:"privateKey"`
+			} `yaml:"githubApp"`
 		}
 	}
 }
@@ -65,7 +68,7 @@ func (s spec) secretARNs() []string {
 		}
 	}
 	for _, repository := range s.ArgoCD.Repositories {
-		references = append(references, repository.Password, repository.SSHPrivateKey)
+		references = append(references, repository.Password, repository.SSHPrivateKey, repository.GitHubApp.PrivateKey)
 	}
 	var arns []string
 	for _, r := range references {

@@ -1,0 +1,106 @@
+package addon
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/kube"
+)
+
+// concurrency is how many requests are in flight at once.
+const concurrency = 8
+
+// observation is what the installer needs to know of a live object.
+type observation struct {
+	exists, claimed bool
+	digest          string
+	// manager is the field manager under which to apply it.
+	manager string
+	// incomplete says that a seed and an add-on share this object, and that only the other one's
+	// fields are there. That happens when the object is deleted, and the other makes it again first.
+	incomplete bool
+}
+
+// observe reads the objects of these entries, and returns what it saw in the same order.
+func (a Addon) observe(ctx context.Context, entries []entry, r *record) ([]observation, error) {
+	seen := make([]observation, len(entries))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	others := sync.OnceValues(func() (*record, error) { return loadOtherRecords(ctx, a.Env.Kube, a.Name) })
+	for i, e := range entries {
+		group.Go(fault.Recovered(func() (err error) {
+			seen[i], err = a.observeOne(ctx, e, r.find(e.Ref) != nil, others)
+			return err
+		}))
+	}
+	return seen, group.Wait()
+}
+
+func (a Addon) observeOne(ctx context.Context, e entry, recorded bool, others func() (*record, error)) (seen observation, err error) {
+	seen.manager = kube.Manager
+	if a.Policy == Seed {
+		seen.manager = seedManager
+	}
+	if e.Serves != "" && recorded {
+		if seen.exists, err = served(ctx, a.Env.Kube, e); seen.exists || err != nil {
+			return seen, err
+		}
+	}
+	live, err := e.Get(ctx, a.Env.Kube)
+	if live == nil {
+		return seen, err
+	}
+	seen.exists, seen.claimed, seen.digest = true, claimed(live), liveDigest(live)
+
+	byAgent, bySeed := appliedBy(live, kube.Manager) != nil, appliedBy(live, seedManager) != nil
+	switch {
+	case a.Policy != Seed:
+		seen.incomplete = bySeed && !byAgent
+	case byAgent && !bySeed && recorded:
+		addons, err := others()
+		if err != nil {
+			return seen, err
+		}
+		if seen.incomplete = addons.find(e.Ref) != nil; !seen.incomplete {
+			seen.manager = kube.Manager
+		}
+	}
+	seen.incomplete = seen.incomplete && e.holdsData() && !seen.claimed
+	return seen, nil
+}
+
+// liveDigest changes when someone edits an object. It is empty for a Secret, whose values must not
+// reach a record, and for a CRD, which is not read again once it is served.
+func liveDigest(live *unstructured.Unstructured) string {
+	if kind := live.GetKind(); kind == "Secret" || kind == manifest.CRDKind {
+		return ""
+	}
+	content := maps.Clone(live.Object)
+	delete(content, "metadata")
+	delete(content, "status")
+	return manifest.Digest(content)
+}
+
+// served reports whether a CRD is established. Asking discovery costs far less than reading the CRD.
+func served(ctx context.Context, client *kube.Client, crd entry) (bool, error) {
+	list, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, crd.Serves)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("list the kinds of %s: %w", crd.Serves, err)
+	}
+	plural, _, _ := strings.Cut(crd.Name, ".")
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }), nil
+}
