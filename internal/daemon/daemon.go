@@ -115,7 +115,7 @@ func (d *Daemon) replace(runner *engine.Runner, steps []engine.Step, policy engi
 }
 
 func (d *Daemon) observe(r checkpoint.Record) {
-	if r.Ready() {
+	if r.SetUp() {
 		if err := noteReady(d.Machine); err != nil {
 			d.Log.Debug("can't note that the node is ready", "error", err)
 		}

@@ -281,3 +281,26 @@ func TestThenStopsAtAFailureAndAlsoGoesOn(t *testing.T) {
 		}
 	}
 }
+
+func TestErrorShowsOnlyOnceItHasOutlastedTheGrace(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		var broken atomic.Bool
+		probe := observer("probe", func() error { return map[bool]error{true: errors.New("no answer")}[broken.Load()] })
+		probe.Interval, probe.Grace = time.Second, 15*time.Second
+		set := func(to bool, lasts time.Duration, want State) {
+			t.Helper()
+			broken.Store(to)
+			time.Sleep(lasts)
+			wantState(t, e, "probe", want, "")
+		}
+		broken.Store(true)
+		start(t, e, probe)
+		set(true, time.Second, Waiting) // it has never worked, so there is no grace
+		for range 3 {
+			set(false, 5*time.Second, Done)
+			set(true, 10*time.Second, Done)
+		}
+		set(true, 10*time.Second, Waiting)
+		set(false, 3*time.Second, Done)
+	})
+}

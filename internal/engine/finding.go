@@ -19,6 +19,8 @@ type Finding struct {
 	Note string
 	// Warning is something that a person should know, and that doesn't stop the step.
 	Warning string
+	// Gauges are figures for the metrics, by name without the prefix nodeboot_.
+	Gauges map[string]float64
 }
 
 // Action makes a finding's changes. It is an OnMachine, an OnCluster, or several of those.

@@ -23,6 +23,7 @@ type Status struct {
 	Name     string   `json:"name"`
 	Needs    []string `json:"needs,omitempty"`
 	Advisory bool     `json:"advisory,omitempty"`
+	Health   Scope    `json:"health,omitempty"`
 	Input    string   `json:"input,omitempty"`
 
 	State State `json:"state"`
@@ -39,6 +40,8 @@ type Status struct {
 	Note    string `json:"note,omitempty"`
 	Warning string `json:"warning,omitempty"`
 	Doing   string `json:"doing,omitempty"`
+	// Gauges are the last that a check gave.
+	Gauges map[string]float64 `json:"gauges,omitempty"`
 	// Changes are those of a drifted step, and Held says why they aren't made.
 	Changes []string `json:"changes,omitempty"`
 	Held    string   `json:"held,omitempty"`

@@ -31,6 +31,12 @@ type Step struct {
 	Mode Mode
 	// Advisory steps are shown, but the node is ready without them.
 	Advisory bool
+	// Health, if set, makes the step a part of the node's or the cluster's health. Such a step only
+	// looks. Like a duty, it doesn't wait for its needs once the node has joined.
+	Health Scope
+	// Grace is how long an error must last before a step that is done stops being done. It keeps
+	// one lost packet, or a restart, from showing as trouble.
+	Grace time.Duration
 	// Input is a Hash of the step's part of the spec. A new spec that changes it cancels the step's
 	// running apply. Any other new spec waits for that apply to finish.
 	Input string
@@ -57,6 +63,15 @@ const (
 	Repair Mode = iota
 	// Duty keeps the cluster working, as renewing a token does. It is never held back.
 	Duty
+)
+
+// Scope says whose health a step judges.
+type Scope string
+
+// The scopes of health.
+const (
+	NodeHealth    Scope = "node"
+	ClusterHealth Scope = "cluster"
 )
 
 // Hash returns a short digest for Step.Input.

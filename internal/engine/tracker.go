@@ -25,10 +25,16 @@ type tracker struct {
 func newTracker(e *Engine, step Step) *tracker {
 	t := &tracker{record: e.Record, log: e.Log.With("step", step.Name), status: e.Record.Get(step.Name)}
 	t.update(func(s *Status) {
-		s.Name, s.Needs, s.Advisory, s.Input = step.Name, step.Needs, step.Advisory, step.Input
+		s.Name, s.Needs, s.Advisory, s.Health, s.Input = step.Name, step.Needs, step.Advisory, step.Health, step.Input
 		s.State = cmp.Or(s.State, Pending)
 	})
 	return t
+}
+
+func (t *tracker) done() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.status.State == Done
 }
 
 // pending records that the step waits for its needs.
@@ -82,6 +88,9 @@ func (t *tracker) conclude(finding Finding, held string, err error) {
 			t.log.Warn(finding.Warning)
 		}
 		s.Note, s.Warning, s.Doing, s.Held, s.Changes = finding.Note, finding.Warning, "", held, nil
+		if finding.Gauges != nil || err == nil {
+			s.Gauges = finding.Gauges
+		}
 		if err != nil {
 			t.fail(s, err)
 			return

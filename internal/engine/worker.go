@@ -34,6 +34,8 @@ type worker struct {
 	// woken asks for a check now. It carries the error of a Watch that has panicked, or nil.
 	woken   chan error
 	backoff time.Duration
+	// failingSince is when the present run of errors began, or zero.
+	failingSince time.Time
 }
 
 func newWorkers(e *Engine, steps []Step, policy Policy) []*worker {
@@ -42,7 +44,7 @@ func newWorkers(e *Engine, steps []Step, policy Policy) []*worker {
 	for i, step := range steps {
 		w := &worker{engine: e, policy: policy, step: step, settled: make(chan struct{}), woken: make(chan error, 1)}
 		w.settle = sync.OnceFunc(func() { close(w.settled) })
-		if step.Mode != Duty || !policy.Joined {
+		if independent := step.Mode == Duty || step.Health != ""; !independent || !policy.Joined {
 			for _, name := range step.Needs {
 				w.needs = append(w.needs, byName[name])
 				byName[name].needed = true
@@ -144,9 +146,18 @@ func (w *worker) pause(ctx context.Context, last error) bool {
 
 // attempt goes through the loop once, and records how it ended.
 func (w *worker) attempt(active, applying context.Context) error {
+	began := time.Now()
 	finding, held, err := w.reconcile(active, applying)
 	if active.Err() != nil {
 		return context.Cause(active) // being stopped says nothing about the step
+	}
+	if err == nil {
+		w.failingSince = time.Time{}
+	} else if w.failingSince.IsZero() {
+		w.failingSince = began
+	}
+	if err != nil && !fault.Failed(err) && w.status.done() && time.Since(w.failingSince) < w.step.Grace {
+		return err
 	}
 	if err != nil && w.engine.Explain != nil {
 		err = w.engine.Explain(err)

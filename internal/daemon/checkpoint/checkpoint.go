@@ -58,11 +58,21 @@ type Identity struct {
 	Adopted    bool   `json:"adopted,omitempty"`
 }
 
-// Ready reports whether every step that the node can't do without has settled.
+// Ready reports whether the node works now: every step that it can't do without has settled, and
+// those include the ones that judge its health.
 func (r Record) Ready() bool {
-	return r.Resolved && !slices.ContainsFunc(r.Steps, func(s engine.Status) bool {
-		return !s.Advisory && !s.State.Settled()
-	})
+	return r.Resolved && !slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return !s.Advisory && !s.State.Settled() })
+}
+
+// SetUp reports whether the node has finished setting itself up, however healthy it is.
+func (r Record) SetUp() bool {
+	return r.Resolved && !slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return !s.Advisory && s.Health == "" && !s.State.Settled() })
+}
+
+// ClusterHealth returns the steps by which a control plane judges the cluster. The cluster is
+// healthy if all of them are done.
+func (r Record) ClusterHealth() []engine.Status {
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(s engine.Status) bool { return s.Health != engine.ClusterHealth })
 }
 
 // Parse reads a checkpoint.

@@ -93,7 +93,7 @@ func (k *Keeper) SetStewardSteps(steps []engine.Step) {
 func enlist(steps []engine.Step, known []engine.Status) []engine.Status {
 	var statuses []engine.Status
 	for _, step := range steps {
-		status := engine.Status{Name: step.Name, Needs: step.Needs, Advisory: step.Advisory, State: engine.Pending}
+		status := engine.Status{Name: step.Name, Needs: step.Needs, Advisory: step.Advisory, Health: step.Health, State: engine.Pending}
 		if at := index(known, step.Name); at >= 0 {
 			status = known[at]
 		}
