@@ -14,7 +14,8 @@ import (
 const (
 	// maxGrowth is how many bytes of JSON an add-on's patches may add to one object.
 	maxGrowth = 512 << 10
-	// maxWork bounds the sum, over each patch and each object that it matches, of both their sizes.
+	// maxWork bounds the sum, over each patch and each object that it matches, of the patch's cost and
+	// the object's size. It is a few seconds of CPU time.
 	maxWork = 8 << 20
 
 	// maxAliasValues and maxAliasBytes bound what YAML aliases may add to a manifest.

@@ -21,8 +21,9 @@ import (
 // patch is one YAML document of a spec.Patch, ready to apply.
 type patch struct {
 	// index is the place in the spec's list.
-	index   int
-	size    int
+	index int
+	// cost is the work of applying it to one object, besides reading that object.
+	cost    int
 	matches func(Object) bool
 	// filter changes one object, or returns nothing to delete it.
 	filter func([]*kyaml.RNode) ([]*kyaml.RNode, error)
@@ -93,11 +94,11 @@ type work int
 func (w *work) add(p patch, objects []sized) error {
 	for _, o := range objects {
 		if p.matches(o.Object) {
-			*w += work(p.size + o.size)
+			*w += work(p.cost + o.size)
 		}
 	}
 	if *w > maxWork {
-		return fmt.Errorf("the patches up to this one match more than the limit of %d MiB of objects; give their targets a kind or a name", maxWork>>20)
+		return fmt.Errorf("the patches up to this one are over the limit of %d MiB of work; narrow their targets, or shorten them", maxWork>>20)
 	}
 	return nil
 }
@@ -180,11 +181,14 @@ func compile(doc []byte, target *spec.Target, left *budget) (patch, error) {
 	if err != nil {
 		return patch{}, err
 	}
-	before := left.bytes
+	before := *left
 	if err := left.charge(node.YNode()); err != nil {
 		return patch{}, err
 	}
-	p := patch{size: before - left.bytes, filter: strategicMerge(node)}
+	// kustomize merges a list or a map in time that grows with the square of its length. The divisor
+	// turns that into about as many bytes as it reads in the same time.
+	values := before.values - left.values
+	p := patch{cost: before.bytes - left.bytes + values*values/8, filter: strategicMerge(node)}
 	switch kind := node.YNode().Kind; {
 	case kind == kyaml.SequenceNode && target == nil:
 		return patch{}, errors.New("a JSON patch needs a target")

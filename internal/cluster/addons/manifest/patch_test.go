@@ -114,14 +114,15 @@ func TestCostlyPatchesAreRefused(t *testing.T) {
 		patches []spec.Patch
 		want    string
 	}{
-		"many patches":           {slices.Repeat([]spec.Patch{{Target: redis, Patch: label}}, 100), "[64]: there are more than the limit of 64"},
-		"many documents":         {[]spec.Patch{{Target: redis, Patch: strings.Repeat(label+"\n---\n", 100)}}, "limit of 64"},
-		"broad targets":          {slices.Repeat([]spec.Patch{{Target: all, Patch: label}}, 20), "limit of 8 MiB"},
-		"nested copies":          {[]spec.Patch{{Target: redis, Patch: copies}}, "exceeding the limit 524288"},
-		"a copy in each patch":   {doublings, "grow by more than the limit of 512 KiB"},
-		"aliases":                {[]spec.Patch{{Target: redis, Patch: aliasBomb()}}, "limit of 5000 values"},
-		"an alias inside itself": {[]spec.Patch{{Target: redis, Patch: "spec: &a {again: *a}"}}, "limit of 5000 values"},
-		"a long text":            {[]spec.Patch{{Target: redis, Patch: "spec: " + strings.Repeat("x", 300<<10)}}, "256 KiB"},
+		"many patches":                 {slices.Repeat([]spec.Patch{{Target: redis, Patch: label}}, 100), "[64]: there are more than the limit of 64"},
+		"many documents":               {[]spec.Patch{{Target: redis, Patch: strings.Repeat(label+"\n---\n", 100)}}, "limit of 64"},
+		"broad targets":                {slices.Repeat([]spec.Patch{{Target: all, Patch: label}}, 20), "limit of 8 MiB"},
+		"a long list for every object": {[]spec.Patch{{Target: all, Patch: "spec: {volumes: [" + strings.Repeat("{name: a},", 1500) + "]}"}}, "limit of 8 MiB"},
+		"nested copies":                {[]spec.Patch{{Target: redis, Patch: copies}}, "exceeding the limit 524288"},
+		"a copy in each patch":         {doublings, "grow by more than the limit of 512 KiB"},
+		"aliases":                      {[]spec.Patch{{Target: redis, Patch: aliasBomb()}}, "limit of 5000 values"},
+		"an alias inside itself":       {[]spec.Patch{{Target: redis, Patch: "spec: &a {again: *a}"}}, "limit of 5000 values"},
+		"a long text":                  {[]spec.Patch{{Target: redis, Patch: "spec: " + strings.Repeat("x", 300<<10)}}, "256 KiB"},
 	} {
 		t.Run(name, func(t *testing.T) { addonstest.WantFailure(t, patchArgoCD(t.Context(), t, tc.patches...), tc.want) })
 	}
