@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Keeper keeps the kubelet's unit and settings as the spec has them. Joining starts the kubelet;
@@ -28,6 +30,8 @@ type Keeper struct {
 	renderedFor  Machine
 	service      unit.Service
 	registration []host.File
+	flags        map[string]string
+	allocation   allocationCache
 }
 
 // Check finds how the kubelet differs from its settings, or why it keeps exiting.
@@ -41,11 +45,37 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	}
 	service := k.service
 	service.Files, service.IfStarted = slices.Concat(service.Files, UnitFile(v)), !k.ShouldRun(v)
-	more, err := service.Check(ctx, v)
+	more, err := k.checkService(ctx, v, service)
 	if finding.Then(more); err != nil || len(finding.Changes) > 0 || service.IfStarted {
 		return finding, err
 	}
 	return finding, k.monitor.Check(ctx, v)
+}
+
+// checkService finds how the unit differs, and which state files would keep it from starting.
+func (k *Keeper) checkService(ctx context.Context, v host.View, service unit.Service) (engine.Finding, error) {
+	finding, err := service.Check(ctx, v)
+	if err != nil {
+		return finding, err
+	}
+	state, err := v.Unit(ctx, Unit)
+	if err != nil {
+		return finding, err
+	}
+	var exit string
+	if state.Started() && !state.Running() {
+		if err := k.monitor.Check(ctx, v); err != nil {
+			exit = err.Error()
+		}
+	}
+	// Settings that don't parse make the kubelet exit before it reads any state, and it says why.
+	if a, err := k.allocation.get(configLayers(v, service.Files), k.flags); err == nil {
+		dir, starting := cmp.Or(k.flags["root-dir"], kubeadm.KubeletDir), len(finding.Changes) > 0 || !state.Running()
+		if stale := findStale(v, dir, a, starting, exit); len(stale) > 0 {
+			finding = withoutState(finding, state, stale)
+		}
+	}
+	return finding, nil
 }
 
 func (k *Keeper) render(v host.View) error {
@@ -62,7 +92,7 @@ func (k *Keeper) render(v host.View) error {
 	if err != nil {
 		return err
 	}
-	k.renderedFor, k.service, k.registration = machine, service, registration
+	k.renderedFor, k.service, k.registration, k.flags = machine, service, registration, settings.Flags
 	return nil
 }
 
