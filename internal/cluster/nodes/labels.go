@@ -5,6 +5,7 @@ package nodes
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
@@ -25,6 +27,9 @@ const (
 	tagsAge = 5 * time.Minute
 	// newFor is how long a Node's first labels count as part of its joining, rather than as repair.
 	newFor = 15 * time.Minute
+	// unmarkedFor is how long a new control plane's Node may lack the label of its role. A kubelet
+	// may not set that label, so the agent adds it once the Node exists.
+	unmarkedFor = 2 * time.Minute
 )
 
 // Labeller makes the labels and taints of Nodes follow their profiles.
@@ -34,7 +39,8 @@ type Labeller struct {
 	Roster *instances.Roster
 }
 
-// Check finds the Nodes to change. One whose instance has no profile by its tags is left alone.
+// Check finds the Nodes to change. One is left alone if its instance's tags give it no profile, or
+// a profile of the other role, which the node itself refuses to take.
 func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
 	var finding engine.Finding
 	nodes, err := l.Cache.List(ctx)
@@ -50,9 +56,20 @@ func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error
 	if err != nil {
 		return finding, err
 	}
+	var mistagged []string
 	for _, node := range nodes {
 		instance, err := instances.Owner(node.Name, named[node.Name], node)
-		if err != nil || instance.Profile == nil || len(conform(node.DeepCopy(), instance.Profile)) == 0 {
+		if err != nil || instance.Profile == nil {
+			continue
+		}
+		if role := roleOf(node); role != instance.Profile.Role {
+			if role == spec.ControlPlane || time.Since(node.CreationTimestamp.Time) >= unmarkedFor {
+				mistagged = append(mistagged, fmt.Sprintf("%s is a %s, but the tags of %s give it the %s profile %q",
+					node.Name, role, instance.ID, instance.Profile.Role, instance.Profile.Name))
+			}
+			continue
+		}
+		if len(conform(node.DeepCopy(), instance.Profile)) == 0 {
 			continue
 		}
 		// The cache may be a moment behind our own last write.
@@ -70,7 +87,27 @@ func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error
 			finding.Changes[len(finding.Changes)-1].Initial = !labelled && time.Since(live.CreationTimestamp.Time) < newFor
 		}
 	}
+	finding.Warning = roleWarning(mistagged)
 	return finding, nil
+}
+
+func roleOf(node *corev1.Node) spec.Role {
+	if _, marked := node.Labels[kubeadm.ControlPlaneRole]; marked {
+		return spec.ControlPlane
+	}
+	return spec.Worker
+}
+
+// roleWarning describes one Node and counts the rest, as a wrong tag may be on a whole group.
+func roleWarning(mistagged []string) string {
+	if len(mistagged) == 0 {
+		return ""
+	}
+	warning := slices.Min(mistagged) + "; its labels and taints are left alone until the tags are corrected"
+	if len(mistagged) > 1 {
+		warning += fmt.Sprintf(" (and %d more like it)", len(mistagged)-1)
+	}
+	return warning
 }
 
 // update rewrites the whole Node, since taints are one list that others change too.

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 func foreignNode() *corev1.Node {
@@ -77,6 +79,31 @@ func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
 	finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
 	if err != nil || len(finding.Changes) > 0 {
 		t.Errorf("planned %v, %v", finding.Changes, err)
+	}
+}
+
+func TestProfileOfTheOtherRoleIsNotApplied(t *testing.T) {
+	for name, c := range map[string]struct {
+		marked           bool
+		age              time.Duration
+		profile, warning string
+		changes          int
+	}{
+		"a worker tagged as a control plane":  {false, time.Hour, "control-plane", "node-1 is a worker, but the tags of i-1", 0},
+		"a control plane tagged as a worker":  {true, time.Second, "worker", "node-1 is a control-plane, but the tags of i-1", 0},
+		"a control plane not yet marked":      {false, time.Second, "control-plane", "", 0},
+		"a control plane that is just marked": {true, time.Second, "control-plane", "", 1},
+	} {
+		node := foreignNode()
+		node.CreationTimestamp = metav1.NewTime(time.Now().Add(-c.age))
+		if c.marked {
+			node.Labels[kubeadm.ControlPlaneRole] = ""
+		}
+		cluster, cloud := kubetest.New(t, node), &instancestest.EC2{Instances: []ec2.Instance{instancestest.Instance(1, c.profile)}}
+		finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+		if err != nil || len(finding.Changes) != c.changes || !strings.HasPrefix(finding.Warning, c.warning) || c.warning == "" && finding.Warning != "" {
+			t.Errorf("%s: planned %v, warned %q, %v", name, finding.Changes, finding.Warning, err)
+		}
 	}
 }
 
