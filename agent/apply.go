@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -52,7 +51,7 @@ func apply(ctx context.Context, c *cobra.Command) error {
 	// again afterwards, so that status shows the result. There may be no daemon.
 	reload := func() { _, _ = m.Run(context.WithoutCancel(ctx), "systemctl", "reload", host.AgentUnit) }
 	reload()
-	run := &engine.Engine{View: m.View(), Machine: m, Log: daemon.NewLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
+	run := &engine.Engine{View: m.View(), Machine: m, Log: progressLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
 	err = run.Converge(ctx, todo)
 	if reload(); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"time"
 
@@ -54,7 +53,7 @@ func bakeImage(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) e
 	}
 	list := steps.Bake(cluster, machine.View())
 	record := &engine.Memory{}
-	e := engine.Engine{View: machine.View(), Machine: machine, Record: record, Log: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))}
+	e := engine.Engine{View: machine.View(), Machine: machine, Record: record, Log: progressLogger(c.ErrOrStderr())}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
 	err := e.Converge(ctx, list)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ func logsCommand() *cobra.Command {
 			if len(args) == 1 {
 				logs.Step = args[0]
 			}
+			if os.Geteuid() != 0 && !bundle.MayReadJournal(host.Local().View()) {
+				return fault.Fail("this user may not read the system's journal").Hint("run: %s", withSudo(logs))
+			}
 			lines, err := logs.Print(c.Context(), c.OutOrStdout())
 			if err != nil || lines > 0 || logs.Follow {
 				return err
@@ -33,10 +37,22 @@ func logsCommand() *cobra.Command {
 			if known := bundle.StepNames(host.Local().View()); logs.Step != "" && len(known) > 0 && !slices.Contains(known, logs.Step) {
 				return usageError("this node has no step %q; it has %s", logs.Step, strings.Join(known, ", "))
 			}
-			return fault.Fail("the journal shows no such entries").Hint("only root sees them all; for earlier boots add --all-boots")
+			return fault.Fail("the journal shows no such entries").Hint("for earlier boots add --all-boots")
 		},
 	}
 	c.Flags().BoolVarP(&logs.Follow, "follow", "f", false, "go on printing new entries")
 	c.Flags().BoolVar(&logs.AllBoots, "all-boots", false, "include earlier boots")
 	return c
+}
+
+// withSudo returns the command that prints the same entries as root.
+func withSudo(logs bundle.Logs) string {
+	command := strings.TrimSpace("sudo agent logs " + logs.Step)
+	if logs.Follow {
+		command += " --follow"
+	}
+	if logs.AllBoots {
+		command += " --all-boots"
+	}
+	return command
 }

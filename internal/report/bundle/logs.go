@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -34,6 +36,21 @@ func StepNames(v host.View) []string {
 		names = append(names, s.Name)
 	}
 	return names
+}
+
+// MayReadJournal reports whether this user can open the system's journal. To one who can't,
+// journalctl shows only their own entries, and with --follow it would wait in silence.
+func MayReadJournal(v host.View) bool {
+	for _, dir := range []string{"/run/log/journal", "/var/log/journal"} {
+		names, _ := filepath.Glob(v.Path(dir + "/*/system.journal")) // its only error is a bad pattern
+		for _, name := range names {
+			if file, err := os.Open(name); err == nil {
+				_ = file.Close()
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (l Logs) arguments() []string {
