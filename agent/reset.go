@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/kubeconfig"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
@@ -87,12 +88,16 @@ func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) e
 	}
 	defer release()
 
+	kubeconfigs := kubeconfig.Revoke(m.View()) // it needs admin.conf, which the reset sets aside
 	leftover, err := joiner.Reset(ctx, m, force)
 	if fault.Failed(err) && agent.Started() {
 		return errors.Join(err, m.Units.Start(ctx, host.AgentUnit)) // a refusal leaves all as it was
 	}
 	if err == nil {
 		err = errors.Join(daemon.Forget(m), m.Remove(identity.SavedPath))
+	}
+	if err == nil && len(kubeconfigs.Changes) > 0 {
+		err = kubeconfigs.Apply.Run(ctx, m)
 	}
 	if err != nil {
 		return err

@@ -8,13 +8,18 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/kubeconfig"
 )
 
-// userKubeconfigs gives the users in kubeconfigFor a kubeconfig. It checks often, because Session
-// Manager makes ssm-user only when somebody first logs in.
+// userKubeconfigs gives a kubeconfig to root and to the users in kubeconfigFor, and takes it from
+// all others. With users listed it checks often, because Session Manager makes ssm-user only when
+// somebody first logs in.
 func userKubeconfigs(e *Env) engine.Step {
-	homes := kubeconfig.Homes{Cluster: e.Spec.Name, Server: join.LocalServer(e.Instance.PrivateIP)}
-	var interval time.Duration
-	if e.ControlPlane() && len(e.Profile.KubeconfigFor) > 0 {
-		homes.Users, interval = e.Profile.KubeconfigFor, 5*time.Second
+	step := idleStep("kubeconfig", "")
+	step.Needs, step.Mode = []string{e.JoinStep()}, engine.Duty
+	if !e.ControlPlane() {
+		return step
 	}
-	return engine.Step{Name: "kubeconfig", Needs: []string{e.JoinStep()}, Mode: engine.Duty, Interval: interval, Check: homes.Check}
+	homes := kubeconfig.Homes{Users: e.Profile.KubeconfigFor, Root: !e.Adopted, Cluster: e.Spec.Name, Server: join.LocalServer(e.Instance.PrivateIP)}
+	if step.Check = homes.Check; len(homes.Users) > 0 {
+		step.Interval = 5 * time.Second
+	}
+	return step
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,9 +33,11 @@ const (
 	largest = 4 << 20
 )
 
-// Homes keeps admin.conf's credentials in some local users' ~/.kube/config.
+// Homes keeps admin.conf's credentials in some local users' ~/.kube/config, and out of the others'.
 type Homes struct {
 	Users []string
+	// Root adds root to Users, with no warning if root has a file of its own.
+	Root bool
 	// Cluster names the cluster and the context in a new file.
 	Cluster string
 	// Server is this node's own API server, which answers even if the load balancer can't loop back.
@@ -54,7 +57,8 @@ type pending struct {
 // Check finds the files to write. A user who doesn't exist, or whose file is their own, is a warning.
 func (h Homes) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	files, warnings, err := h.survey(v)
-	finding := engine.Finding{Warning: strings.Join(warnings, "; ")}
+	finding := Revoke(v, h.users()...)
+	finding.Warning = strings.Join(warnings, "; ")
 	for _, f := range files {
 		name := path.Join(f.home, homeFile)
 		finding.Also(engine.Fix(engine.OnMachine(func(_ context.Context, m *host.Machine) error {
@@ -67,8 +71,15 @@ func (h Homes) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	return finding, err
 }
 
+func (h Homes) users() []string {
+	if h.Root && !slices.Contains(h.Users, "root") {
+		return append(slices.Clip(h.Users), "root")
+	}
+	return h.Users
+}
+
 func (h Homes) survey(v host.View) (files []pending, warnings []string, err error) {
-	if len(h.Users) == 0 {
+	if len(h.users()) == 0 {
 		return nil, nil, nil
 	}
 	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
@@ -79,14 +90,17 @@ func (h Homes) survey(v host.View) (files []pending, warnings []string, err erro
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range h.Users {
-		who, ok := accounts[name]
-		if !ok {
-			warnings = append(warnings, fmt.Sprintf("there is no user %q yet", name))
+	for _, name := range h.users() {
+		var warning string
+		if who, ok := accounts[name]; !ok {
+			warning = fmt.Sprintf("there is no user %q yet", name)
 		} else if data, err := h.render(v, who, admin); err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s is left alone: %v", path.Join(who.home, homeFile), err))
+			warning = fmt.Sprintf("%s is left alone: %v", path.Join(who.home, homeFile), err)
 		} else if data != nil {
 			files = append(files, pending{who, data})
+		}
+		if warning != "" && slices.Contains(h.Users, name) {
+			warnings = append(warnings, warning)
 		}
 	}
 	return files, warnings, nil
@@ -95,17 +109,39 @@ func (h Homes) survey(v host.View) (files []pending, warnings []string, err erro
 // render returns the user's file as it should be, or nil if it is so. In a file that exists, only
 // the agent's own credentials change, so the user's namespace and other contexts stay.
 func (h Homes) render(v host.View, who account, admin kube.Access) ([]byte, error) {
+	if _, err := v.Stat(who.home); err != nil {
+		return nil, err
+	}
+	config, err := readHome(v, who.home)
+	if errors.Is(err, fs.ErrNotExist) {
+		cluster := &api.Cluster{Server: h.Server, CertificateAuthorityData: admin.CA}
+		return clientcmd.Write(single(h.Cluster, homeUser, cluster, pki.Pair{Cert: admin.Certificate, Key: admin.Key}))
+	} else if err != nil {
+		return nil, err
+	}
+	user := config.AuthInfos[homeUser+"@"+h.Cluster]
+	if user == nil {
+		return nil, errNotOurs
+	}
+	if bytes.Equal(user.ClientCertificateData, admin.Certificate) && bytes.Equal(user.ClientKeyData, admin.Key) {
+		return nil, nil
+	}
+	user.ClientCertificateData, user.ClientKeyData = admin.Certificate, admin.Key
+	return clientcmd.Write(*config)
+}
+
+var errNotOurs = errors.New("the agent didn't write it")
+
+// readHome reads the kubeconfig in a home directory.
+func readHome(v host.View, dir string) (*api.Config, error) {
 	// The user controls all below their home, and a Root follows no link out of it.
-	home, err := os.OpenRoot(v.Path(who.home))
+	home, err := os.OpenRoot(v.Path(dir))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = home.Close() }()
 	file, err := home.OpenFile(homeFile, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would block
-	if errors.Is(err, fs.ErrNotExist) {
-		cluster := &api.Cluster{Server: h.Server, CertificateAuthorityData: admin.CA}
-		return clientcmd.Write(single(h.Cluster, homeUser, cluster, pki.Pair{Cert: admin.Certificate, Key: admin.Key}))
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
@@ -117,15 +153,10 @@ func (h Homes) render(v host.View, who account, admin kube.Access) ([]byte, erro
 		return nil, err
 	}
 	config, err := clientcmd.Load(data)
-	if err != nil || config.AuthInfos[homeUser+"@"+h.Cluster] == nil {
-		return nil, errors.New("the agent didn't write it")
+	if err != nil {
+		return nil, errNotOurs
 	}
-	user := config.AuthInfos[homeUser+"@"+h.Cluster]
-	if bytes.Equal(user.ClientCertificateData, admin.Certificate) && bytes.Equal(user.ClientKeyData, admin.Key) {
-		return nil, nil
-	}
-	user.ClientCertificateData, user.ClientKeyData = admin.Certificate, admin.Key
-	return clientcmd.Write(*config)
+	return config, nil
 }
 
 func (p pending) write(m *host.Machine) error {
