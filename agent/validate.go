@@ -7,13 +7,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/validate"
 )
 
 func validateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "validate FILE",
-		Short:   "Check a spec, offline",
-		Long:    "Check a spec, and list every problem with its line. FILE may be - for standard input.",
+		Use:   "validate FILE",
+		Short: "Check a spec, offline",
+		Long: `Validate checks a spec as a node would: it renders every profile, and lists each
+problem with its line. FILE may be - for standard input.`,
 		Example: "  agent validate cluster.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
@@ -33,6 +35,6 @@ func readSpec(name string) (*spec.Cluster, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	cluster, err := spec.Parse(name, text)
+	cluster, err := validate.Spec(name, text)
 	return cluster, text, err
 }

@@ -35,6 +35,10 @@ defaults:
   containerd:
     mirrors:
       docker.io: [https://cache.example.com]
+      ghcr.io:
+        - url: https://private.example.com
+          username: nodes
+          password: {ssm: /tour/nodes/mirror-password}
   files:
     - path: /etc/motd
       content: |
@@ -56,6 +60,8 @@ profiles:
       - tier=storage:NoSchedule
     modules: [iscsi_tcp]
     packages: [open-iscsi]
+    files:
+      - {path: /etc/iscsi/iscsid.conf, content: {ssm: /tour/nodes/iscsid.conf}} # 0600, and never shown
     commands:
       - name: iscsid
         check: [systemctl, is-active, --quiet, iscsid]

@@ -42,7 +42,8 @@ func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: v1beta4.SchemeGroupVersion.String(), Kind: kind}
 }
 
-func (c Cluster) configuration() ([]byte, error) {
+// Configuration renders the ClusterConfiguration.
+func (c Cluster) Configuration() ([]byte, error) {
 	return document(v1beta4.ClusterConfiguration{
 		TypeMeta:             typeMeta("ClusterConfiguration"),
 		ClusterName:          c.Name,
@@ -66,7 +67,7 @@ func (c Cluster) configuration() ([]byte, error) {
 
 // typed returns the ClusterConfiguration with Extra merged in.
 func (c Cluster) typed() (*v1beta4.ClusterConfiguration, error) {
-	data, err := c.configuration()
+	data, err := c.Configuration()
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +90,7 @@ func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
 	return &config, nil
 }
 
-// CheckSame reports how c differs from a running cluster in what that can't change.
+// CheckSame reports a difference between c and a running cluster in a setting that can't be changed.
 func (c Cluster) CheckSame(running *v1beta4.ClusterConfiguration) error {
 	want, err := c.typed()
 	if err != nil {
@@ -110,8 +111,8 @@ func (c Cluster) CheckSame(running *v1beta4.ClusterConfiguration) error {
 	return nil
 }
 
-// CheckLayout refuses a control plane whose data would lie where the agent doesn't look, since
-// resuming, backing up and never destroying all rest on looking.
+// CheckLayout refuses a control plane whose data would lie outside the usual directories. The agent
+// looks only there to resume, to back up, and to tell that a disk holds a cluster.
 func CheckLayout(config *v1beta4.ClusterConfiguration) error {
 	switch local := config.Etcd.Local; {
 	case config.Etcd.External != nil:

@@ -39,7 +39,7 @@ func InitConfig(c Cluster, n Node) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubernetes.clusterConfiguration: %w", err)
 	}
-	return stream(n.initConfiguration, c.configuration, c.proxyConfiguration, sharedKubeletConfiguration)
+	return stream(n.initConfiguration, c.Configuration, c.proxyConfiguration, sharedKubeletConfiguration)
 }
 
 // MemberConfig renders the file with which phases of `kubeadm init` set up a control plane of a
@@ -72,7 +72,7 @@ func JoinConfig(j Join, n Node) ([]byte, error) {
 		Discovery: v1beta4.Discovery{BootstrapToken: &v1beta4.BootstrapTokenDiscovery{
 			APIServerEndpoint: j.Endpoint, Token: j.Token, CACertHashes: []string{j.CAHash},
 		}},
-		// The caller retries with fresh join data, which serves better than kubeadm's minutes.
+		// The caller retries with fresh join data, which is quicker than waiting out kubeadm's default of minutes.
 		Timeouts: &v1beta4.Timeouts{Discovery: seconds(20), KubernetesAPICall: seconds(20), KubeletHealthCheck: seconds(25)},
 	}
 	if j.CertificateKey != "" {

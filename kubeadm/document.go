@@ -44,8 +44,8 @@ func prune(fields Fields) {
 	}
 }
 
-// merge lays over on base, and changes neither. Maps merge by key. Lists replace, except those
-// that the agent's own entries must stay in; of two flags with one name, the last counts.
+// merge lays over on base, and changes neither. Maps merge by key. Lists replace, except
+// certSANs, which is appended to, and extraArgs, where over replaces only the flags that it names.
 func merge(base, over Fields) Fields {
 	merged := Fields{}
 	maps.Copy(merged, base)
@@ -55,8 +55,13 @@ func merge(base, over Fields) Fields {
 			old, _ := merged[key].(Fields)
 			merged[key] = merge(old, value)
 		case []any:
-			if old, ok := merged[key].([]any); ok && (key == "extraArgs" || key == "certSANs") {
+			old, _ := merged[key].([]any)
+			switch {
+			case len(old) == 0:
+			case key == "certSANs":
 				value = slices.Concat(old, value)
+			case key == "extraArgs":
+				value = slices.Concat(withoutFlags(old, value), value)
 			}
 			merged[key] = value
 		default:
@@ -64,6 +69,17 @@ func merge(base, over Fields) Fields {
 		}
 	}
 	return merged
+}
+
+// withoutFlags returns those of args whose names are not among the others.
+func withoutFlags(args, others []any) []any {
+	name := func(arg any) any {
+		fields, _ := arg.(Fields)
+		return fields["name"]
+	}
+	return slices.DeleteFunc(slices.Clone(args), func(arg any) bool {
+		return slices.ContainsFunc(others, func(other any) bool { return name(other) == name(arg) })
+	})
 }
 
 // stream joins rendered documents into one file, and stops at the first error.

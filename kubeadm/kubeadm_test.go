@@ -37,7 +37,7 @@ func TestGoldenFiles(t *testing.T) {
 		"join-worker":        func() ([]byte, error) { return JoinConfig(join, node) },
 		"join-control-plane": func() ([]byte, error) { return JoinConfig(controlPlane, node) },
 		"join-etcd": func() ([]byte, error) {
-			live, err := cluster.configuration()
+			live, err := cluster.Configuration()
 			if err != nil {
 				return nil, err
 			}

@@ -14,8 +14,9 @@ import (
 
 // Bake returns the steps that make this machine an image. They are a node's own steps, without those
 // that depend on the instance or the profile, so an image gets what a stock machine gets at boot.
+// What needs a secret is left for the boot.
 func Bake(c *spec.Cluster, v host.View) []engine.Step {
-	e := &Env{Config: node.Config{Spec: c, Profile: spec.Profile{Role: spec.ControlPlane, Node: c.Defaults}}, View: v}
+	e := &Env{Config: node.Config{Spec: c, Profile: spec.Profile{Role: spec.ControlPlane, Node: c.Defaults.WithoutSecrets()}}, View: v}
 	return []engine.Step{
 		{Name: "network", Check: network.CheckUnmanaged},
 		files(e),

@@ -15,6 +15,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/secret"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
@@ -55,6 +56,11 @@ func (e *Env) untilJoined(needs ...string) []string {
 		return nil
 	}
 	return needs
+}
+
+// withSecrets keeps templates filled in from SSM, at the pace at which the spec is reread.
+func (e *Env) withSecrets(templates []secret.Template) *secret.Files {
+	return &secret.Files{Templates: templates, Read: e.Store.Secrets, Interval: e.Spec.Reconcile.Interval}
 }
 
 // idleStep stands in for a step that the spec gives nothing to do, and says why.

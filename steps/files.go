@@ -9,12 +9,13 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// files writes the profile's own files.
+// files writes the profile's own files, some perhaps from SSM.
 func files(e *Env) engine.Step {
+	wanted := e.withSecrets(e.UserFiles())
 	return engine.Step{
 		Name:  "files",
 		Input: engine.HashOf(e.Profile.Files),
-		Check: func(_ context.Context, v host.View) (engine.Finding, error) {
+		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			// Two steps that own one file would undo each other for ever.
 			own, _ := e.SystemFiles() // the step that owns a file reports why it can't be rendered
 			for _, f := range e.Profile.Files {
@@ -23,7 +24,7 @@ func files(e *Env) engine.Step {
 						Hint("use the spec's own field for it, or a drop-in of another name")
 				}
 			}
-			return engine.Files(v, e.UserFiles()...)
+			return wanted.Check(ctx, v)
 		},
 	}
 }

@@ -2,11 +2,13 @@ package steps
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodeboot/nodeboot/imds/imdstest"
+	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
@@ -205,5 +207,60 @@ func TestNewProxyOwesARunningKubeletARestart(t *testing.T) {
 	}
 	if slices.ContainsFunc(finding.Changes, func(c host.Change) bool { return strings.Contains(c.Diff, "hunter2") }) {
 		t.Error("the plan shows the proxy's password")
+	}
+}
+
+const withSecrets = `defaults:
+  files: [{path: /etc/token, content: {ssm: /token}}, {path: /etc/containerd/conf.d/a.toml, content: "version = 3"}]
+  containerd: {mirrors: {docker.io: [{url: "https://m.example", username: me, password: {ssm: /token}}]}}`
+
+func TestFilesAndMirrorsWaitForTheirSecretsAndNeverShowThem(t *testing.T) {
+	e, h := worker(t, withSecrets)
+	install(h, "v2.3.7")
+	account := awstest.New()
+	e.Store = rendezvous.New(&account.Parameters, "/nodeboot/test")
+	for _, step := range []engine.Step{files(e), containerRuntime(e)} {
+		_ = enginetest.Fix(t, h.Machine, step.Check)
+		if _, err := step.Check(t.Context(), h); fault.Failed(err) || !strings.Contains(fmt.Sprint(err), "SSM has no parameter /token") {
+			t.Errorf("%s: got %v", step.Name, err)
+		}
+	}
+	account.Parameters.Set("/token", "hunter2")
+	for _, step := range []engine.Step{files(e), containerRuntime(e)} {
+		finding, err := step.Check(t.Context(), h)
+		if err = enginetest.Apply(t, h.Machine, finding, err); err != nil || !strings.Contains(finding.Changes[0].Diff, "content hidden") {
+			t.Errorf("%s: found %v, %v", step.Name, finding.Changes, err)
+		}
+	}
+	if h.Get("/etc/token") != "hunter2" || !strings.Contains(h.Get(containerd.MirrorDir+"/docker.io/hosts.toml"), "Basic bWU6aHVudGVyMg==") {
+		t.Error("the secret is not in its files")
+	}
+}
+
+func TestChangedDropInRestartsContainerd(t *testing.T) {
+	e, h := worker(t, "")
+	install(h, "v2.3.7")
+	if err := enginetest.Fix(t, h.Machine, containerRuntime(e).Check); err != nil {
+		t.Fatal(err)
+	}
+	e.Profile.Files = []spec.File{{Path: "/etc/containerd/conf.d/a.toml"}}
+	finding, err := containerRuntime(e).Check(t.Context(), h)
+	if want := []string{"create /etc/containerd/conf.d/a.toml", "restart containerd.service"}; err != nil || !slices.Equal(enginetest.Summaries(finding), want) {
+		t.Errorf("found %v, %v", finding.Changes, err)
+	}
+}
+
+func TestBakeLeavesSecretsForTheBoot(t *testing.T) {
+	e, h := worker(t, withSecrets)
+	install(h, "v2.3.7")
+	for _, step := range Bake(e.Spec, h) {
+		if step.Name == "files" || step.Name == "containerd" {
+			if err := enginetest.Fix(t, h.Machine, step.Check); err != nil {
+				t.Errorf("%s: %v", step.Name, err)
+			}
+		}
+	}
+	if h.Exists("/etc/token") || strings.Contains(h.Get(containerd.MirrorDir+"/docker.io/hosts.toml"), "m.example") || !h.Exists("/etc/containerd/conf.d/a.toml") {
+		t.Error("the image has what needs a secret, or lacks what doesn't")
 	}
 }

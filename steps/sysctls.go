@@ -2,7 +2,6 @@ package steps
 
 import (
 	"github.com/nodeboot/nodeboot/internal/engine"
-	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 )
 
 // sysctls sets kernel settings, now and at every boot. Some exist only once a module is loaded.
@@ -10,7 +9,7 @@ func sysctls(e *Env) engine.Step {
 	return engine.Step{
 		Name:  "sysctls",
 		Needs: []string{"modules"},
-		Input: engine.HashOf(e.Profile.Sysctls),
-		Check: kernel.Sysctls(e.Profile.Sysctls).Check,
+		Input: engine.HashOf(e.Sysctls()),
+		Check: e.Sysctls().Check,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/google/renameio/v2"
@@ -21,6 +22,8 @@ type File struct {
 	Mode fs.FileMode
 	// Absent asks for there to be no such file.
 	Absent bool
+	// Secret keeps the content out of every diff and support bundle, whatever the mode.
+	Secret bool
 }
 
 func (f File) mode() fs.FileMode {
@@ -51,7 +54,7 @@ func (f File) diff(v View) (Change, error) {
 	case missing && f.Absent:
 		return Change{}, nil
 	case missing:
-		return Change{Summary: "create " + f.Path, Diff: f.unified(nil)}, nil
+		return Change{Summary: "create " + f.Path, Diff: f.unified(v, nil)}, nil
 	case err != nil:
 		return Change{}, err
 	case f.Absent:
@@ -62,15 +65,17 @@ func (f File) diff(v View) (Change, error) {
 	case err != nil:
 		return Change{}, err
 	case !bytes.Equal(have, f.Data):
-		return Change{Summary: "write " + f.Path, Diff: f.unified(have)}, nil
+		return Change{Summary: "write " + f.Path, Diff: f.unified(v, have)}, nil
 	case info.Mode().Perm() != f.mode().Perm():
 		return Change{Summary: fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, info.Mode().Perm(), f.mode().Perm())}, nil
+	case f.Secret && !HoldsSecret(v, f.Path):
+		return Change{Summary: "record that " + f.Path + " holds a secret"}, nil
 	}
 	return Change{}, nil
 }
 
-func (f File) unified(have []byte) string {
-	if f.mode()&0o004 == 0 {
+func (f File) unified(v View, have []byte) string {
+	if f.mode()&0o004 == 0 || f.Secret || HoldsSecret(v, f.Path) {
 		return "(content hidden: the file is private)\n"
 	}
 	return udiff.Unified(f.Path, f.Path, string(have), string(f.Data))
@@ -83,16 +88,32 @@ func (m *Machine) Write(files ...File) error {
 		switch {
 		case err != nil:
 		case change.Summary == "":
-		case f.Absent:
-			err = m.Remove(f.Path)
 		default:
-			err = m.WriteFrom(f.Path, f.mode(), bytes.NewReader(f.Data))
+			err = m.write(f)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// write records a secret before it is written, and drops the record only once the secret is gone.
+func (m *Machine) write(f File) (err error) {
+	if f.Secret {
+		if err := m.WriteFrom(secretRecord(f.Path), 0o600, strings.NewReader(f.Path)); err != nil {
+			return err
+		}
+	}
+	if f.Absent {
+		err = m.Remove(f.Path)
+	} else {
+		err = m.WriteFrom(f.Path, f.mode(), bytes.NewReader(f.Data))
+	}
+	if err != nil || f.Secret {
+		return err
+	}
+	return m.Remove(secretRecord(f.Path))
 }
 
 // WriteFrom replaces a file with what r holds, making its directory if need be. A crash, or an

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 	"github.com/nodeboot/nodeboot/internal/host/system/network"
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
@@ -58,6 +59,14 @@ func (c Config) Artifacts(v host.View) artifact.Downloader {
 // Hostname returns the name that the machine should have.
 func (c Config) Hostname() network.Name {
 	return network.Name{Node: c.Name, Address: c.Instance.PrivateIP}
+}
+
+// Sysctls returns the profile's kernel settings, over those that its kubelet won't set itself.
+func (c Config) Sysctls() kernel.Sysctls {
+	if c.Profile.Kubelet.ProtectsKernelDefaults() {
+		return kernel.KubeletDefaults().With(c.Profile.Sysctls)
+	}
+	return c.Profile.Sysctls
 }
 
 // Containerd returns the runtime's settings, for a version of containerd and a pause image.

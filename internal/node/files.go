@@ -14,7 +14,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
 	"github.com/nodeboot/nodeboot/internal/host/system/network"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/secret"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -32,7 +34,8 @@ func Sample(cluster *spec.Cluster, profile spec.Profile) (Config, error) {
 }
 
 // Files returns every file that the steps would write on a fresh machine with 2 CPUs, 4 GiB and the
-// agent's own versions, in order of path. It looks at no machine, and a worker's join data is made up.
+// agent's own versions, in order of path. It looks at no machine: a worker's join data is made up,
+// and what comes from SSM is masked.
 func (c Config) Files() ([]host.File, error) {
 	system, systemErr := c.SystemFiles()
 	settings := c.Kubelet(kubelet.Machine{CPUs: 2, MemoryMiB: 4096, ResolvConf: "/etc/resolv.conf"})
@@ -40,11 +43,12 @@ func (c Config) Files() ([]host.File, error) {
 	registration, registrationErr := settings.Registration()
 	joiner := c.Joiner()
 	config, configErr := joiner.SampleConfig(c.kubernetesVersion())
+	user, userErr := secret.Masked(secret.FromSpec(c.Profile.Files))
 
-	all := slices.Concat(system, c.UserFiles(), service.Files, registration, joiner.Patches, []host.File{config, state.Guard()})
+	all := slices.Concat(system, user, service.Files, registration, joiner.Patches, []host.File{config, state.Guard()})
 	all = slices.DeleteFunc(all, func(f host.File) bool { return f.Absent })
 	slices.SortFunc(all, func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
-	return all, errors.Join(systemErr, serviceErr, registrationErr, configErr)
+	return all, errors.Join(systemErr, serviceErr, registrationErr, configErr, userErr)
 }
 
 // SystemFiles returns the agent's own files for the operating system and containerd. After an
@@ -54,22 +58,21 @@ func (c Config) SystemFiles() ([]host.File, error) {
 	runtime := c.Containerd(artifact.ContainerdVersion, images.Pause)
 
 	service, serviceErr := runtime.Service()
-	live, liveErr := runtime.LiveFiles()
+	templates, templatesErr := containerd.MirrorFiles(c.Profile.Containerd.Mirrors)
+	mirrors, mirrorsErr := secret.Masked(templates)
 	name, nameErr := c.Hostname().Files("127.0.0.1 localhost\n")
 	modules, modulesErr := kernel.Modules(c.Profile.Modules).File()
-	sysctls, sysctlsErr := kernel.Sysctls(c.Profile.Sysctls).File()
+	sysctls, sysctlsErr := c.Sysctls().Files()
 
-	all := slices.Concat(network.Unmanaged(), name, []host.File{modules, sysctls, ecr.Config()}, c.Proxy().Kubelet().Files, service.Files, live)
-	return all, errors.Join(imagesErr, serviceErr, liveErr, nameErr, modulesErr, sysctlsErr)
+	all := slices.Concat(network.Unmanaged(), name, sysctls, []host.File{modules, ecr.Config()}, c.Proxy().Kubelet().Files,
+		service.Files, containerd.LiveFiles(), mirrors)
+	return all, errors.Join(imagesErr, serviceErr, templatesErr, mirrorsErr, nameErr, modulesErr, sysctlsErr)
 }
 
-// UserFiles returns the profile's own files.
-func (c Config) UserFiles() []host.File {
-	var files []host.File
-	for _, f := range c.Profile.Files {
-		files = append(files, host.File{Path: f.Path, Data: []byte(f.Content), Mode: f.Mode})
-	}
-	return files
+// UserFiles returns the profile's own files, less containerd's drop-ins, which are written with
+// the rest of its configuration so that it restarts for them.
+func (c Config) UserFiles() []secret.Template {
+	return slices.DeleteFunc(secret.FromSpec(c.Profile.Files), func(t secret.Template) bool { return containerd.IsDropIn(t.Path) })
 }
 
 func (c Config) kubernetesVersion() string {

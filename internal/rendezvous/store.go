@@ -52,7 +52,7 @@ func CheckPrefix(prefix string) error {
 }
 
 // Secrets returns the values of the parameters that the spec refers to, by name. They may lie
-// outside the prefix. The error names every one that is missing.
+// outside the prefix. If some are missing, the error names them, and the rest are still returned.
 func (s *Store) Secrets(ctx context.Context, names ...string) (map[string]string, error) {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	found, err := s.params.Get(ctx, names...)
@@ -69,7 +69,7 @@ func (s *Store) Secrets(ctx context.Context, names ...string) (map[string]string
 		}
 	}
 	if len(missing) > 0 {
-		return nil, fault.Wait("SSM has no parameter %s", strings.Join(missing, ", ")).
+		return values, fault.Wait("SSM has no parameter %s", strings.Join(missing, ", ")).
 			Hint("aws ssm put-parameter --type SecureString --name %s --value file://FILE", missing[0])
 	}
 	return values, nil

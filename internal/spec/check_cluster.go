@@ -119,13 +119,19 @@ func (r *reader) checkRange(v *yamldoc.Value, text string, largest, smallest int
 
 // checkEndpoint returns the endpoint as host:port.
 func (r *reader) checkEndpoint(v *yamldoc.Value) string {
-	text := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(v.Text()), "https://"), "/")
-	host, port, err := net.SplitHostPort(text)
-	if err != nil {
-		host, port = text, "6443"
-	}
+	endpoint := hostAndPort(v.Text())
+	host, port, _ := net.SplitHostPort(endpoint) // on an error both are empty, and refused below
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || !isHost(host) {
 		r.Report(v, "%s is not a host or host:port", yamldoc.Quote(v.Text()))
+	}
+	return endpoint
+}
+
+func hostAndPort(endpoint string) string {
+	endpoint = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(endpoint), "https://"), "/")
+	host, port, err := net.SplitHostPort(endpoint)
+	if err != nil {
+		host, port = endpoint, "6443"
 	}
 	return net.JoinHostPort(host, port)
 }
@@ -133,13 +139,19 @@ func (r *reader) checkEndpoint(v *yamldoc.Value) string {
 // checkClusterConfiguration refuses overrides that only kubeadm would see. The
 // agent, Calico and the backups would go on using the spec's own field.
 func (r *reader) checkClusterConfiguration(v *yamldoc.Value, k *Kubernetes) {
+	// kubeadm's file may repeat the endpoint in another spelling, such as without its port.
+	endpoint := k.Endpoint
+	if given := v.Get("controlPlaneEndpoint").Text(); given != endpoint && hostAndPort(given) == endpoint {
+		endpoint = given
+		delete(k.ClusterConfiguration, "controlPlaneEndpoint")
+	}
 	for _, owned := range []struct {
 		at           *yamldoc.Value
 		want, advice string
 	}{
 		{v.Get("networking", "podSubnet"), k.PodCIDR, "set kubernetes.podCIDR instead"},
 		{v.Get("networking", "serviceSubnet"), k.ServiceCIDR, "set kubernetes.serviceCIDR instead"},
-		{v.Get("controlPlaneEndpoint"), k.Endpoint, "set kubernetes.endpoint instead"},
+		{v.Get("controlPlaneEndpoint"), endpoint, "set kubernetes.endpoint instead"},
 		{v.Get("kubernetesVersion"), k.Version, "set kubernetes.version instead"},
 		{v.Get("certificatesDir"), "/etc/kubernetes/pki", "the agent keeps the PKI in /etc/kubernetes/pki"},
 		{v.Get("etcd", "local", "dataDir"), "/var/lib/etcd", "the agent keeps etcd in /var/lib/etcd; mount a volume there"},

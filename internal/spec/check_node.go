@@ -16,7 +16,7 @@ import (
 var (
 	zoneName     = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
 	moduleName   = regexp.MustCompile(`^\w[\w-]*$`)
-	sysctlName   = regexp.MustCompile(`^[a-z]\w*([./][\w@:-]+)+$`)
+	sysctlName   = regexp.MustCompile(`^[a-z]\w*([./][\w@:*?-]+)+$`)
 	packageName  = regexp.MustCompile(`^[A-Za-z0-9]([\w.+:=~-]*[\w+~])?$`)
 	userName     = regexp.MustCompile(`^\w[\w.@-]{0,63}$`)
 	flagName     = regexp.MustCompile(`^(--)?[a-z][a-z0-9_-]*$`)
@@ -108,9 +108,6 @@ func (r *reader) checkNode(v *yamldoc.Value, n *Node, minor int) {
 	r.checkKubeletFlags(v.Get("kubelet", "extraArgs"), &n.Kubelet, minor)
 	for _, registry := range v.Get("containerd", "mirrors").Children {
 		r.checkKey(registry, registryHost, "a registry's host, or _default")
-		for _, mirror := range registry.Items() {
-			r.checkURL(mirror, "https", "http")
-		}
 	}
 }
 
@@ -137,7 +134,7 @@ func (r *reader) checkFiles(v *yamldoc.Value) {
 		}
 		for _, owned := range []string{"/etc/kubernetes/pki/ca.", "/etc/kubernetes/pki/sa.", "/etc/kubernetes/pki/etcd/", "/var/lib/etcd/", "/var/lib/nodeboot/"} {
 			if strings.HasPrefix(name+"/", owned) {
-				r.Report(at, "%s is the cluster's own state, which files may not overwrite", yamldoc.Quote(name))
+				r.Report(at, "%s is the cluster's own state, which files may not overwrite; set the PKI and etcd through kubernetes.clusterConfiguration, and bring data back with agent restore", yamldoc.Quote(name))
 			}
 		}
 		r.CheckUnique(seen, at, name, "path")

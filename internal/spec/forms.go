@@ -16,6 +16,12 @@ func (r *reader) decodeForm(v *yamldoc.Value, out any) bool {
 		*out = r.argv(v)
 	case *Taint:
 		r.taint(v, out)
+	case *Text:
+		*out = r.text(v)
+	case *File:
+		r.file(v, out)
+	case *Mirror:
+		r.mirror(v, out)
 	case *SecretRef:
 		r.secretRef(v, out)
 	case *Project:
@@ -72,6 +78,40 @@ func (r *reader) secretRef(v *yamldoc.Value, ref *SecretRef) {
 	}
 	r.DecodeFields(v, ref)
 	r.checkText(v.Get("ssm"), parameterName, "the name of an SSM parameter, such as /shop/git-token")
+}
+
+func (r *reader) text(v *yamldoc.Value) Text {
+	if v.Kind == yamldoc.Map {
+		var ref SecretRef
+		r.secretRef(v, &ref)
+		return Text{SSM: ref.SSM}
+	}
+	if !v.Empty() {
+		r.Want(v, yamldoc.Scalar, "text, or {ssm: /its/name}")
+		return Text{Plain: v.Text()}
+	}
+	return Text{}
+}
+
+func (r *reader) file(v *yamldoc.Value, f *File) {
+	r.DecodeFields(v, f)
+	// host.File would take mode 0 for 0644.
+	if f.Content.SSM != "" && (v.Get("mode").Empty() || f.Mode == 0) {
+		f.Mode = 0o600
+	}
+}
+
+func (r *reader) mirror(v *yamldoc.Value, m *Mirror) {
+	if v.Kind == yamldoc.Scalar {
+		m.URL = v.Text()
+		r.checkURL(v, "https", "http")
+		return
+	}
+	r.DecodeFields(v, m)
+	r.checkURL(v.Get("url"), "https", "http")
+	if username, password := v.Get("username"), v.Get("password"); !username.Empty() || !password.Empty() {
+		r.Require(username, password)
+	}
 }
 
 func (r *reader) project(v *yamldoc.Value, p *Project) {

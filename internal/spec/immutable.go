@@ -22,7 +22,7 @@ func Immutable(old, next *Cluster) error {
 	compare("kubernetes.podCIDR", old.Kubernetes.PodCIDR, next.Kubernetes.PodCIDR)
 	compare("kubernetes.serviceCIDR", old.Kubernetes.ServiceCIDR, next.Kubernetes.ServiceCIDR)
 	compare("kubernetes.endpoint", old.Kubernetes.Endpoint, next.Kubernetes.Endpoint)
-	compare("kubernetes.clusterConfiguration.networking.dnsDomain", old.Kubernetes.dnsDomain(), next.Kubernetes.dnsDomain())
+	compare("kubernetes.clusterConfiguration.networking.dnsDomain", old.Kubernetes.DNSDomain(), next.Kubernetes.DNSDomain())
 	for _, name := range old.ProfileNames() {
 		if kept, ok := next.Profiles[name]; ok {
 			compare("profiles."+name+".role", string(old.Profiles[name].Role), string(kept.Role))
@@ -35,7 +35,8 @@ func Immutable(old, next *Cluster) error {
 		Hint("put the old value back, or start another cluster with agent publish --new-cluster")
 }
 
-func (k Kubernetes) dnsDomain() string {
+// DNSDomain is the domain of the cluster's Services.
+func (k Kubernetes) DNSDomain() string {
 	networking, _ := k.ClusterConfiguration["networking"].(map[string]any)
 	domain, _ := networking["dnsDomain"].(string)
 	return cmp.Or(domain, "cluster.local")

@@ -22,6 +22,8 @@ type (
 
 // Rule is a check that needs more than this package knows, such as what a node
 // would render. It is given the document's root and the cluster read from it.
+// It also runs after other problems, so that all are listed at once; the
+// cluster may then be incomplete.
 type Rule func(r *yamldoc.Reader, root *yamldoc.Value, c *Cluster)
 
 // Parse reads a new spec, applies its defaults, and holds it to every rule of
@@ -47,9 +49,7 @@ func Open(name string, data []byte, rules ...Rule) (c *Cluster, mend, err error)
 		r.Decode(root, c)
 		r.checkCluster(root, c)
 		for _, rule := range rules {
-			if r.Usable() {
-				rule(&r.Reader, root, c)
-			}
+			rule(&r.Reader, root, c)
 		}
 	}
 	if !r.Usable() {

@@ -94,8 +94,30 @@ func TestExamplesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 		for how, saved := range map[string]string{
 			"byte-order mark": "\ufeff" + text, "CRLF": crlf, "markers": "---\n" + text + "...\n", "JSON": string(asJSON),
 			"PowerShell": utf16(unicode.LittleEndian, crlf), "UTF-16BE": utf16(unicode.BigEndian, text),
+			"CR": strings.ReplaceAll(text, "\n", "\r"), "no last newline": strings.TrimSuffix(text, "\n"), "blank lines around": "\n\n" + text + "\n  \n",
+			"indented": "  " + strings.ReplaceAll(text, "\n", "\n  "), "spaces after colons": strings.ReplaceAll(text, ": [", ":   ["),
 		} {
 			t.Run(name+"/"+how, func(t *testing.T) { same(t, parse(t, saved), parse(t, text)) })
+		}
+	}
+}
+
+func TestExamplesDamagedInSavingAreRefusedWithTheCause(t *testing.T) {
+	text := examples(t)["full.yaml"]
+	noMark, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for saved, want := range map[string]string{
+		noMark:                                   "save the file as plain UTF-8",
+		"# caf\xe9\n" + text:                     "not UTF-8",
+		strings.ReplaceAll(text, "\n  ", "\n\t"): "a tab indents this line",
+		strings.ReplaceAll(text, "\n  ", "\n\u00a0 "): "no-break space",
+		strings.ReplaceAll(text, ": ", ":\u00a0"):     "no-break space",
+		"```yaml\n" + text + "```\n":                  "Markdown fence",
+	} {
+		if got := problems(t, saved)[0]; !strings.Contains(got.Message, want) {
+			t.Errorf("got %+v, want %s", got, want)
 		}
 	}
 }
@@ -216,4 +238,27 @@ func BenchmarkValidate(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestSecretsAreReferencesAndPrivateByDefault(t *testing.T) {
+	n := parse(t, `name: demo
+defaults:
+  files: [{path: /a, content: {ssm: /a}}, {path: /b, content: {ssm: /b}, mode: 640}, {path: /c, content: c}]
+  containerd:
+    mirrors:
+      docker.io: [{url: "https://m", username: me, password: {ssm: /p}}, {url: "https://n", ca: {ssm: /ca}}, "https://o"]
+`).Defaults
+	plain, open := spec.File{Path: "/c", Content: spec.Text{Plain: "c"}, Mode: 0o644}, spec.Mirror{URL: "https://o"}
+	same(t, n.WithoutSecrets(), spec.Node{Files: []spec.File{plain}, Containerd: spec.Containerd{Mirrors: map[string][]spec.Mirror{"docker.io": {open}}}})
+	same(t, n.Files, []spec.File{{Path: "/a", Content: spec.Text{SSM: "/a"}, Mode: 0o600}, {Path: "/b", Content: spec.Text{SSM: "/b"}, Mode: 0o640}, plain})
+	same(t, n.Containerd.Mirrors["docker.io"], []spec.Mirror{
+		{URL: "https://m", Username: spec.Text{Plain: "me"}, Password: &spec.SecretRef{SSM: "/p"}}, {URL: "https://n", CA: spec.Text{SSM: "/ca"}}, open,
+	})
+}
+
+// kubeadm would store the spelling with no port, which a joining node takes for another endpoint.
+func TestEndpointRepeatedWithoutItsPortIsKeptOnce(t *testing.T) {
+	k := parse(t, "name: demo\nkubernetes: {endpoint: lb, clusterConfiguration: {controlPlaneEndpoint: lb}}").Kubernetes
+	same(t, k.Endpoint, "lb:6443")
+	same(t, k.ClusterConfiguration, spec.Object{})
 }

@@ -47,6 +47,16 @@ func (c *Cluster) Profile(name string) (Profile, error) {
 	}}, nil
 }
 
+// WithoutSecrets returns n less the files and mirrors that need anything from SSM.
+func (n Node) WithoutSecrets() Node {
+	n.Files = slices.DeleteFunc(slices.Clone(n.Files), func(f File) bool { return f.Content.SSM != "" })
+	n.Containerd.Mirrors = maps.Clone(n.Containerd.Mirrors)
+	for registry, mirrors := range n.Containerd.Mirrors {
+		n.Containerd.Mirrors[registry] = slices.DeleteFunc(slices.Clone(mirrors), func(m Mirror) bool { return m.Password != nil || m.CA.SSM != "" })
+	}
+	return n
+}
+
 func (c *Cluster) noSuchProfile(name string) string {
 	names := c.ProfileNames()
 	advice := yamldoc.DidYouMean(name, names)
@@ -86,10 +96,10 @@ func mergeNames(base, own []string) []string {
 	return mergeLists(base, own, func(name string) string { return name })
 }
 
-func mergeMirrors(base, own map[string][]string) map[string][]string {
+func mergeMirrors(base, own map[string][]Mirror) map[string][]Mirror {
 	merged := mergeMaps(base, own)
 	for registry := range merged {
-		merged[registry] = mergeNames(base[registry], own[registry])
+		merged[registry] = mergeLists(base[registry], own[registry], func(m Mirror) string { return m.URL })
 	}
 	return merged
 }

@@ -39,12 +39,12 @@ profiles:
 		Labels:   map[string]string{"a": "base", "b": "own"},
 		Taints:   []spec.Taint{{Key: "a", Value: "own", Effect: "NoSchedule"}, {Key: "a", Effect: "NoExecute"}},
 		Modules:  []string{"one", "two"},
-		Files:    []spec.File{{Path: "/a", Content: "own", Mode: 0o644}},
+		Files:    []spec.File{{Path: "/a", Content: spec.Text{Plain: "own"}, Mode: 0o644}},
 		Kubelet: spec.Kubelet{Config: spec.Object{
 			"evictionHard":         spec.Object{"memory.available": "1Gi", "nodefs.available": "5%"},
 			"allowedUnsafeSysctls": []any{"a.b", "c.d"},
 		}},
-		Containerd: spec.Containerd{Mirrors: map[string][]string{"docker.io": {"http://base", "http://own"}}},
+		Containerd: spec.Containerd{Mirrors: map[string][]spec.Mirror{"docker.io": {{URL: "http://base"}, {URL: "http://own"}}}},
 	})
 	same(t, c, parse(t, text)) // merging left the spec as it was
 }

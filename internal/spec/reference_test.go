@@ -81,7 +81,7 @@ func typeName(t reflect.Type, link func(reflect.Type) string) string {
 	if name, ok := map[reflect.Type]string{
 		reflect.TypeFor[time.Duration](): "duration", reflect.TypeFor[fs.FileMode](): "octal", reflect.TypeFor[Object](): "map",
 		reflect.TypeFor[Argv](): "list or text", reflect.TypeFor[Project](): "name or AppProject",
-		reflect.TypeFor[bool](): "boolean", reflect.TypeFor[int](): "number",
+		reflect.TypeFor[Text](): "text or `{ssm: NAME}`", reflect.TypeFor[bool](): "boolean", reflect.TypeFor[int](): "number",
 	}[t]; ok {
 		return name
 	}

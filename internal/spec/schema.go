@@ -126,7 +126,9 @@ func formSchema(t reflect.Type) *schema {
 	switch t {
 	case reflect.TypeFor[time.Duration](), reflect.TypeFor[fs.FileMode]():
 		return textSchema()
-	case reflect.TypeFor[Taint]():
+	case reflect.TypeFor[Text]():
+		return anyOf(textSchema(), structSchema(reflect.TypeFor[SecretRef](), "yaml", ""))
+	case reflect.TypeFor[Taint](), reflect.TypeFor[Mirror]():
 		return anyOf(ofType("string"), structSchema(t, "yaml", ""))
 	case reflect.TypeFor[Argv]():
 		return anyOf(textSchema(), &schema{Type: []string{"array"}, Items: textSchema()})

@@ -81,12 +81,29 @@ func matchesAll(patterns, tags map[string]string) bool {
 	return len(patterns) > 0
 }
 
+// MatchCovers reports whether every instance that fits the match narrow also fits wide.
+func MatchCovers(wide, narrow map[string]string) bool {
+	for key, pattern := range wide {
+		if other, ok := narrow[key]; !ok || !matchesWith(pattern, other, `[^*]`) { // a ? can't stand for a *
+			return false
+		}
+	}
+	return len(wide) > 0
+}
+
 // matches takes wildcards as EC2's filters do. Unlike path.Match's, they cross slashes.
-func matches(pattern, text string) bool {
-	if !strings.ContainsAny(pattern, "*?") {
+func matches(pattern, text string) bool { return matchesWith(pattern, text, ".") }
+
+// matchesWith is matches with the regular expression that a ? stands for.
+func matchesWith(pattern, text, anyCharacter string) bool {
+	wildcard := strings.IndexAny(pattern, "*?")
+	if wildcard < 0 {
 		return pattern == text
 	}
-	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+	if !strings.HasPrefix(text, pattern[:wildcard]) {
+		return false
+	}
+	expression := strings.NewReplacer(`\*`, ".*", `\?`, anyCharacter).Replace(regexp.QuoteMeta(pattern))
 	ok, err := regexp.MatchString("(?s)^"+expression+"$", text)
 	return ok && err == nil
 }

@@ -2,9 +2,8 @@
 //
 // [Parse] turns text into a [Cluster] with defaults applied, or reports every
 // problem with its line. The struct tags here are the single source for the
-// reader, the JSON Schema and the reference page: yaml names a field, doc
-// describes it, default gives its value when absent, enum lists what it may
-// be, and required says that it must be given.
+// reader (see package yamldoc), the JSON Schema and the reference page. Rules
+// that need to know what a node does are in package validate.
 package spec
 
 import "time"

@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"cmp"
 	"io/fs"
+	"strconv"
 	"time"
 )
 
@@ -68,11 +70,19 @@ func (t Taint) String() string {
 	return t.Key + "=" + t.Value + ":" + t.Effect
 }
 
+// Text is a value that the spec either holds, or leaves in SSM as a secret.
+type Text struct {
+	// Plain is the value, unless SSM is set.
+	Plain string
+	// SSM names the parameter that holds the value.
+	SSM string
+}
+
 // File is a file that the user wants on the node.
 type File struct {
 	Path    string      `yaml:"path" required:"true" doc:"An absolute path."`
-	Content string      `yaml:"content" doc:"The whole text. Every node can read the spec, so put no secret here."`
-	Mode    fs.FileMode `yaml:"mode" default:"0644" doc:"Permissions in octal, quoted or not."`
+	Content Text        `yaml:"content" doc:"The whole text. Every node can read the spec, so give a secret as {ssm: NAME}."`
+	Mode    fs.FileMode `yaml:"mode" default:"0644" doc:"Permissions in octal, quoted or not. If the content is from SSM, the default is 0600."`
 }
 
 // When places a command before or after the node joins.
@@ -110,8 +120,24 @@ type Kubelet struct {
 	ExtraArgs map[string]string `yaml:"extraArgs" doc:"Command-line flags, by name."`
 }
 
+// ProtectsKernelDefaults reports whether the kubelet is told to exit on the kernel settings that it would otherwise change.
+func (k Kubelet) ProtectsKernelDefaults() bool {
+	if flag, err := strconv.ParseBool(cmp.Or(k.ExtraArgs["protect-kernel-defaults"], k.ExtraArgs["protect_kernel_defaults"])); err == nil {
+		return flag
+	}
+	return k.Config["protectKernelDefaults"] == true
+}
+
 // Containerd tunes the runtime.
 type Containerd struct {
-	Mirrors map[string][]string `yaml:"mirrors" doc:"Mirror URLs by registry host, tried in order. The host _default stands for every registry."`
+	Mirrors map[string][]Mirror `yaml:"mirrors" doc:"Mirrors by registry host, tried in order. Each is a URL, or written out. The host _default stands for every registry."`
 	Config  map[string]any      `yaml:"config" doc:"The tables of config.toml, written as YAML and merged last."`
+}
+
+// Mirror is a registry that is asked for another registry's images.
+type Mirror struct {
+	URL      string     `yaml:"url" required:"true" doc:"The mirror's URL, with no password in it."`
+	Username Text       `yaml:"username" doc:"The user to log in as."`
+	Password *SecretRef `yaml:"password" doc:"That user's password or token."`
+	CA       Text       `yaml:"ca" doc:"The certificate authority to trust for this mirror, in PEM."`
 }

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"reflect"
+	"strings"
 
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
 	kubelet "k8s.io/kubelet/config/v1beta1"
@@ -32,6 +33,11 @@ func upstreamSection(outer, key string) (upstreamType, bool) {
 // upstream reads a section against its upstream type. kubeadm and the kubelet
 // only warn of a field that they don't know, so a misspelling would go unnoticed.
 func (r *reader) upstream(v *yamldoc.Value, t upstreamType) any {
+	// Say only this, since the old format's fields would each be refused too.
+	if given := v.Get("apiVersion"); strings.HasPrefix(given.Text(), kubeadm.GroupName+"/v1beta") && given.Text() < t.apiVersion && t.Name() == "ClusterConfiguration" {
+		r.Report(given, "want %s, not %s; convert the file with: kubeadm config migrate --old-config FILE", t.apiVersion, yamldoc.Quote(given.Text()))
+		return nil
+	}
 	section, _ := r.Typed(v, t.Type).(map[string]any)
 	// A whole file may be pasted in, header and all.
 	for _, header := range [][2]string{{"apiVersion", t.apiVersion}, {"kind", t.Name()}} {

@@ -95,7 +95,7 @@ func TestReleasedSpecKeepsItsMeaning(t *testing.T) {
 	equal(t, "role", p.Role, spec.Worker)
 	equal(t, "labels", p.Labels, map[string]string{"tier": "apps", "node-role.kubernetes.io/apps": ""})
 	equal(t, "taints", p.Taints, []spec.Taint{{Key: "tier", Value: "apps", Effect: "PreferNoSchedule"}})
-	equal(t, "containerd.mirrors", p.Containerd.Mirrors, map[string][]string{"_default": {"http://10.0.0.1:5000"}})
+	equal(t, "containerd.mirrors", p.Containerd.Mirrors, map[string][]spec.Mirror{"_default": {{URL: "http://10.0.0.1:5000"}}})
 	equal(t, "containerd.config", p.Containerd.Config, object{"plugins": object{
 		"io.containerd.cri.v1.runtime": object{"restrict_oom_score_adj": true, "disable_apparmor": true},
 	}})

@@ -62,7 +62,9 @@ func breaks(released, current []string) []string {
 	for _, line := range current {
 		subject, _, isRequirement := strings.Cut(line, " requires ")
 		aboutSubject := func(old string) bool { return strings.HasPrefix(old, subject+" ") }
-		if isRequirement && !slices.Contains(released, line) && slices.ContainsFunc(released, aboutSubject) {
+		// What a field's new map form requires is nothing to a spec that gives the field as text.
+		newForm := slices.Contains(current, subject+" takes object") && !slices.Contains(released, subject+" takes object")
+		if isRequirement && !newForm && !slices.Contains(released, line) && slices.ContainsFunc(released, aboutSubject) {
 			broken = append(broken, line)
 		}
 	}
@@ -70,11 +72,12 @@ func breaks(released, current []string) []string {
 }
 
 func TestWhatCountsAsABreak(t *testing.T) {
-	released := []string{"spec .backup takes object", "spec .backup requires bucket"}
+	released := []string{"spec .backup takes object", "spec .name takes string", "spec .backup requires bucket"}
 	for name, c := range map[string]struct{ current, want []string }{
 		"a new field":                     {append([]string{"spec .rollout takes object"}, released...), nil},
 		"a new field's own requirement":   {append([]string{"spec .audit requires policy"}, released...), nil},
-		"a requirement that is dropped":   {released[:1], nil},
+		"a requirement that is dropped":   {released[:2], nil},
+		"a new form's own requirement":    {append([]string{"spec .name takes object", "spec .name requires ssm"}, released...), nil},
 		"a field that is removed":         {released[1:], released[:1]},
 		"a new requirement of an old one": {append([]string{"spec .backup requires key"}, released...), []string{"spec .backup requires key"}},
 	} {

@@ -47,8 +47,12 @@ func enableUnit(ctx context.Context, m *host.Machine) error {
 	return m.Units.Reload(ctx)
 }
 
-// Seal ends a bake: it removes what identifies this machine, and flushes the disk.
+// Seal ends a bake: it removes what identifies this machine and any secret that the daemon wrote,
+// and flushes the disk.
 func Seal(ctx context.Context, m *host.Machine) error {
+	if err := m.RemoveSecrets(); err != nil {
+		return err
+	}
 	entries, _ := m.ReadDir(host.StateDir) // there is none unless the daemon has run here
 	for _, entry := range entries {
 		if entry.Type().IsRegular() {

@@ -35,3 +35,13 @@ func TestImageHasTheAgentEnabledAndNothingOfThisMachine(t *testing.T) {
 		t.Errorf("left %v, the ID %q and the unit %+v: %v", left, h.Get("/etc/machine-id"), agent, err)
 	}
 }
+
+func TestImageHoldsNoSecretThatTheDaemonWrote(t *testing.T) {
+	h := hosttest.New(t)
+	h.Put("/etc/machine-id", "0123")
+	h.Handle("sync", func(host.Command) (string, error) { return "", nil })
+	err := errors.Join(h.Write(host.File{Path: "/etc/token", Secret: true}), Seal(t.Context(), h.Machine))
+	if err != nil || h.Exists("/etc/token") {
+		t.Errorf("the secret is still there: %v", err)
+	}
+}

@@ -3,31 +3,45 @@ package containerd
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/secret"
 )
 
-// Check finds how containerd differs from s. If it doesn't, the runtime must answer over CRI.
-func (s Settings) Check(ctx context.Context, v host.View) (engine.Finding, error) {
-	service, err := s.Service()
+// Check finds how containerd differs from s and from files, whose templates are those of
+// [Templates]. If it doesn't, the runtime must answer over CRI.
+func (s Settings) Check(ctx context.Context, v host.View, files *secret.Files) (engine.Finding, error) {
+	resolved, live := files.Resolve(ctx, v), LiveFiles()
+	var mirrors []host.File
+	for _, f := range resolved.Files {
+		if IsDropIn(f.Path) {
+			s.DropIns = append(s.DropIns, f)
+		} else {
+			mirrors = append(mirrors, f)
+		}
+	}
+	if resolved.Waiting == nil { // a hosts.toml without its CA would stop pulls that work now
+		live = slices.Concat(live, mirrors, staleMirrors(v, files.Templates))
+	}
+	service, err := s.serviceOn(v)
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	live, err := s.LiveFiles()
-	if err != nil {
-		return engine.Finding{}, err
-	}
-	finding, err := engine.Files(v, append(live, s.StaleMirrors(v)...)...)
+	finding, err := engine.Files(v, live...)
 	if err != nil {
 		return finding, err
 	}
-	finding.Note = s.Version
+	finding.Note, finding.Warning = s.Version, resolved.Warning
 	more, err := service.Check(ctx, v)
 	if finding.Then(more); err != nil || len(finding.Changes) > 0 {
 		return finding, err
+	}
+	if resolved.Waiting != nil {
+		return finding, resolved.Waiting
 	}
 	if state, err := v.Unit(ctx, Unit); err == nil && state.Sub == "start" {
 		return finding, fault.Wait("containerd is starting")

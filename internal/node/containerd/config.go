@@ -3,6 +3,7 @@ package containerd
 import (
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,10 +11,23 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
 )
 
 // table is a TOML table, or the free-form YAML that stands for one.
 type table = map[string]any
+
+// dropIns matches the files that config.toml imports. GPU operators write theirs there.
+const dropIns = "/etc/containerd/conf.d/*.toml"
+
+// IsDropIn reports whether containerd reads the file as a part of its configuration.
+func IsDropIn(name string) bool {
+	matched, _ := path.Match(dropIns, name) // its only error is a bad pattern
+	return matched
+}
+
+// Lines has one version of each line of containerd that reads config.toml differently, newest first.
+func Lines() []string { return []string{"2.3", "2.0", "1.7"} }
 
 // Supported reports whether the agent can configure this version of containerd.
 func Supported(installed string) bool { return newestFormat(installed) != 0 }
@@ -33,28 +47,8 @@ func newestFormat(installed string) int64 {
 }
 
 func (s Settings) config() ([]byte, error) {
-	newest := newestFormat(s.Version)
-	if newest == 0 {
-		return nil, fault.Fail("containerd %s is not supported", s.Version).Hint("install 1.7 or 2.x, or remove it and the agent will")
-	}
-	user := merge(table{}, s.Config)
-	plugins, _ := user["plugins"].(table)
-	format := int64(3)
-	switch {
-	case newest == 2:
-		format = 2
-		rejoin(plugins)
-	case len(moved(plugins)) > 0 && len(split(plugins)) == 0:
-		format = 2 // written for 1.7: containerd 2 moves the settings itself as it reads them
-	}
-	if asked, ok := user["version"]; ok {
-		if format, _ = asked.(int64); format < 2 || format > newest {
-			return nil, fault.Fail("containerd.config.version is %v, which containerd %s doesn't read", asked, s.Version).
-				Hint("leave it out, or give a number from 2 to %d", newest)
-		}
-	}
-	config := merge(s.defaults(format), user)
-	if err := vet(config, format); err != nil {
+	config, err := s.tables()
+	if err != nil {
 		return nil, err
 	}
 	text, err := toml.Marshal(config)
@@ -64,13 +58,76 @@ func (s Settings) config() ([]byte, error) {
 	return append([]byte(header), text...), nil
 }
 
+// tables returns the content of config.toml: the spec's settings over the agent's, in a format
+// that the installed containerd reads.
+func (s Settings) tables() (table, error) {
+	newest := newestFormat(s.Version)
+	if newest == 0 {
+		return nil, fault.Fail("containerd %s is not supported", s.Version).Hint("install 1.7 or 2.x, or remove it and the agent will")
+	}
+	user := merge(table{}, s.Config)
+	format, err := formatOf(user)
+	if err != nil {
+		return nil, err
+	}
+	convert(user, format, newest)
+	format = min(format, newest)
+	config := merge(s.defaults(format), user)
+	config["version"] = format
+	if err := vet(config, format); err != nil {
+		return nil, err
+	}
+	switch imports, isList := config["imports"].([]any); {
+	case slices.Contains(imports, any(dropIns)), !isList && config["imports"] != nil:
+	case newest == 2:
+		s.inlineDropIns(config)
+	case !s.noImports:
+		config["imports"] = append(imports, dropIns)
+	}
+	return config, nil
+}
+
+// formatOf returns the format of config.toml that the spec's settings are written in.
+func formatOf(user table) (int64, error) {
+	if asked, ok := user["version"]; ok {
+		format, _ := asked.(int64)
+		if format < 2 || format > 4 {
+			return 0, refuse([]string{"version"}, "the format must be 2, 3 or 4", "leave it out")
+		}
+		return format, nil
+	}
+	if plugins, _ := user["plugins"].(table); len(moved(plugins)) > 0 && len(split(plugins)) == 0 {
+		return 2, nil // containerd 2 moves these settings itself as it reads them
+	}
+	return 3, nil
+}
+
+// inlineDropIns merges the spec's drop-ins into config, for containerd 1.7. There an import
+// replaces a plugin's whole section, and would take the agent's own settings away.
+func (s Settings) inlineDropIns(config table) {
+	for _, file := range s.sortedDropIns() {
+		var settings table
+		if toml.Unmarshal(file.Data, &settings) != nil {
+			continue // validation refuses it; in an older spec it has never had an effect
+		}
+		format, _ := settings["version"].(int64)
+		delete(settings, "version")
+		convert(settings, format, 2)
+		merge(config, settings)
+	}
+}
+
+func (s Settings) sortedDropIns() []host.File {
+	return slices.SortedFunc(slices.Values(s.DropIns), func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
+}
+
 func (s Settings) defaults(format int64) table {
 	runtimes := table{
 		"default_runtime_name": "runc",
 		"runtimes":             table{"runc": table{"runtime_type": "io.containerd.runc.v2", "options": table{"SystemdCgroup": true}}},
 	}
 	// One directory: containerd 2.2 silently ignores a list of them.
-	registry := table{"config_path": mirrorDir}
+	registry := table{"config_path": MirrorDir}
 	plugins := table{
 		runtimePlugin: table{"containerd": runtimes},
 		imagesPlugin:  table{"pinned_images": table{"sandbox": s.Pause}, "registry": registry},
@@ -81,27 +138,38 @@ func (s Settings) defaults(format int64) table {
 	return table{"version": format, "plugins": plugins}
 }
 
-// vet refuses settings that containerd would ignore without a word, or that no kubelet can use.
+// vet refuses settings with which containerd or the kubelet can't work at all. A node runs it on
+// whatever spec it has, so a new rule belongs in [Settings.Problems] instead.
 func vet(config table, format int64) error {
 	plugins, _ := config["plugins"].(table)
-	runtime, images := runtimePlugin, imagesPlugin
+	runtime, images := pluginsOf(format)
 	ignored := moved(plugins)
 	if format == 2 {
-		runtime, images, ignored = criPlugin, criPlugin, split(plugins)
+		ignored = split(plugins)
 	}
 	disabled, _ := config["disabled_plugins"].([]any)
+	mirrors, _ := lookup(plugins, images, "registry", "mirrors").(table)
+	systemd := []string{"plugins", runtime, "containerd", "runtimes", "runc", "options", "SystemdCgroup"}
 	switch {
 	case len(ignored) > 0:
-		return fault.Fail("containerd.config: format %d of config.toml has no plugins.%s", format, ignored[0]).
-			Hint("leave version out, and put CRI's settings either all under %s, or all under %s and %s", criPlugin, runtimePlugin, imagesPlugin)
+		keys := []string{"plugins", ignored[0]}
+		if format > 2 {
+			keys = []string{"plugins", criPlugin, ignored[0]}
+		}
+		return refuse(keys, fmt.Sprintf("format %d of config.toml has no %s", format, strings.Join(keys, ".")),
+			fmt.Sprintf("leave version out, and put CRI's settings either all under %s, or all under %s and %s", criPlugin, runtimePlugin, imagesPlugin))
 	case slices.ContainsFunc(disabled, func(name any) bool { return name == "cri" || name == criPlugin || name == runtime || name == images }):
-		return fault.Fail("containerd.config.disabled_plugins turns off CRI, which the kubelet needs").Hint("take it off that list")
-	case lookup(plugins, runtime, "containerd", "runtimes", "runc", "options", "SystemdCgroup") != true:
-		return fault.Fail("containerd.config turns off runc's SystemdCgroup, and the kubelet uses systemd's cgroups").Hint("leave that setting out")
-	case lookup(plugins, images, "registry", "mirrors") != nil:
-		return fault.Fail("containerd.config has registry.mirrors, with which the CRI plugin doesn't load").Hint("use containerd.mirrors")
+		return refuse([]string{"disabled_plugins"}, "disabled_plugins turns off CRI, which the kubelet needs", "take it off that list")
+	case lookup(config, systemd...) != true:
+		return refuse(systemd, "this turns off runc's SystemdCgroup, and the kubelet uses systemd's cgroups", "set it to true, or leave it out")
+	case len(mirrors) > 0:
+		return refuse([]string{"plugins", images, "registry", "mirrors"}, "the CRI plugin doesn't load with registry.mirrors", "use containerd.mirrors")
 	}
 	return nil
+}
+
+func refuse(keys []string, reason, remedy string) error {
+	return fault.Fail("containerd.config: %w", Problem{Keys: keys, Reason: reason, Remedy: remedy}).Hint("%s", remedy)
 }
 
 func lookup(value any, keys ...string) any {
@@ -147,12 +215,4 @@ func forTOML(value any) any {
 		}
 	}
 	return value
-}
-
-// quote returns text as a TOML string, and refuses what would need an escape.
-func quote(text string) (string, error) {
-	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
-		return "", fmt.Errorf("%q holds a character that no URL has", text)
-	}
-	return `"` + text + `"`, nil
 }

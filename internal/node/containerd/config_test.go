@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -56,6 +58,7 @@ func TestSettingsWrittenForOneVersionServeTheOther(t *testing.T) {
 	}}
 	want, wantErr := settings("v1.7.32", old).config()
 	for _, s := range []Settings{settings("v2.3.7", old), settings("v1.7.32", current)} {
+		s.noImports = true
 		got, err := s.config()
 		if diff := cmp.Diff(string(want), string(got)); diff != "" || wantErr != nil || err != nil {
 			t.Error(s.Version, diff, wantErr, err)
@@ -67,12 +70,12 @@ func TestRefusesWhatContainerdWouldIgnoreOrTheKubeletCannotUse(t *testing.T) {
 	cgroupfs := table{"containerd": table{"runtimes": table{"runc": table{"options": table{"SystemdCgroup": false}}}}}
 	for want, s := range map[string]Settings{
 		"v1.6.20 is not supported":                            settings("v1.6.20", nil),
-		"containerd v2.2.0 doesn't read":                      settings("v2.2.0", table{"version": 4.0}),
+		"the format must be 2, 3 or 4":                        settings("v2.3.7", table{"version": 1.0}),
 		"has no plugins.io.containerd.grpc.v1.cri.enable_cdi": settings("v2.3.7", merge(plugin(imagesPlugin, table{}), plugin(criPlugin, table{"enable_cdi": true}))),
 		"has no plugins.io.containerd.cri.v1.runtime":         settings("v2.3.7", merge(table{"version": 2.0}, plugin(runtimePlugin, table{"enable_cdi": true}))),
-		"turns off CRI":                  settings("v2.3.7", table{"disabled_plugins": []any{"cri"}}),
-		"turns off runc's SystemdCgroup": settings("v2.3.7", plugin(runtimePlugin, cgroupfs)),
-		"use containerd.mirrors":         settings("v1.7.32", plugin(criPlugin, table{"registry": table{"mirrors": table{}}})),
+		"turns off CRI":                                       settings("v2.3.7", table{"disabled_plugins": []any{"cri"}}),
+		"turns off runc's SystemdCgroup":                      settings("v2.3.7", plugin(runtimePlugin, cgroupfs)),
+		"use containerd.mirrors":                              settings("v1.7.32", plugin(criPlugin, table{"registry": table{"mirrors": table{"docker.io": table{}}}})),
 	} {
 		_, err := s.Service()
 		if wantError(t, err, want); !fault.Failed(err) {
@@ -86,6 +89,7 @@ func TestUsersTextStaysTextInTheConfig(t *testing.T) {
 		text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("a\n\r'\"\\[]=#. \x00\x1b"))))
 		key, value := text.Draw(t, "key"), text.Draw(t, "value")
 		s := settings("v2.3.7", plugin("mine", table{key: value}))
+		s.noImports = true
 		rendered, err := s.config()
 		if err != nil {
 			t.Fatal(err)
@@ -100,44 +104,72 @@ func TestUsersTextStaysTextInTheConfig(t *testing.T) {
 	})
 }
 
-func TestMirrorsKeepTheirOrder(t *testing.T) {
-	files, err := mirrorFiles(map[string][]string{"docker.io": {"https://z.example", "https://a.example/v2/hub", "https://z.example"}})
-	want := header + `
-[host."https://z.example"]
-capabilities = ["pull", "resolve"]
+func rendered(t *testing.T, s Settings) (config table) {
+	t.Helper()
+	text, err := s.config()
+	if err := errors.Join(err, toml.Unmarshal(text, &config)); err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
 
-[host."https://a.example/v2/hub"]
-capabilities = ["pull", "resolve"]
-override_path = true
-`
-	if err != nil || files[0].Path != "/etc/containerd/certs.d/docker.io/hosts.toml" || string(files[0].Data) != want {
-		t.Errorf("got %v, %v", files, err)
+func TestFormat4ServesOlderLines(t *testing.T) {
+	config := table{"version": 4, "plugins": table{
+		"io.containerd.server.v1.metrics": table{"address": "127.0.0.1:1338"},
+		runtimePlugin:                     table{"cni": table{"bin_dir": "", "bin_dirs": []any{"/opt/cni/bin"}}},
+	}}
+	for version, format := range map[string]int64{"v2.1.4": 3, "v1.7.32": 2} {
+		got := rendered(t, settings(version, config))
+		if got["version"] != format || lookup(got, "metrics", "address") != "127.0.0.1:1338" || format == 2 && lookup(got, "plugins", criPlugin, "cni", "bin_dir") != "/opt/cni/bin" {
+			t.Errorf("%s: got %v", version, got)
+		}
 	}
 }
 
-func TestMirrorIsOneTableInItsOwnDirectoryOrRefused(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		registry := rapid.StringMatching(`[a-z]{0,4}[./:\n]{0,2}[a-z]{0,2}`).Draw(t, "registry")
-		mirror := rapid.StringMatching(`https://[a-z]+["\\\n\]'#]?[a-z]*`).Draw(t, "mirror")
-		files, err := mirrorFiles(map[string][]string{registry: {mirror}})
-		if err != nil {
-			return
+func TestDropInsTakeEffectOnEveryLine(t *testing.T) {
+	dropIn := host.File{Path: "/etc/containerd/conf.d/gpu.toml", Secret: true, Data: []byte(`version = 3
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.gpu]
+runtime_type = "io.containerd.runc.v2"
+`)}
+	current, old := settings("v2.3.7", table{"imports": []any{"/mine.toml"}}), settings("v1.7.32", nil)
+	current.DropIns, old.DropIns = []host.File{dropIn}, []host.File{dropIn}
+	if diff := cmp.Diff([]any{"/mine.toml", dropIns}, rendered(t, current)["imports"]); diff != "" {
+		t.Error(diff)
+	}
+	if got := rendered(t, old); got["imports"] != nil || len(lookup(got, "plugins", criPlugin, "containerd", "runtimes").(table)) != 2 {
+		t.Errorf("1.7 should have both runtimes in config.toml itself: %v", got)
+	}
+	for _, s := range []Settings{current, old} {
+		service, err := s.Service()
+		if err != nil || service.Files[len(service.Files)-1].Path != dropIn.Path || service.Files[0].Secret != (s.Version == old.Version) {
+			t.Errorf("%s: got %+v, %v", s.Version, service, err)
 		}
-		var got struct{ Host map[string]table }
-		err = toml.Unmarshal(files[0].Data, &got)
-		if err != nil || len(got.Host) != 1 || got.Host[mirror] == nil || files[0].Path != mirrorDir+"/"+registry+"/hosts.toml" {
-			t.Fatalf("%v in %s:\n%s", err, files[0].Path, files[0].Data)
-		}
-	})
+	}
 }
 
-func TestOnlyTheAgentsOwnMirrorsGoStale(t *testing.T) {
-	h := hosttest.New(t)
-	h.Put(mirrorDir+"/quay.io/hosts.toml", header)
-	h.Put(mirrorDir+"/ghcr.io/hosts.toml", "# mine\n")
-	h.Put(mirrorDir+"/docker.io/hosts.toml", header)
-	stale := Settings{Containerd: spec.Containerd{Mirrors: map[string][]string{"docker.io": nil}}}.StaleMirrors(h)
-	if len(stale) != 1 || stale[0].Path != mirrorDir+"/quay.io/hosts.toml" || !stale[0].Absent {
-		t.Errorf("got %v", stale)
+func TestImportAloneRestartsNothingUntilThereIsADropIn(t *testing.T) {
+	h, s := hosttest.New(t), settings("v2.3.7", nil)
+	imports := func() bool {
+		service, err := s.serviceOn(h)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.Contains(string(service.Files[0].Data), "conf.d")
+	}
+	if !imports() {
+		t.Error("a new machine gets no import")
+	}
+	golden, err := os.ReadFile("testdata/containerd-2.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Config = plugin(imagesPlugin, table{"max_concurrent_downloads": 5})
+	h.Put(ConfigFile, strings.Replace(string(golden), "imports = ['"+dropIns+"']\n", "", 1))
+	if imports() {
+		t.Error("config.toml changes for an empty directory")
+	}
+	h.Put("/etc/containerd/conf.d/99-nvidia.toml", "version = 3\n")
+	if !imports() {
+		t.Error("another program's drop-in is not imported")
 	}
 }

@@ -5,11 +5,15 @@
 package containerd
 
 import (
+	"bytes"
 	_ "embed"
+	"path/filepath"
+	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 	"github.com/nodeboot/nodeboot/internal/host/unit"
+	"github.com/nodeboot/nodeboot/internal/node/secret"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -37,6 +41,11 @@ type Settings struct {
 	Pause string
 	Proxy proxy.Settings
 	spec.Containerd
+	// DropIns are those of the profile's files for which [IsDropIn] holds.
+	DropIns []host.File
+
+	// noImports leaves the import of drop-ins out of config.toml.
+	noImports bool
 }
 
 // Service returns the unit, with the files that containerd reads only when it starts.
@@ -45,16 +54,49 @@ func (s Settings) Service() (unit.Service, error) {
 	if err != nil {
 		return unit.Service{}, err
 	}
-	return unit.Service{Unit: Unit, Files: []host.File{
-		{Path: ConfigFile, Data: config},
+	file := host.File{Path: ConfigFile, Data: config}
+	if newestFormat(s.Version) == 2 && slices.ContainsFunc(s.DropIns, func(f host.File) bool { return f.Secret }) {
+		file.Secret, file.Mode = true, 0o600 // for 1.7 it holds the drop-ins' settings
+	}
+	return unit.Service{Unit: Unit, Files: append([]host.File{
+		file,
 		{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitFile)},
 		s.Proxy.File("/etc/containerd/proxy.env"),
-	}}, nil
+	}, s.DropIns...)}, nil
 }
 
-// LiveFiles returns the files that take effect with no restart: the mirrors, and crictl's settings.
-func (s Settings) LiveFiles() ([]host.File, error) {
-	files, err := mirrorFiles(s.Mirrors)
+// serviceOn is Service for a machine. If config.toml lacks only the import of drop-ins and there
+// are none, it stays as it is, since adding the import would restart containerd to no effect.
+func (s Settings) serviceOn(v host.View) (unit.Service, error) {
+	if found, _ := filepath.Glob(v.Path(dropIns)); len(found) == 0 && len(s.DropIns) == 0 {
+		s.noImports = true
+		have, readErr := v.ReadFile(ConfigFile)
+		want, err := s.config()
+		s.noImports = readErr == nil && err == nil && bytes.Equal(have, want)
+	}
+	return s.Service()
+}
+
+// Templates returns the files of containerd that may need SSM: a profile's mirrors, and its drop-ins.
+func Templates(n spec.Node) ([]secret.Template, error) {
+	mirrors, err := MirrorFiles(n.Containerd.Mirrors)
+	dropIns := slices.DeleteFunc(secret.FromSpec(n.Files), func(t secret.Template) bool { return !IsDropIn(t.Path) })
+	return append(mirrors, dropIns...), err
+}
+
+// limits replaces systemd's soft limit of 1,024 open files, which containers would inherit. It is
+// a drop-in with an early name, so that a user's own drop-in overrides it.
+const limits = `# Written by nodeboot.
+[Service]
+LimitNOFILE=65536:1048576
+`
+
+// LiveFiles returns the files that are the same on every node, and are no reason to restart
+// containerd: crictl's settings, and resource limits, which apply from its next start.
+func LiveFiles() []host.File {
 	crictl := "# Written by nodeboot.\nruntime-endpoint: " + Endpoint + "\nimage-endpoint: " + Endpoint + "\ntimeout: 10\n"
-	return append(files, host.File{Path: "/etc/crictl.yaml", Data: []byte(crictl)}), err
+	return []host.File{
+		{Path: "/etc/crictl.yaml", Data: []byte(crictl)},
+		{Path: "/etc/systemd/system/" + Unit + ".d/00-nodeboot-limits.conf", Data: []byte(limits)},
+	}
 }

@@ -43,6 +43,9 @@ func (n *Joiner) prepareJoiner(ctx context.Context, m *host.Machine) (state.Join
 	if err != nil {
 		return state.Join{}, err
 	}
+	if err := orderFlags(m, []byte(cluster.clusterConfig), kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler); err != nil {
+		return state.Join{}, err
+	}
 	if err := m.Write(kubelet.KubeadmFiles(cluster.kubeletConfig, n.Name, n.CRISocket)...); err != nil {
 		return state.Join{}, err
 	}
@@ -118,6 +121,9 @@ func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, progres
 	}
 	engine.Progress(ctx, "kubeadm join: writing etcd's static pod")
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Init(ctx, "etcd local") }); err != nil {
+		return progress, err
+	}
+	if err := orderFlags(m, []byte(cluster), kubeadm.Etcd); err != nil {
 		return progress, err
 	}
 	if err := syncAndVerify(m, kubeadm.Etcd.Manifest()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -182,6 +183,30 @@ func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases
 	}
 	_ = m.Remove(kubeadmConfig)
 	return explain(err.Error(), secrets)
+}
+
+// orderFlags follows each run of kubeadm that writes static pods from a ClusterConfiguration. See [kubeadm.OrderFlags].
+func orderFlags(m *host.Machine, clusterConfig []byte, components ...kubeadm.Component) error {
+	config, err := kubeadm.ParseCluster(clusterConfig)
+	if err != nil {
+		return err
+	}
+	for _, component := range components {
+		manifest, err := m.ReadFile(component.Manifest())
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // syncAndVerify reports it
+		}
+		if err == nil {
+			manifest, err = kubeadm.OrderFlags(manifest, config)
+		}
+		if err == nil {
+			err = m.Write(host.File{Path: component.Manifest(), Data: manifest, Mode: 0o600})
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", component.Manifest(), err)
+		}
+	}
+	return nil
 }
 
 // explain turns what a failed kubeadm printed into a fault.

@@ -61,6 +61,13 @@ func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine) (string, e
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Prepare(ctx) }); err != nil {
 		return "", err
 	}
+	cluster, err := n.Cluster.Configuration()
+	if err == nil {
+		err = orderFlags(m, cluster, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.Etcd)
+	}
+	if err != nil {
+		return "", err
+	}
 	return engine.Hash(string(config)), syncAndVerify(m, kubeadm.Etcd.Manifest())
 }
 

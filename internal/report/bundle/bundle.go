@@ -87,8 +87,13 @@ func Bundle(ctx context.Context, v host.View, w io.Writer) (missing []string, er
 	for _, pattern := range bundledFiles() {
 		names, _ := filepath.Glob(v.Path(pattern)) // its only error is a bad pattern
 		for _, name := range names {
+			onNode := path.Join("/", strings.TrimPrefix(name, v.Path("/")))
+			if host.HoldsSecret(v, onNode) {
+				b.add("files"+onNode, nil, errors.New("left out, because it holds a secret from SSM"))
+				continue
+			}
 			content, err := readEnd(name)
-			b.add(path.Join("files", strings.TrimPrefix(name, v.Path("/"))), content, err)
+			b.add("files"+onNode, content, err)
 		}
 	}
 	b.add("missing.txt", []byte(strings.Join(b.missing, "\n")), nil)

@@ -18,6 +18,9 @@ func TestBundleHoldsEvidenceAndNoSecret(t *testing.T) {
 	for _, name := range []string{"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/admin.conf", "/var/lib/nodeboot/spec.json", "/var/log/pods/shop_api/api/0.log"} {
 		h.Put(name, "s3cr3t")
 	}
+	if err := h.Write(host.File{Path: "/etc/kubernetes/manifests/mine.yaml", Data: []byte("s3cr3t"), Mode: 0o644, Secret: true}); err != nil {
+		t.Fatal(err)
+	}
 	h.Put("/etc/containerd/config.toml", "version = 3\npassword = 's3cr3t'\n")
 	h.Put("/var/log/pods/kube-system_etcd-a/etcd/0.log", "password="+strings.Repeat("s3cr3t", maxBytes)+"\nlast words\n")
 	h.Handle("journalctl", func(host.Command) (string, error) { return "joining with abcdef.s3cr3t0123456789\x1b[2J", nil })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -116,6 +117,9 @@ func startsValue(c rune, rest []byte) bool {
 	return false
 }
 
+// noBreakSpace matches one in a line's indentation, or after a key.
+var noBreakSpace = regexp.MustCompile(`^[ -]*(?:[^#\s]+:)?\x{a0}`)
+
 var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // syntaxProblem places a syntax error. The library names the line where the
@@ -149,11 +153,9 @@ func syntaxProblem(text []byte, err error) *Problem {
 	case bytes.HasPrefix(line, []byte("```")):
 		p.Message = "this line is a Markdown fence, not YAML; remove it"
 	default:
-		// YAML takes a key followed by a no-break space for text, and fails only on the next line.
-		for i := max(p.Line-2, 0); i < p.Line; i++ {
-			if bytes.ContainsRune(lines[i], '\u00a0') {
-				p.Message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
-			}
+		// YAML takes a no-break space for text, and may fail only on a later line.
+		if i := slices.IndexFunc(lines[:p.Line], noBreakSpace.Match); i >= 0 {
+			p.Message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
 		}
 	}
 	return p

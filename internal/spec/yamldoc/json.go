@@ -78,7 +78,7 @@ func (r *Reader) typedMap(v *Value, t reflect.Type) any {
 func (r *Reader) typedList(v *Value, t reflect.Type) any {
 	if v.Kind == Map {
 		if t.Elem().Name() == "Arg" {
-			r.Reject(v, "since v1beta4 this is a list: write - {name: FLAG, value: VALUE} for each flag")
+			r.Reject(v, "since v1beta4 this is a list: write - {name: FLAG, value: VALUE} for each flag, or run kubeadm config migrate")
 		}
 		r.Reject(v, "want a list, not a map")
 		return nil

@@ -97,6 +97,9 @@ func (v *Value) Empty() bool {
 	return v.Kind == Absent || v.Kind == Scalar && (v.node.Value == "" || v.node.ShortTag() == nullTag)
 }
 
+// Null reports whether v is YAML's null, as a key with nothing after it is.
+func (v *Value) Null() bool { return v.Kind == Scalar && v.node.ShortTag() == nullTag }
+
 // describe names v's kind. It leaves out the text, which may be a misplaced secret.
 func (v *Value) describe() string {
 	return [...]string{"nothing", "a single value", "a list", "a map"}[v.Kind]

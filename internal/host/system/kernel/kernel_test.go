@@ -82,6 +82,37 @@ func TestMisspeltSysctlChangesNothing(t *testing.T) {
 	}
 }
 
+func TestGlobSetsWhatNoOtherKeyNames(t *testing.T) {
+	h := builtIn(t)
+	filter := func(link string) string { return "/proc/sys/net/ipv4/conf/" + link + "/rp_filter" }
+	for _, link := range []string{"default", "eth0", "vxlan.calico"} {
+		h.Put(filter(link), "2\n")
+	}
+	s := Sysctls{"net.ipv4.conf.*.rp_filter": "0", "net.ipv4.conf.eth0.rp_filter": "1", "net.ipv4.conf.cali*.rp_filter": "1"}
+	err := s.apply(t.Context(), h.Machine)
+	found, checkErr := s.Check(t.Context(), h)
+	if got := h.Get(filter("default")) + h.Get(filter("eth0")) + h.Get(filter("vxlan.calico")); got != "0\n1\n0\n" || len(found.Changes) > 0 || err != nil || checkErr != nil {
+		t.Errorf("got %q, with %v still to do: %v, %v", got, found.Changes, err, checkErr)
+	}
+	if err := (Sysctls{"net.ipv4.conf.*.rp_fitler": "0"}).apply(t.Context(), h.Machine); !fault.Failed(err) {
+		t.Errorf("a misspelt glob: %v", err)
+	}
+}
+
+func TestMinimumIsRaisedButNeverLowered(t *testing.T) {
+	const key = "fs.inotify.max_user_instances"
+	for _, c := range []struct {
+		have, want string
+		s          Sysctls
+	}{{"128\n", "8192\n", nil}, {"65536\n", "65536\n", nil}, {"128\n", "1024\n", Sysctls{key: "1024"}}} {
+		h := builtIn(t)
+		h.Put(procPath(key), c.have)
+		if err := c.s.apply(t.Context(), h.Machine); err != nil || h.Get(procPath(key)) != c.want {
+			t.Errorf("%+v: got %q, %v", c, h.Get(procPath(key)), err)
+		}
+	}
+}
+
 func TestKernelsOwnSpellingOfAValueIsNoDrift(t *testing.T) {
 	for _, c := range []struct {
 		want, have string
@@ -116,7 +147,8 @@ func TestUsersTextAddsOneLineOrIsRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`x[a-z]{0,3}[\n\r\x00\x1b =./]{0,2}[a-z]{1,3}`)
 		key := "vm." + text.Draw(t, "key")
-		if file, err := (Sysctls{key: text.Draw(t, "value")}).File(); err == nil {
+		if files, err := (Sysctls{key: text.Draw(t, "value")}).Files(); err == nil {
+			file := files[1]
 			if strings.Count(string(file.Data), "\n") != 5 || strings.ContainsAny(string(file.Data), "\r\x00\x1b") || strings.Contains(procPath(key), "..") {
 				t.Fatalf("got %q", file.Data)
 			}

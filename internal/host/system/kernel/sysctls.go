@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,71 +22,158 @@ import (
 
 const reservedPorts = "net.ipv4.ip_local_reserved_ports"
 
-var sysctlPattern = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_:@-]+)+$`)
+var sysctlPattern = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_:@*?-]+)+$`)
 
-// Sysctls are a profile's kernel settings. Those that Kubernetes needs are implied.
+// Sysctls are a profile's kernel settings. Those that Kubernetes needs are implied. As in
+// sysctl.d, a key may be a glob, which stands for each setting that no other key names exactly.
 type Sysctls map[string]string
 
-func (s Sysctls) all() Sysctls {
-	all := Sysctls{
+func implied() Sysctls {
+	return Sysctls{
 		"net.bridge.bridge-nf-call-iptables":  "1",
 		"net.bridge.bridge-nf-call-ip6tables": "1",
 		"net.ipv4.ip_forward":                 "1",
 	}
-	for key, value := range s {
-		all[dotted(key)] = value
+}
+
+// Forwarding returns the settings without which pods' traffic stops. Setting ip_forward sets the last two.
+func Forwarding() Sysctls {
+	return implied().With(Sysctls{"net.ipv4.conf.all.forwarding": "1", "net.ipv4.conf.default.forwarding": "1"})
+}
+
+// KubeletDefaults returns what the kubelet sets as it starts. With protectKernelDefaults it exits
+// instead, unless they are set already.
+func KubeletDefaults() Sysctls {
+	return Sysctls{
+		"vm.overcommit_memory": "1", "vm.panic_on_oom": "0", "kernel.panic": "10", "kernel.panic_on_oops": "1",
+		"kernel.keys.root_maxkeys": "1000000", "kernel.keys.root_maxbytes": "25000000",
+	}
+}
+
+// minimums are raised on a machine that has less, unless the profile sets them.
+func minimums() map[string]int {
+	// The kernel's 128 are used up at about 50 pods, and then new containers fail to start.
+	return map[string]int{"fs.inotify.max_user_instances": 8192}
+}
+
+// With returns s with more laid over it, and every key in its dotted form.
+func (s Sysctls) With(more Sysctls) Sysctls {
+	all := Sysctls{}
+	for _, layer := range []Sysctls{s, more} {
+		for _, key := range slices.Sorted(maps.Keys(layer)) {
+			all[Dotted(key)] = layer[key]
+		}
 	}
 	return all
 }
 
-// File returns the file that sets them at boot. It sorts after the distributions' 99-sysctl.conf.
-func (s Sysctls) File() (host.File, error) {
-	all, text := s.all(), []byte(header)
+// ChangedBy returns a setting of s to which the key, which may be a glob, gives another value, or "".
+func (s Sysctls) ChangedBy(key, value string) string {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if matched, _ := path.Match(procPath(Dotted(key)), procPath(name)); matched && !sameValue(value, s[name]) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Files returns the files that set them at boot. The minimums sort early, so that an image's higher
+// values hold. The rest sort after the distributions' 99-sysctl.conf.
+func (s Sysctls) Files() ([]host.File, error) {
+	all, least, text := implied().With(s), []byte(header), []byte(header)
+	for _, key := range slices.Sorted(maps.Keys(minimums())) {
+		least = fmt.Appendf(least, "%s = %d\n", key, minimums()[key])
+	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		if !sysctlPattern.MatchString(key) {
-			return host.File{}, fault.Fail("sysctls: %q is not a kernel setting's name", key)
+			return nil, fault.Fail("sysctls: %q is not a kernel setting's name", key)
 		}
 		if strings.ContainsFunc(all[key], func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
-			return host.File{}, fault.Fail("sysctls.%s: %q is not one line of text", key, all[key])
+			return nil, fault.Fail("sysctls.%s: %q is not one line of text", key, all[key])
 		}
 		text = fmt.Appendf(text, "%s = %s\n", key, all[key])
 	}
-	return host.File{Path: "/etc/sysctl.d/99-zz-nodeboot.conf", Data: text}, nil
+	return []host.File{
+		{Path: "/etc/sysctl.d/10-nodeboot-minimums.conf", Data: least},
+		{Path: "/etc/sysctl.d/99-zz-nodeboot.conf", Data: text},
+	}, nil
 }
 
 // Check finds how the machine differs from s.
 func (s Sysctls) Check(_ context.Context, v host.View) (engine.Finding, error) {
-	file, err := s.File()
+	files, err := s.Files()
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	changes, err := host.Diff(v, file)
-	all := s.all()
-	for _, key := range all.unset(v) {
-		changes = append(changes, host.Change{Summary: fmt.Sprintf("set %s to %s", key, all[key])})
+	changes, err := host.Diff(v, files...)
+	wanted := s.on(v)
+	for _, key := range wanted.unset(v) {
+		changes = append(changes, host.Change{Summary: fmt.Sprintf("set %s to %s", key, wanted[key])})
 	}
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, err
 }
 
-// apply sets them. A misspelt name changes nothing, and the file holds only what the kernel took.
+// apply sets them. If a name is misspelt nothing is set, and the files are written only once the
+// kernel has taken every value.
 func (s Sysctls) apply(_ context.Context, m *host.Machine) error {
-	file, err := s.File()
+	files, err := s.Files()
 	if err != nil {
 		return err
 	}
-	all := s.all()
-	unset := all.unset(m)
+	named, wanted := implied().With(s), s.on(m)
+	unset := wanted.unset(m)
 	for _, key := range unset {
-		if _, err := m.Stat(procPath(key)); errors.Is(err, fs.ErrNotExist) {
+		if _, err := m.Stat(procPath(key)); errors.Is(err, fs.ErrNotExist) && named[key] != "" {
 			return fault.Fail("this kernel has no setting %s", key).Hint("correct sysctls in the spec, or add the module that brings it to modules")
 		}
 	}
 	for _, key := range unset {
-		if err := m.WriteKernel(procPath(key), all[key]+"\n"); err != nil {
-			return fault.Fail("set %s to %s: %w", key, all[key], err).Hint("correct sysctls in the spec")
+		// What a glob matched may be gone by now, as pods' interfaces come and go.
+		if err := m.WriteKernel(procPath(key), wanted[key]+"\n"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fault.Fail("set %s to %s: %w", key, wanted[key], err).Hint("correct sysctls in the spec")
 		}
 	}
-	return m.Write(file)
+	return m.Write(files...)
+}
+
+// on returns the value that each setting should have on a machine, with globs expanded. A glob
+// that can never match stays as it is, and so is reported like any other misspelt name.
+func (s Sysctls) on(v host.View) Sysctls {
+	wanted, named := Sysctls{}, implied().With(s)
+	for key, least := range minimums() {
+		text, _ := v.ReadFile(procPath(key)) // a kernel that lacks the setting needs no minimum
+		if have, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && have < least {
+			wanted[key] = strconv.Itoa(least)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(named)) {
+		if !strings.ContainsAny(key, "*?") {
+			continue
+		}
+		for _, match := range expand(v, key) {
+			wanted[match] = named[key]
+		}
+		// net.ipv4.conf.cali*.rp_filter is right even before there is such an interface.
+		if len(expand(v, globbedDirectory.ReplaceAllString(key, "*."))) > 0 {
+			delete(named, key)
+		}
+	}
+	return wanted.With(named)
+}
+
+var globbedDirectory = regexp.MustCompile(`[^.]*[*?][^.]*\.`)
+
+// expand returns the machine's settings that a glob matches.
+func expand(v host.View, glob string) []string {
+	var keys []string
+	root := os.DirFS(v.Path("/proc/sys"))
+	names, _ := fs.Glob(root, swapSeparators(glob)) // its only error is a bad pattern
+	for _, name := range names {
+		if info, err := fs.Stat(root, name); err == nil && info.Mode().IsRegular() && info.Mode()&0o600 == 0o600 {
+			keys = append(keys, swapSeparators(name))
+		}
+	}
+	return keys
 }
 
 // unset returns the keys for which the kernel has another value, or none.
@@ -135,9 +224,9 @@ func parsePorts(list string) (map[uint64]bool, error) {
 	return ports, nil
 }
 
-// dotted returns a key's form with dots. As in sysctl.d, its first separator says which form it
+// Dotted returns a key's form with dots. As in sysctl.d, its first separator says which form it
 // has, and the other character is part of a name: net.ipv4.conf.vxlan/calico.rp_filter.
-func dotted(key string) string {
+func Dotted(key string) string {
 	if i := strings.IndexAny(key, "./"); i >= 0 && key[i] == '/' {
 		return swapSeparators(key)
 	}

@@ -1,0 +1,41 @@
+package host
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+)
+
+// secretRecords has one file for each [File] that was written as a secret, and each holds that
+// file's path. The spec can't say which they are: a file stays after it has left the spec.
+const secretRecords = StateDir + "/secret-files"
+
+func secretRecord(name string) string {
+	return fmt.Sprintf("%s/%x", secretRecords, sha256.Sum256([]byte(name)))
+}
+
+// HoldsSecret reports whether the file was last written as a secret.
+func HoldsSecret(v View, name string) bool {
+	_, err := v.Stat(secretRecord(name))
+	return err == nil
+}
+
+// RemoveSecrets removes every file that was last written as a secret.
+func (m *Machine) RemoveSecrets() error {
+	records, err := m.ReadDir(secretRecords)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, record := range records {
+		name, err := m.ReadFile(path.Join(secretRecords, record.Name()))
+		if err != nil {
+			return err
+		}
+		if err := m.write(File{Path: string(name), Absent: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

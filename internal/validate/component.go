@@ -1,0 +1,96 @@
+package validate
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
+)
+
+var (
+	flagName = regexp.MustCompile(`^[a-z][a-z0-9_.-]*$`)
+	// fileFlag matches the names of the flags that take a file or a directory.
+	fileFlag = regexp.MustCompile(`(file|config|-path|-dir|-certificate|-certificate-authority|-key|log-outputs)$`)
+)
+
+// trustStores are the directories of CA certificates that kubeadm mounts for the API server and the controller manager.
+func trustStores() []string {
+	return []string{"/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"}
+}
+
+// checkComponent applies the rules that all the control plane's programs share. mounted is what
+// kubeadm mounts into the program's pod.
+func (c checker) checkComponent(s component, mounted ...string) {
+	c.checkVolumes(s)
+	for _, arg := range s.Get("extraArgs").Children {
+		name := arg.Get("name")
+		if !flagName.MatchString(name.Text()) {
+			c.refuse(name, "%s is not a flag's name; write {name: FLAG, value: VALUE}, with no leading dashes", yamldoc.Quote(name.Text()))
+		} else if fileFlag.MatchString(strings.ReplaceAll(name.Text(), "_", "-")) {
+			c.checkMounted(s, name.Text(), arg.Get("value"), mounted)
+		}
+	}
+	for _, name := range []string{"insecure-port", "insecure-bind-address", "port", "address", "logtostderr", "alsologtostderr", "log-dir", "log-file", "pod-eviction-timeout"} {
+		c.refuseFlag(s, name, always, "was removed before Kubernetes 1.31, and the program exits if it is given; leave it out")
+	}
+	c.refuseFlag(s, "cloud-provider", func(v *yamldoc.Value) bool { return !v.Empty() && v.Text() != "external" }, "names a built-in provider, and Kubernetes has none any more; leave it out")
+	if s.Key != "local" { // etcd spells these differently
+		c.checkTLS(s.flag("tls-min-version"), s.flag("tls-cipher-suites"))
+	}
+}
+
+func (c checker) checkVolumes(s component) {
+	names, paths := map[string]bool{}, map[string]bool{}
+	for _, volume := range s.Get("extraVolumes").Children {
+		name, mountPath := volume.Get("name"), volume.Get("mountPath")
+		if len(validation.IsDNS1123Label(name.Text())) > 0 || names[name.Text()] {
+			c.refuse(name, "a volume needs a name of its own, of lower-case letters, digits and dashes")
+		}
+		if paths[path.Clean(mountPath.Text())] {
+			c.refuse(mountPath, "another volume is mounted here")
+		}
+		names[name.Text()], paths[path.Clean(mountPath.Text())] = true, true
+		for _, v := range []*yamldoc.Value{volume.Get("hostPath"), mountPath} {
+			if !path.IsAbs(v.Text()) {
+				c.refuse(v, "%s must be an absolute path", v.Key)
+			}
+		}
+		c.checkChoice(volume.Get("pathType"), "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket", "CharDevice", "BlockDevice")
+	}
+}
+
+// checkMounted refuses a flag that names a file of the node which the program's pod can't see.
+func (c checker) checkMounted(s component, flag string, value *yamldoc.Value, mounted []string) {
+	for _, name := range words(value) {
+		volume := s.volumeAt(name)
+		switch {
+		case !path.IsAbs(name) || within(name, "/dev") || flag == "cert-dir":
+		case volume != nil && flag == "audit-log-path" && isTrue(volume.Get("readOnly")):
+			c.refuse(value, "--%s is on the read-only volume of line %d; set readOnly: false there", flag, volume.Line)
+		case volume != nil || slices.ContainsFunc(mounted, func(dir string) bool { return within(name, dir) }):
+		case s.Key == "local":
+			c.refuse(value, "--%s names %s, which etcd's pod doesn't mount; use a path under %s", flag, yamldoc.Quote(name), yamldoc.OneOf(mounted))
+		default:
+			c.refuse(value, "--%s names %s, which this program's pod doesn't mount; add its directory to %s.extraVolumes", flag, yamldoc.Quote(name), s.Key)
+		}
+	}
+}
+
+// volumeAt returns the entry of extraVolumes that holds a path in the pod, or nil.
+func (s component) volumeAt(name string) (found *yamldoc.Value) {
+	for _, volume := range s.Get("extraVolumes").Children {
+		if dir := volume.Get("mountPath").Text(); within(name, dir) && (found == nil || within(dir, found.Get("mountPath").Text())) {
+			found = volume
+		}
+	}
+	return found
+}
+
+// within reports whether name is dir, or lies below it.
+func within(name, dir string) bool {
+	return path.IsAbs(name) && path.IsAbs(dir) && strings.HasPrefix(path.Clean(name)+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+}

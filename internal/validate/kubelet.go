@@ -1,0 +1,273 @@
+package validate
+
+import (
+	"cmp"
+	"net/netip"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+// kubeletFlag returns a flag of kubelet.extraArgs. The kubelet takes _ for - in a flag's name.
+func (p profile) kubeletFlag(name string) *yamldoc.Value {
+	for _, flag := range slices.Backward(p.entries("kubelet", "extraArgs")) {
+		if strings.ReplaceAll(strings.TrimPrefix(flag.Key, "--"), "_", "-") == name {
+			return flag
+		}
+	}
+	return p.own.Get("kubelet", "extraArgs", name)
+}
+
+// kubeletSetting returns a field of kubelet.config, whose keys are joined by dots, or the flag that overrides it.
+func (p profile) kubeletSetting(field, flag string) *yamldoc.Value {
+	if v := p.kubeletFlag(flag); given(v) {
+		return v
+	}
+	return p.at(append([]string{"kubelet", "config"}, strings.Split(field, ".")...)...)
+}
+
+func (p profile) checkKubelet() {
+	if len(p.Kubelet.Config) == 0 && len(p.Kubelet.ExtraArgs) == 0 {
+		return
+	}
+	p.checkKubeletNeeds()
+	p.checkClusterDNS()
+	p.checkKubeletValues()
+	p.checkKubeletResources()
+}
+
+// checkKubeletNeeds refuses settings that undo what the agent or the cluster relies on.
+func (p profile) checkKubeletNeeds() {
+	setting := p.kubeletSetting
+	for _, own := range []struct{ field, flag, instead string }{
+		{"providerID", "provider-id", "leave it out"},
+		{"registerWithTaints", "register-with-taints", "use taints"},
+		{"", "node-labels", "use labels"},
+		{"", "hostname-override", "use nodeName"},
+		{"", "config-dir", "use kubelet.config"},
+		{"", "bootstrap-kubeconfig", "leave it out"},
+		{"", "node-ip", "leave it out"},
+	} {
+		if v := setting(own.field, own.flag); given(v) && (v.Kind != yamldoc.List || len(v.Children) > 0) {
+			p.refuse(v, "the agent sets this for each node; %s", own.instead)
+		}
+	}
+	p.checkFixed(setting("cgroupDriver", "cgroup-driver"), "systemd", "containerd uses systemd's cgroups, so the kubelet must too; leave it out")
+	if v := setting("containerRuntimeEndpoint", "container-runtime-endpoint"); given(v) && resolveLinks(strings.TrimPrefix(v.Text(), "unix://")) != containerd.Socket {
+		p.refuse(v, "containerd listens at %s; leave it out", containerd.Endpoint)
+	}
+	p.checkFixed(setting("clusterDomain", "cluster-domain"), p.cluster.Kubernetes.DNSDomain(),
+		"the cluster's DNS domain is %s; leave it out, or set kubernetes.clusterConfiguration.networking.dnsDomain", yamldoc.Quote(p.cluster.Kubernetes.DNSDomain()))
+	if v := setting("staticPodPath", "pod-manifest-path"); p.Role == spec.ControlPlane && given(v) && path.Clean(v.Text()) != kubeadm.ManifestDir {
+		p.refuse(v, "the control plane's static pods are in %s; leave it out, or set it only in workers' profiles", kubeadm.ManifestDir)
+	}
+	p.checkFixed(p.kubeletFlag("cert-dir"), "/var/lib/kubelet/pki", "the agent keeps the kubelet's certificates in /var/lib/kubelet/pki; leave it out")
+	p.checkFixed(p.kubeletFlag("cloud-provider"), "external", "Kubernetes has no built-in cloud providers any more, and the kubelet exits; leave it out, or use external")
+	if v := setting("healthzPort", "healthz-port"); number(v, 10248) != 10248 {
+		p.refuse(v, "kubeadm asks for the kubelet's health on port 10248; leave it out")
+	}
+	if v := setting("address", "address"); isLoopback(v.Text()) {
+		p.refuse(v, "the API server could not reach the kubelet for logs and exec; leave it out")
+	}
+	if v := setting("authentication.x509.clientCAFile", "client-ca-file"); given(v) && v.Empty() {
+		p.refuse(v, "the kubelet could not tell that it is the API server that asks for logs and exec; leave it out")
+	}
+	for _, needed := range []struct{ field, flag, otherwise string }{
+		{"registerNode", "register-node", "the node would never join"},
+		{"rotateCertificates", "rotate-certificates", "the kubelet's credentials would expire"},
+		{"enableServer", "enable-server", "logs, exec and metrics would fail"},
+	} {
+		if v := setting(needed.field, needed.flag); isFalse(v) {
+			p.refuse(v, "without this %s; leave it out", needed.otherwise)
+		}
+	}
+	verified := !given(p.component("apiServer").flag("kubelet-certificate-authority")) && !p.cluster.Adopt
+	if v := setting("serverTLSBootstrap", "rotate-server-certificates"); isFalse(v) && verified && setting("tlsCertFile", "tls-cert-file").Empty() {
+		p.refuse(v, "the API server trusts only kubelet certificates from the cluster's CA, so logs and exec would fail; leave it out")
+	}
+}
+
+func isLoopback(text string) bool {
+	address, err := netip.ParseAddr(text)
+	return text == "localhost" || err == nil && address.IsLoopback()
+}
+
+// checkClusterDNS allows a Service's address, and a link-local one as node-local caches use.
+func (p profile) checkClusterDNS() {
+	v, k := p.kubeletSetting("clusterDNS", "cluster-dns"), p.cluster.Kubernetes
+	servers := []*yamldoc.Value{v}
+	if v.Key == "clusterDNS" {
+		servers = p.entries("kubelet", "config", "clusterDNS") // a profile's list is appended to the defaults'
+	}
+	services, _ := netip.ParsePrefix(k.ServiceCIDR) // package spec reports a bad range
+	ownDNS := isTrue(p.clusterConfiguration().Get("dns", "disabled"))
+	for _, server := range servers {
+		for _, text := range words(server) {
+			switch address, err := netip.ParseAddr(text); {
+			case err != nil:
+				p.refuse(server, "%s is not an IP address", yamldoc.Quote(text))
+			case services.IsValid() && !services.Contains(address) && !address.IsLinkLocalUnicast() && !ownDNS:
+				p.refuse(server, "the clusterDNS address %s is outside kubernetes.serviceCIDR, %s, so pods would find no Service by name; "+
+					"leave it out, or give a node-local cache a link-local address such as 169.254.20.10", address, services)
+			}
+		}
+	}
+}
+
+// checkKubeletValues refuses values that the kubelet exits on in every supported version. The
+// kubelet's own validation can't be used: it knows one version's feature gates, and would link the
+// API server's libraries into the agent. In most fields 0 stands for the default.
+func (p profile) checkKubeletValues() {
+	setting := p.kubeletSetting
+	for _, count := range [][2]string{
+		{"maxPods", "max-pods"}, {"podsPerCore", "pods-per-core"}, {"maxOpenFiles", "max-open-files"},
+		{"eventBurst", "event-burst"}, {"eventRecordQPS", "event-qps"}, {"kubeAPIBurst", "kube-api-burst"}, {"kubeAPIQPS", "kube-api-qps"},
+		{"registryBurst", "registry-burst"}, {"registryPullQPS", "registry-qps"}, {"nodeLeaseDurationSeconds", ""},
+	} {
+		p.checkAtLeast(setting(count[0], count[1]), 0)
+	}
+	p.checkAtLeast(setting("nodeStatusMaxImages", "node-status-max-images"), -1)
+	p.checkAtLeast(setting("containerLogMaxFiles", "container-log-max-files"), 2)
+	p.checkAtLeast(setting("containerLogMaxWorkers", ""), 1)
+	p.checkRange(setting("port", "port"), 0, 65535)
+	p.checkRange(setting("readOnlyPort", "read-only-port"), 0, 65535)
+	p.checkRange(setting("oomScoreAdj", "oom-score-adj"), -1000, 1000)
+	p.checkRange(setting("memoryThrottlingFactor", ""), 0.001, 1)
+
+	p.checkChoice(setting("authorization.mode", "authorization-mode"), "Webhook", "AlwaysAllow")
+	p.checkChoice(setting("cpuManagerPolicy", "cpu-manager-policy"), "none", "static")
+	p.checkChoice(setting("memoryManagerPolicy", "memory-manager-policy"), "None", "Static")
+	p.checkChoice(setting("topologyManagerPolicy", "topology-manager-policy"), "none", "best-effort", "restricted", "single-numa-node")
+	p.checkChoice(setting("topologyManagerScope", "topology-manager-scope"), "container", "pod")
+	p.checkChoice(setting("hairpinMode", "hairpin-mode"), "promiscuous-bridge", "hairpin-veth", "none")
+	p.checkChoice(setting("memorySwap.swapBehavior", ""), "NoSwap", "LimitedSwap")
+	p.checkChoice(setting("configMapAndSecretChangeDetectionStrategy", ""), "Get", "Cache", "Watch")
+	p.checkChoice(setting("logging.format", "logging-format"), "text", "json")
+	p.checkTLS(setting("tlsMinVersion", "tls-min-version"), setting("tlsCipherSuites", "tls-cipher-suites"))
+
+	high, low := setting("imageGCHighThresholdPercent", "image-gc-high-threshold"), setting("imageGCLowThresholdPercent", "image-gc-low-threshold")
+	p.checkRange(high, 0, 100)
+	p.checkRange(low, 0, 100)
+	if h, l := number(high, 85), number(low, 80); l >= h {
+		p.refuse(firstGiven(low, high), "imageGCLowThresholdPercent, %v, must be below imageGCHighThresholdPercent, %v; set both", l, h)
+	}
+	if v := setting("imageMaximumGCAge", ""); duration(v) != 0 && duration(v) <= cmp.Or(duration(setting("imageMinimumGCAge", "minimum-image-ttl-duration")), 2*time.Minute) {
+		p.refuse(v, "must be longer than imageMinimumGCAge, which is 2m by default")
+	}
+	pulls := setting("maxParallelImagePulls", "")
+	p.checkAtLeast(pulls, 1)
+	if number(pulls, 1) > 1 && isTrue(setting("serializeImagePulls", "serialize-image-pulls")) {
+		p.refuse(pulls, "parallel pulls need serializeImagePulls: false")
+	}
+	if v := setting("shutdownGracePeriodCriticalPods", ""); duration(v) > duration(setting("shutdownGracePeriod", "")) {
+		p.refuse(v, "this is a part of shutdownGracePeriod; make that at least as long")
+	}
+	if v := setting("shutdownGracePeriodByPodPriority", ""); len(v.Children) > 0 && duration(setting("shutdownGracePeriod", "")) > 0 {
+		p.refuse(v, "give either this or shutdownGracePeriod")
+	}
+	if v := setting("containerLogMonitorInterval", ""); !v.Empty() && duration(v) < 3*time.Second {
+		p.refuse(v, "must be at least 3s")
+	}
+	if v := setting("podLogsDir", ""); !v.Empty() && !path.IsAbs(v.Text()) {
+		p.refuse(v, "want an absolute path")
+	}
+	if v := setting("systemCgroups", "system-cgroups"); !v.Empty() && setting("cgroupRoot", "cgroup-root").Empty() {
+		p.refuse(v, "this needs cgroupRoot")
+	}
+	if v := setting("runOnce", "runonce"); isTrue(v) {
+		p.refuse(v, "the kubelet would exit at once; leave it out")
+	}
+}
+
+func firstGiven(a, b *yamldoc.Value) *yamldoc.Value {
+	if given(a) {
+		return a
+	}
+	return b
+}
+
+func (c checker) checkTLS(minVersion, cipherSuites *yamldoc.Value) {
+	c.checkChoice(minVersion, cliflag.TLSPossibleVersions()...)
+	for _, suite := range words(cipherSuites) {
+		if _, err := cliflag.TLSCipherSuites([]string{suite}); err != nil {
+			c.refuse(cipherSuites, "unknown cipher suite %s%s", yamldoc.Quote(suite), yamldoc.DidYouMean(suite, cliflag.TLSCipherPossibleValues()))
+		}
+	}
+}
+
+// checkKubeletResources checks reservations and evictions, whose keys and quantities are plain text to the kubelet's types.
+func (p profile) checkKubeletResources() {
+	setting := p.kubeletSetting
+	entries := func(field string, keys ...string) []*yamldoc.Value {
+		var inForce []*yamldoc.Value
+		for _, v := range p.entries("kubelet", "config", field) {
+			if v.Null() || v != p.at("kubelet", "config", field, v.Key) {
+				continue
+			}
+			if !slices.Contains(keys, v.Key) {
+				p.refuse(v, "the kubelet exits on the unknown key %s; want %s", yamldoc.Quote(v.Key), yamldoc.OneOf(keys))
+			}
+			inForce = append(inForce, v)
+		}
+		return inForce
+	}
+	for _, field := range []string{"kubeReserved", "systemReserved"} {
+		for _, v := range entries(field, "cpu", "memory", "ephemeral-storage", "pid") {
+			p.checkQuantity(v, v.Text())
+		}
+	}
+	signals := []string{
+		"memory.available", "allocatableMemory.available", "nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree",
+		"containerfs.available", "containerfs.inodesFree", "pid.available",
+	}
+	for _, field := range []string{"evictionHard", "evictionSoft", "evictionMinimumReclaim"} {
+		for _, v := range entries(field, signals...) {
+			if text, isShare := strings.CutSuffix(v.Text(), "%"); !isShare {
+				p.checkQuantity(v, text)
+			} else if share, err := strconv.ParseFloat(text, 64); err != nil || share < 0 || share > 100 {
+				p.refuse(v, "want a share from 0%% to 100%%, or a quantity")
+			}
+			off := v.Text() == "0%" || v.Text() == "100%"
+			if field == "evictionSoft" && !off && !given(p.kubeletFlag("eviction-soft-grace-period")) && p.at("kubelet", "config", "evictionSoftGracePeriod", v.Key).Empty() {
+				p.refuse(v, "the kubelet exits unless evictionSoftGracePeriod has this key too")
+			}
+		}
+	}
+	for _, v := range entries("evictionSoftGracePeriod", signals...) {
+		if d, err := time.ParseDuration(v.Text()); err != nil || d < 0 {
+			p.refuse(v, "want a duration with its unit, such as 90s")
+		}
+	}
+	if v := setting("containerLogMaxSize", "container-log-max-size"); !v.Empty() {
+		p.checkQuantity(v, v.Text())
+	}
+
+	enforce := setting("enforceNodeAllocatable", "enforce-node-allocatable")
+	for _, word := range words(enforce) {
+		switch kind, _, _ := strings.Cut(word, "-"); strings.TrimSuffix(word, "-compressible") {
+		case "pods", "none":
+		case "system-reserved", "kube-reserved":
+			if setting(kind+"ReservedCgroup", kind+"-reserved-cgroup").Empty() {
+				p.refuse(enforce, "%s needs %sReservedCgroup", word, kind)
+			}
+		default:
+			p.refuse(enforce, "unknown value %s; want pods, system-reserved, kube-reserved or none", yamldoc.Quote(word))
+		}
+	}
+	enforced := !given(enforce) || slices.ContainsFunc(words(enforce), func(word string) bool { return word != "none" })
+	if v := setting("cgroupsPerQOS", "cgroups-per-qos"); isFalse(v) && enforced {
+		p.refuse(v, "the kubelet exits unless enforceNodeAllocatable is [none] too")
+	}
+	if v := setting("memoryManagerPolicy", "memory-manager-policy"); v.Text() == "Static" && setting("reservedMemory", "reserved-memory").Empty() {
+		p.refuse(v, "the Static policy needs reservedMemory")
+	}
+}
