@@ -11,13 +11,14 @@ module "spec" {
 module "iam" {
   source = "./modules/iam"
 
-  cluster              = local.name
-  prefix               = module.spec.prefix
-  secret_parameters    = module.spec.secret_parameters
-  backup               = module.spec.backup
-  ecr_repositories     = var.ecr_repositories
-  permissions_boundary = var.permissions_boundary
-  tags                 = local.tags
+  cluster                  = local.name
+  prefix                   = module.spec.prefix
+  secret_parameters        = module.spec.secret_parameters
+  worker_secret_parameters = module.spec.worker_secret_parameters
+  backup                   = module.spec.backup
+  ecr_repositories         = var.ecr_repositories
+  permissions_boundary     = var.permissions_boundary
+  tags                     = local.tags
 }
 
 module "user_data" {

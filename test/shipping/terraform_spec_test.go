@@ -19,7 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
-	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/validate"
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
@@ -119,6 +119,45 @@ func TestTerraformStoresSpecsByteForByte(t *testing.T) {
 	})
 }
 
+func TestTerraformGivesEachSecretOnlyToTheRolesThatNeedIt(t *testing.T) {
+	const text = `name: secrets
+secrets: [{name: s, namespace: n, data: {k: {ssm: /seed}}}]
+argocd:
+  repositories:
+    - {url: "https://git.example.com/a", username: me, password: {ssm: /git}}
+    - {url: "https://git.example.com/b", githubApp: {privateKey: {ssm: /app}}}
+defaults:
+  files:
+    - {path: /plain, content: text}
+    - {path: /all, content: {ssm: /all}}
+    - {path: /replaced, content: {ssm: /replaced}}
+  containerd:
+    mirrors:
+      quay.io: https://one.example.com
+      ghcr.io:
+profiles:
+  control-plane:
+  web: &web
+    role: worker
+    files: [{path: /replaced, content: text}]
+    containerd:
+      mirrors:
+        docker.io: ["https://open.example.com", {url: "https://m.example.com", username: {ssm: /user}, password: {ssm: /password}, ca: {ssm: /ca}}]
+  batch: {<<: *web}
+`
+	w := newWorkspace(t, "terraform", "specs", startMoto(t))
+	w.set(t, map[string]any{"files": map[string]string{"secrets": lab.WriteFile(t, text), "none": lab.WriteFile(t, "name: none\n")}})
+	w.apply(t)
+	for output, want := range map[string][]string{
+		"secrets":        {"/all", "/app", "/git", "/replaced", "/seed"},
+		"worker_secrets": {"/all", "/ca", "/password", "/user"},
+	} {
+		if got := terraformOutput[map[string][]string](t, w, output); !slices.Equal(got["secrets"], want) || len(got["none"]) > 0 {
+			t.Errorf("%s: got %q, want %q", output, got, want)
+		}
+	}
+}
+
 func TestTerraformExampleSpecsAreValid(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(lab.Checkout(t), "terraform", "examples", "*", "cluster.yaml"))
 	if err != nil || len(files) == 0 {
@@ -129,7 +168,7 @@ func TestTerraformExampleSpecsAreValid(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := spec.Parse(file, text); err != nil {
+		if _, err := validate.Spec(file, text); err != nil {
 			t.Error(err)
 		}
 	}
@@ -142,6 +181,9 @@ name: golden-cluster
 backup: {bucket: golden-bucket, prefix: golden-prefix}
 secrets:
   - {name: seed, namespace: default, data: {key: {ssm: /golden-secret}}}
+profiles:
+  control-plane:
+  worker: {files: [{path: /etc/token, content: {ssm: /golden-worker-secret}}]}
 `
 	a := newAccount(t)
 	w := newWorkspace(t, "tofu", ".", a.Config)

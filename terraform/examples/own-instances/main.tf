@@ -9,10 +9,11 @@ module "spec" {
 module "iam" {
   source = "../../modules/iam"
 
-  cluster           = module.spec.name
-  prefix            = module.spec.prefix
-  secret_parameters = module.spec.secret_parameters
-  backup            = module.spec.backup
+  cluster                  = module.spec.name
+  prefix                   = module.spec.prefix
+  secret_parameters        = module.spec.secret_parameters
+  worker_secret_parameters = module.spec.worker_secret_parameters
+  backup                   = module.spec.backup
 }
 
 # There is no profile here: the spec matches each instance by its Name tag.

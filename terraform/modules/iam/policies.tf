@@ -7,10 +7,12 @@ locals {
   own        = "${local.parameters}${var.prefix}"
 
   # A secret is named by path or by ARN, perhaps with a version or label, which IAM doesn't see.
-  secrets = distinct([
-    for name in var.secret_parameters :
-    startswith(name, "arn:") ? join(":", slice(split(":", name), 0, 6)) : "${local.parameters}/${trimprefix(split(":", name)[0], "/")}"
-  ])
+  secrets = {
+    for role, names in { control-plane = var.secret_parameters, worker = var.worker_secret_parameters } : role => distinct([
+      for name in names :
+      startswith(name, "arn:") ? join(":", slice(split(":", name), 0, 6)) : "${local.parameters}/${trimprefix(split(":", name)[0], "/")}"
+    ])
+  }
 
   every_node = [
     {
@@ -76,7 +78,7 @@ locals {
       Sid      = "NeverReadControlPlaneSecrets"
       Effect   = "Deny"
       Action   = ["ssm:GetParameter", "ssm:GetParameters", "ssm:GetParameterHistory"]
-      Resource = concat(["${local.own}/private/*"], local.secrets)
+      Resource = concat(["${local.own}/private/*"], [for arn in local.secrets["control-plane"] : arn if !contains(local.secrets["worker"], arn)])
     },
     {
       # Listing a path returns the parameters below it, even those that are denied by name.
@@ -110,25 +112,27 @@ locals {
     },
   ]
 
-  seeds = [
-    {
-      Sid      = "ReadSeedSecrets"
-      Effect   = "Allow"
-      Action   = ["ssm:GetParameters"]
-      Resource = local.secrets
-    },
-    {
-      # For secrets under a key of your own. The context limits it to these parameters.
-      Sid      = "DecryptSeedSecrets"
-      Effect   = "Allow"
-      Action   = ["kms:Decrypt"]
-      Resource = ["*"]
-      Condition = {
-        StringEquals = { "kms:EncryptionContext:PARAMETER_ARN" = local.secrets }
-        StringLike   = { "kms:ViaService" = "ssm.${local.region}.*" }
-      }
-    },
-  ]
+  read_secrets = {
+    for role, secrets in local.secrets : role => [
+      {
+        Sid      = role == "worker" ? "ReadWorkerSecrets" : "ReadSeedSecrets"
+        Effect   = "Allow"
+        Action   = ["ssm:GetParameters"]
+        Resource = secrets
+      },
+      {
+        # For secrets under a key of your own. The context limits it to these parameters.
+        Sid      = role == "worker" ? "DecryptWorkerSecrets" : "DecryptSeedSecrets"
+        Effect   = "Allow"
+        Action   = ["kms:Decrypt"]
+        Resource = ["*"]
+        Condition = {
+          StringEquals = { "kms:EncryptionContext:PARAMETER_ARN" = secrets }
+          StringLike   = { "kms:ViaService" = "ssm.${local.region}.*" }
+        }
+      },
+    ]
+  }
 
   backups = flatten([
     for backup in var.backup[*] : [
@@ -161,15 +165,15 @@ locals {
   ])
 
   statements = {
-    control-plane = concat(local.every_node, local.control_plane, local.seeds, local.backups)
-    worker        = concat(local.every_node, local.worker)
+    control-plane = concat(local.every_node, local.control_plane, local.read_secrets["control-plane"], local.backups)
+    worker        = concat(local.every_node, local.worker, local.read_secrets["worker"])
   }
 
   policies = {
     for role, statements in local.statements : role => jsonencode({
       Version = "2012-10-17"
       # IAM refuses a statement with no resource.
-      Statement = [for s in statements : s if length(s.Resource) > 0 && (s.Sid != "DecryptSeedSecrets" || length(local.secrets) > 0)]
+      Statement = [for s in statements : s if length(s.Resource) > 0 && (!startswith(s.Sid, "Decrypt") || length(local.secrets[role]) > 0)]
     })
   }
 }

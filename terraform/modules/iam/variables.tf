@@ -14,7 +14,13 @@ variable "prefix" {
 }
 
 variable "secret_parameters" {
-  description = "Names or ARNs of the SSM parameters that the spec takes secrets from. Control planes may read them, and workers may not."
+  description = "Names or ARNs of the SSM parameters that control planes take secrets from. Workers are denied them, unless they are in worker_secret_parameters too."
+  type        = list(string)
+  default     = []
+}
+
+variable "worker_secret_parameters" {
+  description = "Names or ARNs of the SSM parameters that workers take secrets from."
   type        = list(string)
   default     = []
 }

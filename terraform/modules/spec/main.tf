@@ -15,11 +15,36 @@ locals {
   index  = jsonencode({ format = 1, parts = length(local.parts), sha256 = sha256(var.spec) })
 
   # Sections may be absent or empty, and try() covers both.
-  roles = try({ for name, profile in local.document.profiles : name => try(tostring(profile.role), name) }, {})
-  secret_references = concat(
-    flatten(try([for secret in local.document.secrets : try(values(secret.data), [])], [])),
-    flatten(try([for repository in local.document.argocd.repositories : [try(repository.password, []), try(repository.sshPrivateKey, [])]], [])),
-  )
+  named_roles = try({ for name, profile in local.document.profiles : name => try(tostring(profile.role), name) }, {})
+  roles       = length(local.named_roles) > 0 ? local.named_roles : { control-plane = "control-plane", worker = "worker" }
+
+  # The steward reads these, so control planes need them. A repository's login may be a map of its own.
+  cluster_secrets = flatten([
+    try([for secret in local.document.secrets : try([for value in secret.data : try(value.ssm, "")], [])], []),
+    try([
+      for repository in local.document.argocd.repositories :
+      [for field in repository : [try(field.ssm, ""), try([for part in field : try(part.ssm, "")], [])]]
+    ], []),
+  ])
+
+  # A profile's file replaces a default one at the same path, and its mirror a default one with the same URL.
+  node_secrets = {
+    for name in keys(local.roles) : name => flatten(values(merge(flatten([
+      for node in [try(local.document.defaults, null), try(local.document.profiles[name], null)] : [
+        try([for file in node.files : { (file.path) = [try(file.content.ssm, "")] }], []),
+        try([
+          for registry, mirrors in node.containerd.mirrors : try([
+            for mirror in flatten([mirrors]) :
+            { "${registry} ${try(mirror.url, mirror)}" = [for field in ["username", "password", "ca"] : try(mirror[field].ssm, "")] }
+          ], [])
+        ], []),
+      ]
+    ])...)))
+  }
+  role_secrets = {
+    for role in ["control-plane", "worker"] : role => flatten([for name, secrets in local.node_secrets : secrets if local.roles[name] == role])
+  }
+
   endpoint = try(regex("^(?P<host>[^:]+)(?::(?P<port>[0-9]+))?$", local.document.kubernetes.endpoint), null)
 }
 

@@ -15,12 +15,17 @@ output "id" {
 
 output "roles" {
   description = "Each profile's role: control-plane or worker."
-  value       = length(local.roles) > 0 ? local.roles : { control-plane = "control-plane", worker = "worker" }
+  value       = local.roles
 }
 
 output "secret_parameters" {
-  description = "The SSM parameters that the spec takes secrets from."
-  value       = sort(distinct(compact([for reference in local.secret_references : try(reference.ssm, "")])))
+  description = "The SSM parameters that control planes take secrets from."
+  value       = sort(distinct(compact(concat(local.cluster_secrets, local.role_secrets["control-plane"]))))
+}
+
+output "worker_secret_parameters" {
+  description = "The SSM parameters that workers take secrets from, for their files and mirrors."
+  value       = sort(distinct(compact(local.role_secrets["worker"])))
 }
 
 output "endpoint" {

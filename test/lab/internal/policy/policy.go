@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"embed"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -21,22 +22,13 @@ var golden embed.FS
 
 const parameterARN = "arn:aws:ssm:eu-west-1:123456789012:parameter/"
 
-type reference struct{ SSM string }
-
 // spec is what the module reads from a spec to render its policies.
 type spec struct {
-	Name    string
-	Backup  struct{ Bucket, Prefix string }
-	Secrets []struct{ Data map[string]reference }
-	ArgoCD  struct {
-		Repositories []struct {
-			Password      reference
-			SSHPrivateKey reference `yaml:"sshPrivateKey"`
-			GitHubApp     struct {
-				PrivateKey reference `yaml:"privateKey"`
-			} `yaml:"githubApp"`
-		}
-	}
+	Name   string
+	Backup struct{ Bucket, Prefix string }
+	// The rest is free-form here, and is only searched for {ssm: NAME}.
+	Secrets, ArgoCD, Defaults any
+	Profiles                  map[string]map[string]any
 }
 
 // For returns the policy that the module gives a role, control-plane or worker,
@@ -50,32 +42,49 @@ func For(role string, text []byte) ([]byte, error) {
 	if err := yaml.Unmarshal(text, &s); err != nil {
 		return nil, fmt.Errorf("read the spec for its policies: %w", err)
 	}
+	controlPlane, worker := s.secretARNs("control-plane"), s.secretARNs("worker")
+	if role == "worker" { // its policy denies the rest of the control planes' secrets
+		controlPlane = slices.DeleteFunc(controlPlane, func(arn string) bool { return slices.Contains(worker, arn) })
+	}
 	// A golden name that stays matches nothing that a node asks for.
 	names := strings.NewReplacer(
 		"golden-cluster", s.Name,
 		"golden-bucket", cmp.Or(s.Backup.Bucket, "golden-bucket"),
 		"golden-prefix/golden-cluster", path.Join(strings.Trim(s.Backup.Prefix, "/"), s.Name),
-		parameterARN+"golden-secret", cmp.Or(strings.Join(s.secretARNs(), `", "`), parameterARN+"golden-secret"),
+		parameterARN+"golden-secret", cmp.Or(strings.Join(controlPlane, `", "`), parameterARN+"golden-secret"),
+		parameterARN+"golden-worker-secret", cmp.Or(strings.Join(worker, `", "`), parameterARN+"golden-worker-secret"),
 	)
 	return []byte(names.Replace(string(policy))), nil
 }
 
-func (s spec) secretARNs() []string {
-	var references []reference
-	for _, secret := range s.Secrets {
-		for _, value := range secret.Data {
-			references = append(references, value)
+// secretARNs lists the parameters that a role needs. Unlike the module, it also
+// counts a default file or mirror that every profile of the role replaces.
+func (s spec) secretARNs(role string) []string {
+	sections := []any{s.Defaults}
+	if role == "control-plane" {
+		sections = append(sections, s.Secrets, s.ArgoCD)
+	}
+	for name, profile := range s.Profiles {
+		if cmp.Or(profile["role"], any(name)) == role {
+			sections = append(sections, profile)
 		}
 	}
-	for _, repository := range s.ArgoCD.Repositories {
-		references = append(references, repository.Password, repository.SSHPrivateKey, repository.GitHubApp.PrivateKey)
-	}
-	var arns []string
-	for _, r := range references {
-		if name, _, _ := strings.Cut(strings.TrimPrefix(r.SSM, parameterARN), ":"); name != "" {
-			arns = append(arns, parameterARN+strings.TrimPrefix(name, "/"))
+	return slices.Compact(slices.Sorted(slices.Values(references(sections))))
+}
+
+// references returns the ARN of each {ssm: NAME} within a value.
+func references(value any) (arns []string) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			arns = append(arns, references(item)...)
 		}
+	case map[string]any:
+		if name, ok := value["ssm"].(string); ok {
+			name, _, _ = strings.Cut(strings.TrimPrefix(name, parameterARN), ":")
+			return []string{parameterARN + strings.TrimPrefix(name, "/")}
+		}
+		return references(slices.Collect(maps.Values(value)))
 	}
-	slices.Sort(arns)
 	return arns
 }

@@ -14,6 +14,11 @@ secrets:
 argocd:
   repositories:
     - password: {ssm: "/shop/token:3"}
+defaults:
+  files: [{path: /all, content: {ssm: /shop/all}}]
+profiles:
+  control-plane:
+  web: {role: worker, files: [{path: /web, content: {ssm: /shop/web}}]}
 `
 
 func TestRolesMayDoOnlyTheirOwnWork(t *testing.T) {
@@ -35,6 +40,8 @@ func TestRolesMayDoOnlyTheirOwnWork(t *testing.T) {
 		{"read the certificate key", "ssm:GetParameters", own + "private/7f/certificate-key", nil, true, false},
 		{"read a seed", "ssm:GetParameters", parameterARN + "shop/key", nil, true, false},
 		{"read a repository's password", "ssm:GetParameters", parameterARN + "shop/token", nil, true, false},
+		{"read every node's file", "ssm:GetParameters", parameterARN + "shop/all", nil, true, true},
+		{"read a worker's file", "ssm:GetParameters", parameterARN + "shop/web", nil, false, true},
 		{"read another cluster's join data", "ssm:GetParameters", parameterARN + "nodeboot/shop2/join/7f", nil, false, false},
 		{"list the state", "ssm:GetParametersByPath", own + "state", nil, true, false},
 		{"list everything", "ssm:GetParametersByPath", parameterARN + "nodeboot/shop", nil, false, false},

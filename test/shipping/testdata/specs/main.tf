@@ -15,3 +15,7 @@ module "spec" {
 output "secrets" {
   value = { for name, spec in module.spec : name => spec.secret_parameters }
 }
+
+output "worker_secrets" {
+  value = { for name, spec in module.spec : name => spec.worker_secret_parameters }
+}
