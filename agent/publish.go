@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/cluster/publish"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
@@ -19,12 +23,14 @@ import (
 
 func publishCommand() *cobra.Command {
 	var prefix, region string
-	var newCluster bool
+	var newCluster, yes bool
 	command := &cobra.Command{
 		Use:   "publish FILE",
 		Short: "Validate a spec, and store it in SSM",
 		Long: `Publish validates a spec, and stores its text in SSM, where nodes read it.
-It refuses a change that a running cluster can't take, such as the pod range.`,
+It refuses a change that a running cluster can't take, such as the pod range,
+and one that leaves an instance without its profile. It asks before a change
+that evicts pods or strands nodes: a new NoExecute taint, or --new-cluster.`,
 		Example: "  agent publish cluster.yaml\n  agent publish cluster.yaml --new-cluster --region eu-west-1",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
@@ -43,10 +49,22 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 				return err
 			}
 			store := rendezvous.New(ssm.New(session), cmp.Or(prefix, rendezvous.DefaultPrefix(next.Name)))
-			if !newCluster {
-				if err := checkChange(ctx, store, next, c.ErrOrStderr()); err != nil {
-					return err
-				}
+			old, exists, err := publishedSpec(ctx, store, newCluster)
+			if err != nil {
+				return err
+			}
+			if exists && old == nil && !newCluster {
+				c.PrintErrln("warning: the spec in SSM is unusable, so the change was not checked against it")
+			}
+			risks, err := publish.Change{Old: old, New: next, NewCluster: newCluster && exists, Instances: ec2.New(session).Cluster}.Review(ctx)
+			if err != nil {
+				return err
+			}
+			for _, risk := range risks {
+				c.PrintErrln("warning: " + redact.Controls(risk))
+			}
+			if len(risks) > 0 && !yes && (!canAsk(c) || !confirmed(c, "Publish anyway?")) {
+				return fault.Fail("nothing was published").Hint("if this is what you want, pass --yes")
 			}
 			id, err := store.PublishSpec(ctx, text, newCluster)
 			if err != nil {
@@ -58,24 +76,30 @@ It refuses a change that a running cluster can't take, such as the pod range.`,
 		},
 	}
 	command.Flags().BoolVar(&newCluster, "new-cluster", false, "replace the cluster ID, so that new instances start a new cluster")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
 	command.Flags().StringVar(&prefix, "prefix", "", "the path in SSM (default /nodeboot/NAME)")
 	command.Flags().StringVar(&region, "region", "", "the AWS region (default from the environment or profile)")
 	return command
 }
 
-// checkChange compares next with the published spec. One that is broken must stay replaceable.
-func checkChange(ctx context.Context, store *rendezvous.Store, next *spec.Cluster, warnings io.Writer) error {
+// canAsk keeps a pipeline, whose standard input may stay open, from waiting for an answer.
+func canAsk(c *cobra.Command) bool {
+	file, isFile := c.InOrStdin().(*os.File)
+	return !isFile || term.IsTerminal(int(file.Fd()))
+}
+
+// publishedSpec returns the spec in SSM. One that exists and is broken is nil, so that it can be replaced.
+func publishedSpec(ctx context.Context, store *rendezvous.Store, newCluster bool) (c *spec.Cluster, exists bool, err error) {
 	published, err := store.ReadSpec(ctx, rendezvous.Spec{})
 	switch {
 	case errors.Is(err, rendezvous.ErrNoSpec):
-		return nil
+		return nil, false, nil
 	case err == nil:
-		if old, err := spec.Parse("the published spec", published.Text); err == nil {
-			return spec.Immutable(old, next)
-		}
-	case published.ID == "" || !fault.Failed(err) && !errors.Is(err, rendezvous.ErrPartial):
-		return err
+		c, _, _ = spec.Open("the published spec", published.Text)
+		return c, true, nil
+	case fault.Failed(err) && (published.ID != "" || newCluster) || errors.Is(err, rendezvous.ErrPartial):
+		// A damaged ID is replaced only by --new-cluster.
+		return nil, true, nil
 	}
-	_, err = fmt.Fprintln(warnings, "warning: the spec in SSM is unusable, so the change was not checked against it")
-	return err
+	return nil, false, err
 }

@@ -41,11 +41,7 @@ func wantCommand(t *testing.T, code int, text string, args ...string) {
 func TestPublishStoresOnlyWhatARunningClusterCanTake(t *testing.T) {
 	account := laptop(t)
 	file := func(more string) string {
-		name := filepath.Join(t.TempDir(), "cluster.yaml")
-		if err := os.WriteFile(name, []byte("apiVersion: nodeboot/v1\nkind: Cluster\nname: demo\n"+more), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return name
+		return specFile(t, "apiVersion: nodeboot/v1\nkind: Cluster\nname: demo\n"+more)
 	}
 	plain, moved := file(""), file("kubernetes: {podCIDR: 172.20.0.0/16}\n")
 	wantCommand(t, 0, "Published demo to /nodeboot/demo in eu-west-1", "publish", plain)
@@ -69,6 +65,86 @@ func TestPublishStoresOnlyWhatARunningClusterCanTake(t *testing.T) {
 	}
 	t.Setenv("AWS_REGION", "")
 	wantCommand(t, 1, "pass --region", "publish", plain)
+}
+
+func TestPublishGuardsTheInstancesThatAChangeWouldHarm(t *testing.T) {
+	const profiles = `
+  web: {role: worker}
+  db: {role: worker, match: {Name: db-*}}
+  spare: {role: worker}
+  batch: {role: worker}
+`
+	const before = "name: demo\nprofiles:\n  control-plane:" + profiles
+	edit := func(from, to string) string { return strings.Replace(before, from, to, 1) }
+	const evicting = before + "defaults: {taints: [a=b:NoExecute]}\n"
+	for name, c := range map[string]struct {
+		after, flag, answer string
+		withoutEC2          bool
+		code                int
+		want                string
+	}{
+		"a renamed profile":                 {after: edit("web:", "front:"), flag: "--yes", code: 1, want: `i-web ("web-1") would lose the profile web`},
+		"a profile named in agent.yaml":     {after: edit("batch:", "jobs:"), code: 1, want: "i-batch would lose the profile batch"},
+		"a match that no longer fits":       {after: edit("db-*", "data-*"), code: 1, want: `i-db ("db-1") would lose the profile db`},
+		"a second match":                    {after: edit("spare: {", "spare: {match: {Name: '*-1'}, "), code: 1, want: `i-db ("db-1") would have two profiles`},
+		"a match that moves to other role":  {after: edit("db: {role: worker", "etcd: {role: control-plane"), code: 1, want: "to the control-plane profile etcd"},
+		"a renamed profile with its match":  {after: edit("db:", "data:"), want: "Published"},
+		"a profile of terminated instances": {after: edit("spare:", "other:"), want: "Published"},
+		"NoExecute":                         {after: evicting, code: 1, want: "a=b:NoExecute evicts every pod that doesn't tolerate it from i-batch, i-db"},
+		"NoExecute, answered":               {after: evicting, answer: "y\n", want: "Published"},
+		"NoExecute, with --yes":             {after: evicting, flag: "--yes", want: "Published"},
+		"NoExecute on no instance":          {after: edit("spare: {", "spare: {taints: [a:NoExecute], "), want: "Published"},
+		"NoSchedule":                        {after: before + "defaults: {taints: [a:NoSchedule]}", withoutEC2: true, want: "Published"},
+		"a new cluster":                     {after: before, flag: "--new-cluster", code: 1, want: "takes no new node: i-batch, i-db"},
+		"a new cluster, answered":           {after: before, flag: "--new-cluster", answer: "yes\n", want: "Published"},
+		"a removal without EC2":             {after: edit("spare:", "other:"), withoutEC2: true, code: 1, want: "IAM denies ec2:DescribeInstances"},
+		"a removal without EC2, with --yes": {after: edit("spare:", "other:"), withoutEC2: true, flag: "--yes", want: "Published"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			account := laptop(t)
+			wantCommand(t, 0, "Published", "publish", specFile(t, before))
+			for _, instance := range []ec2.Instance{
+				{ID: "i-web", State: "stopped", Tags: map[string]string{ec2.ProfileTag: "web", "Name": "web-1"}},
+				{ID: "i-db", State: ec2.Running, Tags: map[string]string{"Name": "db-1", ec2.StatusTag: "1 demo db ready -"}},
+				{ID: "i-batch", State: ec2.Running, Tags: map[string]string{ec2.StatusTag: "1 demo batch ready -"}},
+				{ID: "i-gone", State: ec2.Terminated, Tags: map[string]string{ec2.ProfileTag: "spare"}},
+			} {
+				instance.Tags[ec2.ClusterTag] = "demo"
+				account.SetInstance(instance)
+			}
+			if c.withoutEC2 {
+				account.Deny("DescribeInstances")
+			}
+			writes := len(account.Parameters.Writes())
+			var out strings.Builder
+			root := rootCommand()
+			root.SetIn(strings.NewReader(c.answer))
+			root.SetOut(&out)
+			root.SetErr(&out)
+			root.SetArgs(append([]string{"publish", specFile(t, c.after)}, strings.Fields(c.flag)...))
+			code := execute(t.Context(), root)
+			if wrote := len(account.Parameters.Writes()) > writes; code != c.code || wrote != (code == 0) || !strings.Contains(out.String(), c.want) {
+				t.Errorf("want exit %d and %q, got exit %d, wrote %t:\n%s", c.code, c.want, code, wrote, &out)
+			}
+		})
+	}
+}
+
+func TestPublishComparesWithASpecThatBreaksANewerRule(t *testing.T) {
+	account := laptop(t)
+	wantCommand(t, 0, "Published", "publish", specFile(t, "name: demo"))
+	const stored = "name: demo\ndefaults: {sysctls: {net.ipv4.ip_forward: 0}}"
+	wantCommand(t, 1, "net.ipv4.ip_forward", "publish", specFile(t, stored))
+	account.Parameters.Set("/nodeboot/demo/spec", stored)
+	wantCommand(t, 1, "can't change kubernetes.podCIDR", "publish", specFile(t, "name: demo\nkubernetes: {podCIDR: 172.20.0.0/16}"))
+}
+
+func specFile(t *testing.T, text string) string {
+	name := filepath.Join(t.TempDir(), "cluster.yaml")
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return name
 }
 
 func TestFleetExitsByTheStateOfItsNodes(t *testing.T) {

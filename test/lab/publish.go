@@ -28,7 +28,10 @@ func publishCommand(w *workspace) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.publish(ctx, spec, balanced, fmt.Sprintf("--new-cluster=%t", newCluster))
+			if newCluster {
+				return s.publish(ctx, spec, balanced, "--new-cluster", "--yes")
+			}
+			return s.publish(ctx, spec, balanced)
 		}),
 	}
 	cmd.Flags().BoolVar(&balanced, "balancer", false, balancerHelp)
