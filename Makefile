@@ -11,13 +11,14 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeboot
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+PROMTOOL := $(CACHE)/tools/promtool/usr/bin/promtool
 ARCHES ?= amd64 arm64
 TAGS := e2e,full,vm,bench
 # A checkout runs one lab at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint lab e2e matrix chaos bench test test-full test-vm clean
+.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-vm clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -51,6 +52,16 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint on all Go code
 $(GOLANGCI):
 	micromamba create -q -y -p $(abspath $(@D)/..) -c conda-forge golangci-lint=$(GOLANGCI_VERSION)
 
+alerts: $(PROMTOOL) ## Test the Prometheus alert rules (root, the first time)
+	$(PROMTOOL) test rules packaging/alerts_test.yaml
+
+# conda-forge's prometheus has no promtool. Debian's is unpacked, since installing it would start a server.
+# Newer distributions have promtool in a package of its own.
+$(PROMTOOL):
+	mkdir -p $(CACHE)/tools/promtool
+	apt-get update -qq
+	cd $(CACHE)/tools/promtool && (apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus) && dpkg-deb -x prom*.deb . && rm prom*.deb
+
 lab: build ## Install and build what the lab needs, cached for next time (root)
 	bin/lab build
 
@@ -66,7 +77,7 @@ chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUM
 bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.json (root)
 	$(LAB_TEST) -timeout 2h -tags bench ./test/bench/
 
-test: lint race e2e ## Everything that CI runs (root)
+test: lint alerts race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
 	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...

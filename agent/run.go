@@ -44,6 +44,7 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			log := daemon.NewLogger(c.ErrOrStderr())
 			keeper := checkpoint.NewKeeper(m, agentVersion())
 			announcer := status.NewAnnouncer(m, log)
+			defer announcer.Close()
 			d := &daemon.Daemon{
 				Machine: m, Keeper: keeper, Log: log, Once: once, Explain: diagnose.Explain,
 				Observe: func(r checkpoint.Record) {

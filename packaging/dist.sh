@@ -24,7 +24,7 @@ build() {
 }
 
 go -C packaging/tools build -o "$stage/nfpm" github.com/goreleaser/nfpm/v2/cmd/nfpm
-cp -R packaging/nfpm.yaml packaging/nodeboot.service packaging/scripts "$stage"
+cp -R packaging/nfpm.yaml packaging/nodeboot.service packaging/alerts.yaml packaging/scripts "$stage"
 build "$(go env GOHOSTARCH)"
 for shell in bash fish zsh; do
 	"$stage/agent" completion $shell >"$stage/completion.$shell"

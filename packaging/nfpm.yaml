@@ -13,6 +13,7 @@ depends: [systemd]
 contents:
   - {src: agent, dst: /usr/bin/agent, file_info: {mode: 0755}}
   - {src: nodeboot.service, dst: /usr/lib/systemd/system/nodeboot.service, file_info: {mode: 0644}}
+  - {src: alerts.yaml, dst: /usr/share/nodeboot/alerts.yaml, file_info: {mode: 0644}}
   - {src: completion.bash, dst: /usr/share/bash-completion/completions/agent, file_info: {mode: 0644}}
   - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/agent.fish, file_info: {mode: 0644}}
   - {src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_agent, file_info: {mode: 0644}, packager: deb}

@@ -69,7 +69,9 @@ var (
 // metrics lists each metric's type and labels, and the values of the label "state".
 func metrics() []string {
 	now := time.Now()
-	text := string(status.Metrics(checkpoint.Record{Steps: []engine.Status{{Name: "join", State: engine.Done, Started: now, Finished: now}}}))
+	gauges := map[string]float64{"backup_last_timestamp_seconds": 1, "backup_overdue": 0, "certificate_expiry_timestamp_seconds": 1}
+	step := engine.Status{Name: "join", State: engine.Done, Started: now, Finished: now, Health: engine.ClusterHealth, Gauges: gauges}
+	text := string(status.Metrics(checkpoint.Record{Steps: []engine.Status{step}}, now))
 	var surface []string
 	for _, m := range metricType.FindAllStringSubmatch(text, -1) {
 		surface = append(surface, "metric "+m[1]+" is a "+m[2])

@@ -82,7 +82,7 @@ func (p *ControlPlane) Check(_ context.Context, v host.View) (engine.Finding, er
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	finding := engine.Finding{Note: expiry(leaves[0].cert.NotAfter), Warning: authorityWarning(v), Apply: engine.OnMachine(p.apply)}
+	finding := expiryFinding(v, leaves[0].cert.NotAfter, p.apply)
 	if time.Until(leaves[0].cert.NotAfter) < p.Margin {
 		finding.Changes = append(finding.Changes, host.Change{Summary: "renew the control plane's certificates"})
 	}
@@ -182,6 +182,14 @@ func (p *ControlPlane) stopUsers(ctx context.Context, renewed time.Time) error {
 		}
 	}
 	return nil
+}
+
+// expiryFinding gives the node's next expiry to status and to the metrics.
+func expiryFinding(v host.View, next time.Time, apply engine.OnMachine) engine.Finding {
+	return engine.Finding{
+		Note: expiry(next), Warning: authorityWarning(v), Apply: apply,
+		Gauges: map[string]float64{"certificate_expiry_timestamp_seconds": float64(next.Unix())},
+	}
 }
 
 func authorityWarning(v host.View) string {

@@ -163,6 +163,15 @@ func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
 	}
 }
 
+func TestFirstExpiryIsAGauge(t *testing.T) {
+	s := newScene(t, 3*day)
+	finding, err := s.Check(t.Context(), s.host.View())
+	s.must(err)
+	if left := time.Until(time.Unix(int64(finding.Gauges["certificate_expiry_timestamp_seconds"]), 0)); left.Round(time.Hour) != 3*day {
+		t.Errorf("%v leaves %s", finding.Gauges, left)
+	}
+}
+
 func TestExternalCAChangesNothingAndSaysSo(t *testing.T) {
 	s := newScene(t, day)
 	s.must(s.host.Remove(pki.Dir + "/ca.key"))

@@ -41,7 +41,7 @@ func (w *Worker) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	finding := engine.Finding{Note: expiry(pair.Leaf.NotAfter), Warning: authorityWarning(v), Apply: engine.OnMachine(w.apply)}
+	finding := expiryFinding(v, pair.Leaf.NotAfter, w.apply)
 	if time.Now().After(pair.Leaf.NotAfter) {
 		finding.Changes = []host.Change{{Summary: "replace the kubelet's expired certificate"}}
 	}

@@ -1,12 +1,12 @@
 package status
 
 import (
-	"bytes"
 	"errors"
 	"log/slog"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,14 +16,19 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
-// Announcer tells those who have no shell on the node: Prometheus, and whoever
-// reads the serial console. It is not for concurrent use.
+// heartbeatInterval is how often the metrics are written while nothing changes.
+const heartbeatInterval = 30 * time.Second
+
+// Announcer reports to those who have no shell on the node: Prometheus, and whoever reads the
+// serial console. Neither may hold a node back, so a failure to reach one is only logged.
 type Announcer struct {
 	machine *host.Machine
 	log     *slog.Logger
 
-	metrics []byte
-	ready   bool
+	mu        sync.Mutex
+	record    checkpoint.Record
+	heartbeat *time.Timer // nil before the first record, and once closed
+	ready     bool
 	// told holds what the console has heard of each step's present trouble.
 	told map[string][]string
 }
@@ -33,24 +38,45 @@ func NewAnnouncer(m *host.Machine, log *slog.Logger) *Announcer {
 	return &Announcer{machine: m, log: log, told: map[string][]string{}}
 }
 
-// Observe passes on what is new in the record. Neither audience may hold a node
-// back, so a failure to reach one is only logged.
+// Observe passes on what is new in the record. The first call starts the heartbeat.
 func (a *Announcer) Observe(r checkpoint.Record) {
-	if err := errors.Join(a.writeMetrics(r), a.writeConsole(a.news(r))); err != nil {
-		a.log.Debug("can't announce the node's status", "error", err)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.heartbeat == nil {
+		a.heartbeat = time.AfterFunc(heartbeatInterval, a.beat)
+	}
+	a.record = r
+	a.writeMetrics()
+	if err := a.writeConsole(a.news(r)); err != nil {
+		a.log.Debug("can't write to the console", "error", err)
 	}
 }
 
-func (a *Announcer) writeMetrics(r checkpoint.Record) error {
-	metrics := Metrics(r)
-	if bytes.Equal(metrics, a.metrics) {
-		return nil
+func (a *Announcer) beat() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.heartbeat != nil {
+		a.writeMetrics()
+		a.heartbeat.Reset(heartbeatInterval)
 	}
-	if err := a.machine.Write(host.File{Path: MetricsPath, Data: metrics}); err != nil {
-		return err
+}
+
+// Close ends the heartbeat. The metrics that it leaves say that the node isn't ready, and hold no
+// results of steps, since nothing keeps those current.
+func (a *Announcer) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.heartbeat != nil {
+		a.heartbeat.Stop()
 	}
-	a.metrics = metrics
-	return nil
+	a.heartbeat, a.record = nil, checkpoint.Record{AgentVersion: a.record.AgentVersion, Identity: a.record.Identity}
+	a.writeMetrics()
+}
+
+func (a *Announcer) writeMetrics() {
+	if err := a.machine.Write(host.File{Path: MetricsPath, Data: Metrics(a.record, time.Now())}); err != nil {
+		a.log.Debug("can't write the metrics", "error", err)
+	}
 }
 
 // news is each failure, each wait that comes with a remedy, and the node becoming ready.

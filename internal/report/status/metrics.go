@@ -2,10 +2,13 @@ package status
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -16,8 +19,17 @@ import (
 // can be written on a full disk, and no earlier boot's figures linger.
 const MetricsPath = host.RunDir + "/metrics/nodeboot.prom"
 
-// Metrics returns the record in Prometheus's text format.
-func Metrics(r checkpoint.Record) []byte {
+// gaugeHelp describes the gauges that steps give.
+func gaugeHelp() map[string]string {
+	return map[string]string{
+		"backup_last_timestamp_seconds":        "When the cluster's newest backup was taken.",
+		"backup_overdue":                       "Whether the cluster's newest backup is overdue.",
+		"certificate_expiry_timestamp_seconds": "When the first of this node's certificates expires.",
+	}
+}
+
+// Metrics returns the record in Prometheus's text format, with now as the daemon's heartbeat.
+func Metrics(r checkpoint.Record, now time.Time) []byte {
 	var out bytes.Buffer
 	family := func(name, kind, help string) func(value float64, labels ...string) {
 		fmt.Fprintf(&out, "# HELP nodeboot_%s %s\n# TYPE nodeboot_%[1]s %[3]s\n", name, help, kind)
@@ -29,8 +41,21 @@ func Metrics(r checkpoint.Record) []byte {
 
 	family("info", "gauge", "Which node this is.")(1,
 		"version", r.AgentVersion, "cluster", r.Cluster, "profile", r.Profile, "role", r.Role)
-	family("ready", "gauge", "Whether every step that the node needs has settled.")(truth(r.Ready()))
+	family("ready", "gauge", "Whether the node works now.")(truth(r.Ready()))
 	family("steward", "gauge", "Whether this node does the cluster-wide work.")(truth(len(r.Steward) > 0))
+	family("heartbeat_timestamp_seconds", "gauge", "When the daemon last wrote these metrics.")(float64(now.Unix()))
+	if judges := r.ClusterHealth(); len(judges) > 0 {
+		unhealthy := slices.ContainsFunc(judges, func(s engine.Status) bool { return s.State != engine.Done })
+		family("cluster_healthy", "gauge", "Whether this control plane finds the cluster healthy.")(truth(!unhealthy))
+	}
+
+	gauges := map[string]float64{}
+	for _, s := range steps {
+		maps.Copy(gauges, s.Gauges)
+	}
+	for _, name := range slices.Sorted(maps.Keys(gauges)) {
+		family(name, "gauge", cmp.Or(gaugeHelp()[name], "A figure that a step reports."))(gauges[name])
+	}
 
 	sample := family("step_state", "gauge", "1 for the state that a step is in.")
 	for _, s := range steps {

@@ -219,6 +219,7 @@ func TestConsoleHearsOfEachTroubleOnceAndMetricsFollow(t *testing.T) {
 	h := hosttest.New(t)
 	h.Put("/dev/console", "")
 	announcer := NewAnnouncer(h.Machine, slog.New(slog.DiscardHandler))
+	defer announcer.Close()
 	failed := stuck()
 	failed.Steps[4].State, failed.Steps[4].Error = engine.Failed, &engine.Problem{Message: "two\nlines\x1b"}
 	ordinary := stuck()
