@@ -154,4 +154,12 @@ func TestFleetExitsByTheStateOfItsNodes(t *testing.T) {
 		account.SetInstance(ec2.Instance{ID: "i-1", State: ec2.Running, Tags: map[string]string{ec2.StatusTag: "1 demo worker " + state + " join"}})
 		wantCommand(t, code, `"state": "`+state+`"`, "fleet", "demo", "--json")
 	}
+
+	account.SetInstance(ec2.Instance{ID: "i-1", State: ec2.Running, Tags: map[string]string{ec2.StatusTag: "1 demo worker ready -"}})
+	account.Parameters.Set("/team/x/id", "7f3a")
+	account.Parameters.Set("/team/x/state/7f3a/health", `{"format":1,"cluster":"demo","author":"i-1","healthy":false}`)
+	wantCommand(t, 3, "demo is unhealthy", "fleet", "demo", "--prefix", "/team/x")
+	wantCommand(t, 0, "SSM has no /nodeboot/demo/id", "fleet", "demo")
+	wantCommand(t, 2, "name that cluster", "fleet", "--prefix", "/team/x")
+	wantCommand(t, 2, "SSM reserves", "fleet", "demo", "--prefix", "/aws")
 }

@@ -56,11 +56,19 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			metadata := imds.New("")
 			poller := &daemon.Poller{
 				Connect: func(ctx context.Context) (*identity.Resolver, error) { return identity.NewResolver(ctx, m, metadata) },
-				Offer:   func(r *identity.Resolver, answer identity.Answer) { d.Assign(newWork(newEnv(m, metadata, r, answer))) },
+				Offer: func(r *identity.Resolver, answer identity.Answer) {
+					e := newEnv(m, metadata, r, answer)
+					e.Record = keeper.Record
+					d.Assign(newWork(e))
+				},
 				Records: m.Records(), Record: keeper.Record,
 			}
 			defer onHangup(poller.Reread)()
-			if err = d.Run(c.Context(), poller.Steps()); errors.Is(err, daemon.ErrInterrupted) {
+			err = d.Run(c.Context(), poller.Steps())
+			if err := poller.ReportStop(c.Context(), m.Units); err != nil {
+				log.Warn("can't say in the status tag that the agent has stopped", "error", err)
+			}
+			if errors.Is(err, daemon.ErrInterrupted) {
 				return exitNotYet
 			}
 			return err

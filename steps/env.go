@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -39,6 +40,8 @@ type Env struct {
 	Join *join.Joiner
 	// Backups is nil if the spec has none.
 	Backups *backup.Job
+	// Record returns the state of every step, as the daemon has it now. It is nil outside the daemon.
+	Record func() checkpoint.Record
 }
 
 // JoinStep names the step after which this node belongs to the cluster.

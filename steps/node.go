@@ -39,5 +39,6 @@ func Node(e *Env) []engine.Step {
 		certificates(e),
 		leaving(e),
 		gitOps(e),
+		clusterReport(e),
 	}
 }

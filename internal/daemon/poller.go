@@ -24,6 +24,7 @@ type Poller struct {
 	Record  func() checkpoint.Record
 
 	resolver *identity.Resolver // set by the identity step, which the others need
+	tag      *statusTag
 	// justSaved is the answer that an apply has saved, so that the check after it needn't ask AWS.
 	justSaved *identity.Answer
 
@@ -37,7 +38,7 @@ type Poller struct {
 
 // Steps returns the daemon's own steps, which run before there is a spec and for as long as it does.
 func (p *Poller) Steps() []engine.Step {
-	tag := &statusTag{record: p.Record, resolver: func() *identity.Resolver { return p.resolver }}
+	p.tag = &statusTag{record: p.Record, resolver: func() *identity.Resolver { return p.resolver }}
 	return []engine.Step{
 		{Name: "identity", Check: p.checkIdentity},
 		{
@@ -45,7 +46,7 @@ func (p *Poller) Steps() []engine.Step {
 			Interval: 24 * time.Hour, // the Watch sets the pace, which the spec itself gives
 			Check:    p.checkSpec, Watch: p.pace,
 		},
-		tag.step(),
+		p.tag.step(),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
@@ -45,7 +46,7 @@ func TestStatusTagSpeaksBeforeTheSpecAndNeverHoldsTheNodeUp(t *testing.T) {
 		wantTag := func(after time.Duration, want string) {
 			t.Helper()
 			time.Sleep(after)
-			if got := account.Tag("i-1", ec2.StatusTag); got != want {
+			if got, _, _ := strings.Cut(account.Tag("i-1", ec2.StatusTag), " @"); got != want {
 				t.Errorf("the tag is %q, want %q", got, want)
 			}
 		}
@@ -64,4 +65,53 @@ func TestStatusTagSpeaksBeforeTheSpecAndNeverHoldsTheNodeUp(t *testing.T) {
 			t.Errorf("at rest it calls %v", calls)
 		}
 	})
+}
+
+func TestOnlyAStopWritesALastTag(t *testing.T) {
+	const ready = "1 demo worker ready -"
+	for job, want := range map[string]string{"stop": "1 demo worker waiting daemon the agent was stopped", "restart": ready, "": ready} {
+		synctest.Test(t, func(t *testing.T) {
+			h, account := hosttest.New(t), awstest.New()
+			account.SetInstance(ec2.Instance{ID: "i-1"})
+			poller := &Poller{
+				resolver: &identity.Resolver{Instance: imds.Instance{ID: "i-1"}, EC2: ec2.New(account.Session())},
+				Record: func() checkpoint.Record {
+					return checkpoint.Record{Resolved: true, Identity: checkpoint.Identity{Cluster: "demo", Profile: "worker"}}
+				},
+			}
+			poller.Steps()
+			if err := enginetest.Fix(t, h.Machine, poller.tag.check); err != nil {
+				t.Fatal(err)
+			}
+			h.SetUnit(host.AgentUnit, host.UnitState{Load: "loaded", Active: "deactivating", Job: job})
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			err := poller.ReportStop(ended, h.Units)
+			if got := account.Tag("i-1", ec2.StatusTag); err != nil || !strings.HasPrefix(got, want) {
+				t.Errorf("with the job %q, the tag is %q, %v", job, got, err)
+			}
+		})
+	}
+}
+
+func TestUpgradeLeavesAReadyTagReady(t *testing.T) {
+	for _, old := range []string{"1 demo - ready -", "1 demo - ready - @1999-12-31T23:59:00Z"} {
+		synctest.Test(t, func(t *testing.T) {
+			h, account := hosttest.New(t), awstest.New()
+			account.SetInstance(ec2.Instance{ID: "i-1", Tags: map[string]string{ec2.StatusTag: old}})
+			record := checkpoint.Record{Resolved: true, Identity: checkpoint.Identity{Cluster: "demo"}, Steps: []engine.Status{{Name: "join"}}}
+			resolver := &identity.Resolver{Instance: imds.Instance{ID: "i-1"}, EC2: ec2.New(account.Session())}
+			tag := &statusTag{record: func() checkpoint.Record { return record }, resolver: func() *identity.Resolver { return resolver }}
+			for _, record.Steps[0].State = range []engine.State{engine.Pending, engine.Running, engine.Done} {
+				err := enginetest.Fix(t, h.Machine, tag.check)
+				if got := account.Tag("i-1", ec2.StatusTag); err != nil || !strings.HasPrefix(got, "1 demo - ready -") {
+					t.Errorf("while a step is %s, %q became %q, %v", record.Steps[0].State, old, got, err)
+				}
+				time.Sleep(5 * time.Second)
+			}
+			if got := account.Tag("i-1", ec2.StatusTag); !strings.Contains(got, "@") {
+				t.Errorf("the tag %q has no time", got)
+			}
+		})
+	}
 }

@@ -17,6 +17,7 @@ type UnitState struct {
 	Active string // active, activating, inactive, failed, ...
 	Sub    string // running, auto-restart, ...
 	File   string // enabled, disabled, static, masked, ...
+	Job    string // start, stop, restart, ...; empty while systemd has no job for the unit
 }
 
 // Running reports whether the unit is up now.
@@ -88,7 +89,7 @@ func (s *Systemd) State(ctx context.Context, unit string) (state UnitState, err 
 		if err != nil {
 			return err
 		}
-		state = UnitState{Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState}
+		state = UnitState{Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState, Job: units[0].JobType}
 		return file.Value.Store(&state.File)
 	})
 	return state, err

@@ -44,10 +44,9 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 				Hint("run `terraform apply` or `agent publish FILE`, or check the cluster's name and the region")
 		}
 	}
-	id := strings.TrimSpace(found[idName].Value)
-	if !idPattern.MatchString(id) {
-		return Spec{}, fault.Fail("%s is not a cluster ID: want up to 64 letters, digits, _ and -", idName).
-			Hint("put the earlier value back; the parameter's history has it")
+	id, err := parseID(idName, found[idName])
+	if err != nil {
+		return Spec{}, err
 	}
 	stored := found[specName].Value
 	spec := Spec{ID: id, Revision: digest([]byte(stored))}
@@ -59,6 +58,25 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 		return Spec{ID: id}, err
 	}
 	return spec, nil
+}
+
+// ReadID returns the published cluster ID, and whether the read found one.
+func (s *Store) ReadID(ctx context.Context) (string, bool, error) {
+	p, ok, err := s.get(ctx, s.prefix+"/id")
+	if !ok {
+		return "", false, err
+	}
+	id, err := parseID(s.prefix+"/id", p)
+	return id, err == nil, err
+}
+
+func parseID(name string, p ssm.Parameter) (string, error) {
+	id := strings.TrimSpace(p.Value)
+	if !idPattern.MatchString(id) {
+		return "", fault.Fail("%s is not a cluster ID: want up to 64 letters, digits, _ and -", name).
+			Hint("put the earlier value back; the parameter's history has it")
+	}
+	return id, nil
 }
 
 func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {

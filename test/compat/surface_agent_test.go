@@ -129,9 +129,14 @@ func exitCodes(t *testing.T, agent program) []string {
 	return surface
 }
 
-// ec2With answers DescribeInstances with one running instance that has this status tag.
+// ec2With answers DescribeInstances with one running instance that has this status tag. Its
+// caller may not read SSM, as the release's agent fleet had no need to.
 func ec2With(status string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Amz-Target") != "" {
+			http.Error(w, `{"__type":"AccessDeniedException"}`, http.StatusBadRequest)
+			return
+		}
 		_, _ = fmt.Fprintf(w, `<DescribeInstancesResponse><reservationSet><item><instancesSet><item>
 			<instanceId>i-1</instanceId><instanceState><name>running</name></instanceState>
 			<placement><availabilityZone>eu-west-1a</availabilityZone></placement><privateIpAddress>10.0.0.10</privateIpAddress>

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 	"unicode"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -15,6 +16,8 @@ import (
 const (
 	statusFormat = "1"
 	maxTagValue  = 256
+	// The @ tells the time of writing from a time at the end of an error message.
+	stampLayout = "@2006-01-02T15:04:05Z"
 )
 
 // The states that a node reports.
@@ -32,20 +35,35 @@ type Status struct {
 	State   string
 	Step    string
 	Trouble string
+	// Written is by the node's clock, to the second. It is zero in the tag of an older agent.
+	Written time.Time
 }
 
-// String is the tag's value: the format version, then the fields, with "-" for an empty one. It
-// reads well in the EC2 console, and the cluster comes first so that a filter can match it.
+// String is the tag's value: the format version, the fields with "-" for an empty one, and the time.
+// It reads well in the EC2 console, and the cluster comes first so that a filter can match it.
+// The time comes last, where an older agent takes it for the end of the trouble.
 func (s Status) String() string {
+	value, stamp := strings.Join(append(s.head(), words(s.Trouble)...), " "), ""
+	if !s.Written.IsZero() {
+		stamp = " " + s.Written.UTC().Format(stampLayout)
+	}
+	if room := maxTagValue - len(stamp); len(value) > room {
+		value = strings.ToValidUTF8(value[:room-3], "") + "..."
+	}
+	return value + stamp
+}
+
+// Room returns how many bytes of Trouble fit in the tag, beside the other fields and a time.
+func (s Status) Room() int {
+	return maxTagValue - len(strings.Join(s.head(), " ")) - len("  "+stampLayout)
+}
+
+func (s Status) head() []string {
 	fields := []string{statusFormat}
 	for _, field := range []string{s.Cluster, s.Profile, s.State, s.Step} {
 		fields = append(fields, cmp.Or(strings.Join(words(field), "_"), "-"))
 	}
-	value := strings.Join(append(fields, words(s.Trouble)...), " ")
-	if len(value) > maxTagValue {
-		value = strings.ToValidUTF8(value[:maxTagValue-3], "") + "..."
-	}
-	return value
+	return fields
 }
 
 // ParseStatus reads a tag's value. The result is safe to print: anybody may have written the tag.
@@ -59,7 +77,14 @@ func ParseStatus(value string) (Status, bool) {
 			fields[i] = ""
 		}
 	}
-	return Status{fields[1], fields[2], fields[3], fields[4], strings.Join(fields[5:], " ")}, true
+	s, trouble := Status{Cluster: fields[1], Profile: fields[2], State: fields[3], Step: fields[4]}, fields[5:]
+	if last := len(trouble) - 1; last >= 0 {
+		if written, err := time.Parse(stampLayout, trouble[last]); err == nil {
+			s.Written, trouble = written, trouble[:last]
+		}
+	}
+	s.Trouble = strings.Join(trouble, " ")
+	return s, true
 }
 
 func words(text string) []string {

@@ -1,28 +1,28 @@
-// Package fleet is the view of a cluster from outside it. Each node sums its checkpoint up in an
-// EC2 tag, and `agent fleet` reads the tags.
+// Package fleet is the view of a cluster from outside it. Each node sums up its checkpoint in an
+// EC2 tag, one control plane writes the cluster's report to SSM, and `agent fleet` reads both.
 package fleet
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
-// silent is the state of a running instance that has no status tag.
+// silent is the state of a running instance that has no status tag, or one too old to count.
 const silent = "silent"
 
-// Node is one instance. Its state is EC2's unless it is running, and then its own word.
+// Node is one instance. Its state is what it reports if it is running, and otherwise EC2's.
 type Node struct {
 	InstanceID string `json:"instanceID"`
 	Name       string `json:"name,omitempty"`
@@ -33,29 +33,36 @@ type Node struct {
 	State      string `json:"state"`
 	Step       string `json:"step,omitempty"`
 	Trouble    string `json:"trouble,omitempty"`
+	// Reported is when it wrote its tag. An older agent doesn't say.
+	Reported time.Time `json:"reported,omitzero"`
+
+	expected   bool
+	privateDNS string
 }
 
 // Report is a whole fleet. Its state is ready, failed or working.
 type Report struct {
-	FormatVersion int    `json:"formatVersion"`
-	State         string `json:"state"`
-	Ready         int    `json:"ready"`
-	Expected      int    `json:"expected"`
-	Nodes         []Node `json:"nodes"`
+	FormatVersion int       `json:"formatVersion"`
+	State         string    `json:"state"`
+	Ready         int       `json:"ready"`
+	Expected      int       `json:"expected"`
+	Clusters      []Verdict `json:"clusters"`
+	Nodes         []Node    `json:"nodes"`
 }
 
 // Query says what to report on.
 type Query struct {
 	Cluster string        // empty for all
+	Prefix  string        // of Cluster in SSM; empty for the default
 	Count   int           // the least number of ready instances that makes a ready fleet
 	Wait    time.Duration // how long to wait for the fleet to be ready or failed
 }
 
 // Run returns the last report that it saw.
-func (q Query) Run(ctx context.Context, client *ec2.Client) (Report, error) {
+func (q Query) Run(ctx context.Context, client *ec2.Client, params ssm.Parameters) (Report, error) {
 	const pace = 2 * time.Second
 	for deadline := time.Now().Add(q.Wait); ; {
-		report, err := q.look(ctx, client)
+		report, err := q.look(ctx, client, params)
 		hopeless := fault.Failed(err) || aws.Denied(err)
 		if hopeless || err == nil && report.State != ec2.StatusWorking || !time.Now().Before(deadline) {
 			return report, err
@@ -68,7 +75,7 @@ func (q Query) Run(ctx context.Context, client *ec2.Client) (Report, error) {
 	}
 }
 
-func (q Query) look(ctx context.Context, client *ec2.Client) (Report, error) {
+func (q Query) look(ctx context.Context, client *ec2.Client, params ssm.Parameters) (Report, error) {
 	var instances []ec2.Instance
 	var err error
 	if q.Cluster == "" {
@@ -79,51 +86,89 @@ func (q Query) look(ctx context.Context, client *ec2.Client) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	r := Report{FormatVersion: 1, State: ec2.StatusWorking, Nodes: []Node{}}
+	byCluster := map[string][]Node{}
 	for _, instance := range instances {
-		if instance.State == ec2.Terminated {
-			continue
-		}
 		node := describe(instance)
-		r.Nodes = append(r.Nodes, node)
-		// Nobody waits for a stopped instance, such as one in a warm pool.
-		if instance.State == ec2.Running || instance.State == ec2.Pending {
-			r.Expected++
-		}
-		switch node.State {
-		case ec2.StatusReady:
-			r.Ready++
-		case ec2.StatusFailed:
-			r.State = ec2.StatusFailed
-		}
+		name := cmp.Or(q.Cluster, node.Cluster)
+		byCluster[name] = append(byCluster[name], node)
 	}
-	if r.Expected = max(r.Expected, q.Count); r.Ready == r.Expected {
+	r := Report{FormatVersion: 1, State: ec2.StatusWorking, Clusters: []Verdict{}, Nodes: []Node{}}
+	for _, name := range slices.Sorted(maps.Keys(byCluster)) {
+		verdict := Verdict{Name: name, State: unknown, Reason: "none of its instances is running", passes: true}
+		if slices.ContainsFunc(byCluster[name], func(n Node) bool { return n.expected }) {
+			verdict = readVerdict(ctx, params, name, q.Prefix)
+		}
+		r.add(verdict, byCluster[name])
+	}
+	r.Expected = max(r.Expected, q.Count)
+	switch {
+	case slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.State == ec2.StatusFailed }):
+		r.State = ec2.StatusFailed
+	case r.Ready == r.Expected && !slices.ContainsFunc(r.Clusters, func(v Verdict) bool { return !v.passes }):
 		r.State = ec2.StatusReady
 	}
-	slices.SortStableFunc(r.Nodes, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name))
-	})
 	return r, nil
 }
 
+// add puts one cluster in the report, unless all of its instances are terminated.
+func (r *Report) add(v Verdict, nodes []Node) {
+	ready, unnamed := 0, v.notReadyCount-len(v.notReady)
+	for i := range nodes {
+		n := &nodes[i]
+		named := slices.ContainsFunc(v.notReady, n.isCalled)
+		// A hung node can't correct its own tag. But a tag that is newer than the report knows better.
+		if named && n.State == ec2.StatusReady && !n.Reported.After(v.Reported) {
+			n.State, n.Step = ec2.StatusWaiting, "node"
+			n.Trouble = "its Node is not Ready, and its agent has not said why: the instance may be hung or cut off"
+		}
+		if n.expected {
+			r.Expected++
+		}
+		if n.State == ec2.StatusReady {
+			ready++
+		} else if !named {
+			unnamed-- // this may be one of them
+		}
+	}
+	v.UnnamedNotReady = min(max(unnamed, 0), ready)
+	r.Ready += ready - v.UnnamedNotReady
+
+	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return n.State == ec2.Terminated && !n.expected })
+	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name)) })
+	if v.nodes = nodes; len(nodes) > 0 {
+		r.Clusters, r.Nodes = append(r.Clusters, v), append(r.Nodes, nodes...)
+	}
+}
+
 func describe(i ec2.Instance) Node {
-	status, reported := ec2.ParseStatus(i.Tags[ec2.StatusTag])
+	status, tagged := ec2.ParseStatus(i.Tags[ec2.StatusTag])
 	n := Node{
-		InstanceID: i.ID, Name: i.Tags["Name"], Zone: i.Zone, State: i.State,
-		Cluster: cmp.Or(status.Cluster, i.Tags[ec2.ClusterTag]),
-		Profile: cmp.Or(status.Profile, i.Tags[ec2.ProfileTag]),
+		InstanceID: i.ID, Name: redact.Controls(i.Tags["Name"]), Zone: i.Zone, State: i.State, Reported: status.Written,
+		Cluster: cmp.Or(status.Cluster, redact.Controls(i.Tags[ec2.ClusterTag])),
+		Profile: cmp.Or(status.Profile, redact.Controls(i.Tags[ec2.ProfileTag])),
+		// Nobody waits for a stopped instance, such as one in a warm pool.
+		expected: i.State == ec2.Running || i.State == ec2.Pending, privateDNS: i.PrivateDNS,
 	}
 	if i.PrivateIP.IsValid() {
 		n.Address = i.PrivateIP.String()
 	}
-	switch {
+	switch dated := !status.Written.IsZero(); {
 	case i.State != ec2.Running:
-	case reported:
-		n.State, n.Step, n.Trouble = status.State, status.Step, status.Trouble
-	default:
+	case !tagged:
 		n.State, n.Trouble = silent, "no status tag yet: still booting, or it may not call ec2:CreateTags"
+	case dated && status.Written.Before(i.Launched.Add(-clockSlack)):
+		n.State, n.Trouble = silent, "no report since the instance was started: still booting, or its agent doesn't run"
+	case dated && time.Since(status.Written) > silentAfter:
+		n.State, n.Trouble = silent, "no report for hours: the instance is hung, its agent doesn't run, or it can't reach EC2"
+	default:
+		n.State, n.Step, n.Trouble = status.State, status.Step, status.Trouble
 	}
 	return n
+}
+
+// isCalled reports whether the cluster's report means this instance by a name.
+func (n Node) isCalled(name string) bool {
+	return name == n.InstanceID || strings.HasPrefix(n.privateDNS+".", name+".")
 }
 
 // WriteJSON writes the report for programs.
@@ -131,32 +176,4 @@ func (r Report) WriteJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
-}
-
-// String is the report as a table.
-func (r Report) String() string {
-	if len(r.Nodes) == 0 {
-		return "No instances. Check the region, and the tag " + ec2.ClusterTag + ".\n"
-	}
-	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	// A strings.Builder never fails.
-	_, _ = fmt.Fprintln(table, "CLUSTER\tINSTANCE\tNAME\tPROFILE\tSTATE\tSTEP\tTROUBLE")
-	for _, n := range r.Nodes {
-		cells := []string{n.Cluster, n.InstanceID, n.Name, n.Profile, n.State, n.Step, n.Trouble}
-		for i, text := range cells {
-			cells[i] = cell(text)
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	_ = table.Flush()
-	return fmt.Sprintf("%s\n%d of %d ready\n", &out, r.Ready, r.Expected)
-}
-
-// cell keeps a tag, which anybody may have written, from driving the terminal or the table.
-func cell(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return cmp.Or(text, "-")
 }

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/width"
-
 	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
 // columns is the width of a Session Manager shell.
@@ -46,7 +45,7 @@ func (p *page) newline() { p.WriteByte('\n') }
 // paragraph writes text after a label, wrapped to hang under its own start.
 func (p *page) paragraph(s style, label, text string) {
 	indent := strings.Repeat(" ", len(label))
-	for _, line := range wrap(redact.Controls(text), columns-len(label)) {
+	for _, line := range textwidth.Wrap(redact.Controls(text), columns-len(label)) {
 		p.paint(faint, label)
 		p.paint(s, line)
 		p.newline()
@@ -54,56 +53,10 @@ func (p *page) paragraph(s style, label, text string) {
 	}
 }
 
-// wrap breaks text at spaces, and within a word only if no line could hold it.
-func wrap(text string, limit int) []string {
-	var lines []string
-	for source := range strings.Lines(text) {
-		line := ""
-		for word := range strings.FieldsSeq(source) {
-			if line != "" && cells(line)+1+cells(word) <= limit {
-				line += " " + word
-				continue
-			}
-			if line != "" {
-				lines = append(lines, line)
-			}
-			for line = word; cells(line) > limit; {
-				head := clip(line, limit)
-				lines, line = append(lines, head), line[len(head):]
-			}
-		}
-		if line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-// cells is how many columns text takes.
-func cells(text string) (n int) {
-	for _, c := range text {
-		n++
-		if kind := width.LookupRune(c).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			n++
-		}
-	}
-	return n
-}
-
-// clip returns as much of text as fits.
-func clip(text string, limit int) string {
-	for i, c := range text {
-		if limit -= cells(string(c)); limit < 0 {
-			return text[:i]
-		}
-	}
-	return text
-}
-
 // pad makes text exactly that wide.
 func pad(text string, limit int) string {
-	text = clip(redact.Controls(text), limit)
-	return text + strings.Repeat(" ", limit-cells(text))
+	text = textwidth.Clip(redact.Controls(text), limit)
+	return text + strings.Repeat(" ", limit-textwidth.Cells(text))
 }
 
 // span gives a duration in at most seven columns, to the precision that a person wants.

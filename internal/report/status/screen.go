@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
 // Screen returns the report in 80 columns. Trouble comes last, so that it is
@@ -36,7 +37,7 @@ func (r Report) heading(p *page) {
 		verdict += ", with drift"
 	}
 	look := map[State]style{Ready: green, Failed: red, Working: cyan}[r.State]
-	p.paint(bold, clip(cmp.Or(r.NodeName, r.InstanceID, "this machine"), columns-len(verdict)-2)+": ")
+	p.paint(bold, textwidth.Clip(cmp.Or(r.NodeName, r.InstanceID, "this machine"), columns-len(verdict)-2)+": ")
 	p.paint(cmp.Or(look, yellow), verdict)
 	p.newline()
 
@@ -105,7 +106,7 @@ func (r Report) notes(p *page) {
 			continue
 		}
 		note, last := s.Name+": "+s.Note, len(told)-1
-		if last >= 0 && cells(told[last]+" | "+note) <= columns {
+		if last >= 0 && textwidth.Cells(told[last]+" | "+note) <= columns {
 			told[last] += " | " + note
 		} else {
 			told = append(told, note)

@@ -17,6 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
 func at(seconds float64) time.Time {
@@ -144,7 +145,7 @@ func TestNoTextOverflowsOrDrivesTheTerminal(t *testing.T) {
 		}
 		report := Report{State: Waiting, Time: at(rapid.Float64Range(-1e3, 1e8).Draw(t, "now")), Record: r}
 		for line := range strings.SplitSeq(report.Screen(false)+report.Timeline(false), "\n") {
-			if cells(line) > columns || strings.ContainsFunc(line, func(c rune) bool { return !unicode.IsGraphic(c) }) {
+			if textwidth.Cells(line) > columns || strings.ContainsFunc(line, func(c rune) bool { return !unicode.IsGraphic(c) }) {
 				t.Fatalf("%q", line)
 			}
 		}
