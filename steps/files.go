@@ -7,9 +7,10 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/system/undo"
 )
 
-// files writes the profile's own files, some perhaps from SSM.
+// files writes the profile's own files, some perhaps from SSM, and takes back those that it no longer has.
 func files(e *Env) engine.Step {
 	wanted := e.withSecrets(e.UserFiles())
 	return engine.Step{
@@ -24,7 +25,17 @@ func files(e *Env) engine.Step {
 						Hint("use the spec's own field for it, or a drop-in of another name")
 				}
 			}
-			return wanted.Check(ctx, v)
+			finding, err := wanted.Check(ctx, v)
+			return e.undoable("files", wanted.Resolve(ctx, v).Files).Extend(v, finding, err)
 		},
 	}
+}
+
+// undoable describes one step's share of the profile's files, so that they can be taken back.
+func (e *Env) undoable(record undo.Record[undo.File], wanted []host.File) undo.Files {
+	files := undo.Files{Record: record, Wanted: wanted, Adopted: e.Adopted}
+	for _, f := range e.Profile.Files {
+		files.Named = append(files.Named, f.Path)
+	}
+	return files
 }

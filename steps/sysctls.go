@@ -10,6 +10,6 @@ func sysctls(e *Env) engine.Step {
 		Name:  "sysctls",
 		Needs: []string{"modules"},
 		Input: engine.HashOf(e.Sysctls()),
-		Check: e.Sysctls().Check,
+		Check: e.Sysctls().CheckAll,
 	}
 }

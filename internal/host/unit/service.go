@@ -83,4 +83,16 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 	return m.Remove(s.restartDue())
 }
 
+// RestartAfter runs change, which edits something that the unit reads at start, and then applies s
+// with a restart. If a crash comes between the two, the unit's next check finds the restart due.
+func (s Service) RestartAfter(ctx context.Context, m *host.Machine, change func() error) error {
+	if err := m.Write(host.File{Path: s.restartDue()}); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	return s.apply(ctx, m)
+}
+
 func needsEnabling(s host.UnitState) bool { return s.File == "" || s.File == "disabled" }

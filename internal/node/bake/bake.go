@@ -48,7 +48,7 @@ func enableUnit(ctx context.Context, m *host.Machine) error {
 }
 
 // Seal ends a bake: it removes what identifies this machine and any secret that the daemon wrote,
-// and flushes the disk.
+// and flushes the disk. The record of what the spec's files replaced stays, for the node to use.
 func Seal(ctx context.Context, m *host.Machine) error {
 	if err := m.RemoveSecrets(); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/system/undo"
 )
 
 const (
@@ -30,6 +31,15 @@ func (z Timezone) Check(_ context.Context, v host.View) (engine.Finding, error) 
 		changes = append(changes, host.Change{Summary: "set the time zone to " + string(z)})
 	}
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(z.apply), Note: string(z)}, err
+}
+
+// Undoable returns what z writes, so that the machine's earlier zone can be put back.
+func (z Timezone) Undoable(v host.View) undo.Files {
+	files := undo.Files{Record: "timezone"}
+	if z != "" {
+		files.Wanted, files.Links = z.files(v), map[string]string{localtime: zoneDir + string(z)}
+	}
+	return files
 }
 
 // apply sets the time zone.

@@ -20,7 +20,10 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-const reservedPorts = "net.ipv4.ip_local_reserved_ports"
+const (
+	sysctlFile    = "/etc/sysctl.d/99-zz-nodeboot.conf"
+	reservedPorts = "net.ipv4.ip_local_reserved_ports"
+)
 
 var sysctlPattern = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_:@*?-]+)+$`)
 
@@ -95,7 +98,7 @@ func (s Sysctls) Files() ([]host.File, error) {
 	}
 	return []host.File{
 		{Path: "/etc/sysctl.d/10-nodeboot-minimums.conf", Data: least},
-		{Path: "/etc/sysctl.d/99-zz-nodeboot.conf", Data: text},
+		{Path: sysctlFile, Data: text},
 	}, nil
 }
 
