@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/report/diagnose"
 	"github.com/nodeboot/nodeboot/internal/report/status"
+	"github.com/nodeboot/nodeboot/internal/validate"
 )
 
 func runCommand() *cobra.Command {
@@ -55,7 +56,9 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			}
 			metadata := imds.New("")
 			poller := &daemon.Poller{
-				Connect: func(ctx context.Context) (*identity.Resolver, error) { return identity.NewResolver(ctx, m, metadata) },
+				Connect: func(ctx context.Context) (*identity.Resolver, error) {
+					return identity.NewResolver(ctx, m, metadata, validate.Open)
+				},
 				Offer: func(r *identity.Resolver, answer identity.Answer) {
 					e := newEnv(m, metadata, r, answer)
 					e.Record = keeper.Record

@@ -4,11 +4,13 @@ import (
 	"context"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
@@ -26,6 +28,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/validate"
 	"github.com/nodeboot/nodeboot/kubeadm"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -47,7 +50,7 @@ func openNode(c *cobra.Command) (*steps.Env, *host.Machine, error) {
 		return nil, nil, err
 	}
 	metadata := imds.New("")
-	resolver, err := identity.NewResolver(c.Context(), m, metadata)
+	resolver, err := identity.NewResolver(c.Context(), m, metadata, validate.Open)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -75,6 +78,7 @@ func newEnv(m *host.Machine, metadata *imds.Client, r *identity.Resolver, answer
 	}
 	e.Store = rendezvous.New(parameters, answer.Saved.Prefix)
 	e.Rendezvous = e.Store.Records(e.ClusterID)
+	e.OtherControlPlanes = func(ctx context.Context) (ec2.Census, error) { return otherControlPlanes(ctx, e) }
 	e.Join = newJoiner(e)
 	if e.Spec.Backup != nil {
 		e.Backups = newBackupJob(e, r.AWS)
@@ -88,7 +92,22 @@ func newJoiner(e *steps.Env) *join.Joiner {
 	j.Network, j.StopPods = &join.Direct{}, join.RemovePods
 	j.Staying = func(ctx context.Context) error { return termination.Staying(ctx, e.IMDS) }
 	j.KubeadmVersion = func(ctx context.Context) (string, error) { return artifact.Kubeadm("").Installed(ctx, e.View) }
+	j.WhyNoAPI = e.StaticPods(e.View).WhyNoAPI
+	j.Evidence = join.Evidence{OtherControlPlanes: e.OtherControlPlanes, Census: e.EC2.Census, HasBackups: e.Spec.Backup != nil}
 	return j
+}
+
+func otherControlPlanes(ctx context.Context, e *steps.Env) (ec2.Census, error) {
+	members, err := e.Rendezvous.Members(ctx)
+	if err != nil {
+		return ec2.Census{}, err
+	}
+	recorded := map[string]time.Time{}
+	for _, m := range members {
+		recorded[m.Instance] = m.Recorded
+	}
+	delete(recorded, e.Instance.ID)
+	return e.EC2.Census(ctx, recorded)
 }
 
 // candidate is this control plane as the others know it in SSM.

@@ -24,10 +24,6 @@ func ResolveImages(defaults []string, c Cluster) (Images, error) {
 		text, _, _ := unstructured.NestedString(c.Extra, keys...)
 		return text
 	}
-	disabled := func(addon string) bool {
-		off, _, _ := unstructured.NestedBool(c.Extra, addon, "disabled")
-		return off
-	}
 	common := cmp.Or(setting("imageRepository"), c.ImageRepository, upstream)
 
 	var images Images
@@ -43,7 +39,7 @@ func ResolveImages(defaults []string, c Cluster) (Images, error) {
 		case "etcd":
 			repository, tag = cmp.Or(setting("etcd", "local", "imageRepository"), common), cmp.Or(setting("etcd", "local", "imageTag"), tag)
 		}
-		if name == "coredns" && disabled("dns") || name == "kube-proxy" && disabled("proxy") {
+		if name == "coredns" && !c.HasCoreDNS() || name == "kube-proxy" && !c.HasKubeProxy() {
 			continue
 		}
 		image = repository + "/" + name + ":" + tag
@@ -59,6 +55,17 @@ func ResolveImages(defaults []string, c Cluster) (Images, error) {
 		return images, fmt.Errorf("kubeadm names no pause image among %q", defaults)
 	}
 	return images, nil
+}
+
+// HasCoreDNS reports whether kubeadm installs CoreDNS.
+func (c Cluster) HasCoreDNS() bool { return !c.disables("dns") }
+
+// HasKubeProxy reports whether kubeadm installs kube-proxy.
+func (c Cluster) HasKubeProxy() bool { return !c.disables("proxy") }
+
+func (c Cluster) disables(addon string) bool {
+	disabled, _, _ := unstructured.NestedBool(c.Extra, addon, "disabled")
+	return disabled
 }
 
 // KnownPause returns the pause image of a Kubernetes version, for rendering where there is no

@@ -8,19 +8,14 @@ import (
 // clusterReport keeps the cluster's verdict in SSM, where `agent fleet` can read it while the API
 // server is down. Every control plane has the step, and one of them writes.
 func clusterReport(e *Env) engine.Step {
-	var step engine.Step
-	switch {
-	case !e.ControlPlane():
-		step = idleStep("cluster-report", "written by control planes")
-	case e.Record == nil:
-		step = idleStep("cluster-report", "written by the daemon")
-	default:
-		publisher := &fleet.Publisher{Records: e.Rendezvous, Record: e.Record, Nodes: e.Kube.CacheNodes()}
-		step = engine.Step{
-			Name: "cluster-report", Needs: []string{e.JoinStep()}, Mode: engine.Duty,
-			Watch: publisher.Run, Check: publisher.Check,
-		}
+	if e.Record == nil { // only the daemon has a verdict to report
+		step := idleStep("cluster-report", "written by the daemon")
+		step.Advisory = true
+		return step
 	}
-	step.Advisory = true
-	return step
+	publisher := &fleet.Publisher{Records: e.Rendezvous, Record: e.Record, Nodes: e.Kube.CacheNodes()}
+	return engine.Step{
+		Name: "cluster-report", Needs: []string{e.JoinStep()}, Mode: engine.Duty, Advisory: true,
+		Watch: publisher.Run, Check: publisher.Check,
+	}
 }

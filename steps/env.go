@@ -38,6 +38,8 @@ type Env struct {
 	Kube *kube.Client
 	// Join is connected to the cluster's records and to its network.
 	Join *join.Joiner
+	// OtherControlPlanes asks EC2 what has become of every other control plane that has registered.
+	OtherControlPlanes func(context.Context) (ec2.Census, error)
 	// Backups is nil if the spec has none.
 	Backups *backup.Job
 	// Record returns the state of every step, as the daemon has it now. It is nil outside the daemon.

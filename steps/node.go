@@ -6,7 +6,7 @@ import (
 
 // Node returns the node's runbook. A step starts as soon as those that it needs are done.
 func Node(e *Env) []engine.Step {
-	return []engine.Step{
+	list := []engine.Step{
 		// The operating system.
 		primaryInterface(e),
 		hostname(e),
@@ -39,6 +39,23 @@ func Node(e *Env) []engine.Step {
 		certificates(e),
 		leaving(e),
 		gitOps(e),
-		clusterReport(e),
+
+		// Whether it works now.
+		services(e),
+		podNetwork(e),
 	}
+	if !e.ControlPlane() {
+		return list
+	}
+	return append(list,
+		staticPods(e),
+
+		// Whether the cluster does.
+		stewardPresent(e),
+		writes(e),
+		etcdQuorum(e),
+		addonsWork(e),
+		lastBackup(e),
+		clusterReport(e),
+	)
 }

@@ -13,6 +13,7 @@ func ready(e *Env) engine.Step {
 		Name:     "ready",
 		Needs:    []string{"registered"},
 		Interval: 15 * time.Second,
+		Grace:    healthGrace,
 		Watch:    kube.Watch(e.Kube.CoreV1().Nodes(), kube.Named(e.Name)),
 		Check:    registration(e).CheckReady,
 	}

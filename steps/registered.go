@@ -17,6 +17,7 @@ func registered(e *Env) engine.Step {
 		Needs:    []string{e.JoinStep()},
 		Mode:     engine.Duty,
 		Interval: 30 * time.Second,
+		Grace:    healthGrace,
 		Watch:    kube.Watch(e.Kube.CoreV1().Nodes(), kube.Named(e.Name)),
 		Check:    registration(e).Check,
 	}
@@ -26,5 +27,6 @@ func registration(e *Env) *join.Registration {
 	return &join.Registration{
 		Client: e.Kube, ProviderID: e.Instance.ProviderID(), CRISocket: containerd.Endpoint,
 		ControlPlane: e.ControlPlane(), Endpoint: e.Spec.Kubernetes.Endpoint,
+		WhyNoAPI: e.StaticPods(e.View).WhyNoAPI, WhyNoNetwork: podNetworkHealth(e).WhyNone,
 	}
 }

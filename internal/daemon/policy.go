@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
@@ -53,7 +55,7 @@ func repairs(changes []host.Change) bool {
 	return slices.ContainsFunc(changes, func(c host.Change) bool { return !c.Initial })
 }
 
-// Forget removes the notes that the node has been ready, for a node that leaves its cluster.
+// Forget removes what the daemon has recorded, for a node that leaves its cluster.
 func Forget(m *host.Machine) error {
-	return m.Write(host.File{Path: bootReadyPath, Absent: true}, host.File{Path: everReadyPath, Absent: true})
+	return errors.Join(m.Remove(bootReadyPath), m.Remove(everReadyPath), m.Remove(checkpoint.Path), m.Remove(checkpoint.LivePath))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/validate"
 )
 
 // polled is a worker's Poller, running against an account in memory.
@@ -32,7 +33,7 @@ func startPoller(t *testing.T, h *hosttest.Host, text string) *polled {
 	p := &polled{t: t, account: awstest.New(), keeper: checkpoint.NewKeeper(h.Machine, "test"), offers: make(chan identity.Answer, 100)}
 	p.publish(text)
 	session := p.account.Session()
-	resolver := &identity.Resolver{Instance: imdstest.Sample(), IMDS: tags{}, EC2: ec2.New(session), Parameters: ssm.New(session)}
+	resolver := &identity.Resolver{Instance: imdstest.Sample(), IMDS: tags{}, Open: validate.Open, EC2: ec2.New(session), Parameters: ssm.New(session)}
 	p.Poller = &Poller{
 		Connect: func(context.Context) (*identity.Resolver, error) { return resolver, nil },
 		Offer:   func(_ *identity.Resolver, answer identity.Answer) { p.offers <- answer },

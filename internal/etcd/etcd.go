@@ -163,6 +163,24 @@ func (c *Client) Healthy(ctx context.Context, address netip.Addr) error {
 	return err
 }
 
+// Alarms returns the names of the alarms that etcd has raised, such as NOSPACE. While there is one,
+// it refuses writes.
+func (c *Client) Alarms(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	err = c.with(ctx, c.addresses[0], func(ctx context.Context, client *clientv3.Client) error {
+		reply, err := client.AlarmList(ctx)
+		if err != nil {
+			return fmt.Errorf("list etcd's alarms: %w", err)
+		}
+		for _, alarm := range reply.Alarms {
+			names = append(names, alarm.Alarm.String())
+		}
+		return nil
+	})
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
+}
+
 // Snapshot writes a copy of the database, which ends in its own SHA-256, as etcdutl expects.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) error {
 	address, _, err := c.voter(ctx, c.addresses)
@@ -205,7 +223,7 @@ func (c *Client) voter(ctx context.Context, addresses []netip.Addr) (netip.Addr,
 	}
 	slices.Sort(reasons)
 	return netip.Addr{}, nil, fault.Wait("%w: %v", ErrNoQuorum, reasons).
-		Hint("start the control planes that are stopped; if most are gone for good, run on a survivor: agent restore --from-local")
+		Hint("see which control planes are down: agent fleet")
 }
 
 func (c *Client) list(ctx context.Context, address netip.Addr) (members Members, err error) {

@@ -35,6 +35,7 @@ type View interface {
 	// Query runs a program that changes nothing, and returns its standard output.
 	Query(ctx context.Context, name string, args ...string) ([]byte, error)
 	Unit(ctx context.Context, name string) (UnitState, error)
+	UnitRun(ctx context.Context, name string) (UnitRun, error)
 }
 
 // Machine is a View that can also be changed.
@@ -92,4 +93,8 @@ func (v view) Query(ctx context.Context, name string, args ...string) ([]byte, e
 
 func (v view) Unit(ctx context.Context, name string) (UnitState, error) {
 	return v.units.State(ctx, name)
+}
+
+func (v view) UnitRun(ctx context.Context, name string) (UnitRun, error) {
+	return v.units.LastRun(ctx, name)
 }

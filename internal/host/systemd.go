@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 
@@ -28,9 +29,18 @@ func (s UnitState) Started() bool {
 	return s.Running() || s.Active == "activating" || s.Active == "reloading"
 }
 
+// UnitRun is a service's present run.
+type UnitRun struct {
+	// Since is when it became active.
+	Since time.Time
+	// Restarts counts the times that systemd has started it again after it exited by itself.
+	Restarts uint32
+}
+
 // Units is systemd. Start, Stop and Restart return when the job is over.
 type Units interface {
 	State(ctx context.Context, unit string) (UnitState, error)
+	LastRun(ctx context.Context, unit string) (UnitRun, error)
 	// Reload has systemd read its unit files again.
 	Reload(ctx context.Context) error
 	Enable(ctx context.Context, unit string) error
@@ -93,6 +103,25 @@ func (s *Systemd) State(ctx context.Context, unit string) (state UnitState, err 
 		return file.Value.Store(&state.File)
 	})
 	return state, err
+}
+
+// LastRun implements Units.
+func (s *Systemd) LastRun(ctx context.Context, unit string) (run UnitRun, err error) {
+	err = s.do(ctx, "look at "+unit, func(c *dbus.Conn) error {
+		since, err := c.GetUnitPropertyContext(ctx, unit, "ActiveEnterTimestamp")
+		if err != nil {
+			return err
+		}
+		restarts, err := c.GetServicePropertyContext(ctx, unit, "NRestarts")
+		if err != nil {
+			return err
+		}
+		var micros uint64
+		err = errors.Join(since.Value.Store(&micros), restarts.Value.Store(&run.Restarts))
+		run.Since = time.UnixMicro(int64(micros))
+		return err
+	})
+	return run, err
 }
 
 // Reload implements Units.

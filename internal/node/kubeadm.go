@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/node/health"
+
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
@@ -41,6 +43,11 @@ func (c Config) Joiner() *join.Joiner {
 		j.Patches = []host.File{{Path: patchDir + "/corednsdeployment+json.json", Data: c.CoreDNSPatch}}
 	}
 	return j
+}
+
+// StaticPods returns the judge of this control plane's static pods.
+func (c Config) StaticPods(v host.View) health.StaticPods {
+	return health.StaticPods{Node: c.Name, Runtime: containerd.Dial(v.Path("/"))}
 }
 
 // Images returns the images of kubeadm's own components, as the installed kubeadm names them.

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -31,13 +32,7 @@ func (s *Schedule) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	s.latest = Entry{}
-	for _, e := range entries {
-		// One from a clock that was far ahead must not postpone all others.
-		if time.Until(e.Time) < time.Minute {
-			s.latest = e
-		}
-	}
+	s.latest = Newest(entries)
 	next := s.latest.Time.Add(s.Interval)
 	switch {
 	case !time.Now().Before(next):
@@ -68,4 +63,15 @@ func (s *Schedule) prune(ctx context.Context) error {
 		return fmt.Errorf("prune: %w", err)
 	}
 	return nil
+}
+
+// Newest returns the last of some backups, or the zero Entry. It passes over one that is dated in the
+// future: a clock that was far ahead must not postpone all other backups.
+func Newest(entries []Entry) Entry {
+	for _, e := range slices.Backward(entries) {
+		if time.Until(e.Time) < time.Minute {
+			return e
+		}
+	}
+	return Entry{}
 }

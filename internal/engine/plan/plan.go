@@ -36,11 +36,11 @@ func (p Plan) Failed() bool {
 
 // OwnResult returns the part of the plan that is the result of `agent apply`. It leaves out the
 // steward's duties and the node's advisory ones: the daemon does those all the time, so one that is
-// due at this moment says nothing about the apply.
+// due at this moment says nothing about the apply. Nor does the health of the rest of the cluster.
 func (p Plan) OwnResult() Plan {
 	duty := func(o engine.Outcome) bool { return o.Step.Mode == engine.Duty }
 	p.Steward = slices.DeleteFunc(slices.Clone(p.Steward), duty)
-	p.Node = slices.DeleteFunc(slices.Clone(p.Node), func(o engine.Outcome) bool { return duty(o) && o.Step.Advisory })
+	p.Node = slices.DeleteFunc(slices.Clone(p.Node), func(o engine.Outcome) bool { return o.Step.Advisory && (duty(o) || o.Step.Health != "") })
 	return p
 }
 
@@ -121,7 +121,7 @@ func applicable(outcomes []engine.Outcome) []engine.Step {
 			blocked[name] = blocked[name] || blocked[need]
 			after[name] = append(after[name], after[need]...)
 		}
-		switch wanted := changes(o) && o.Finding.Apply != nil || o.After != "" && !step.Advisory; {
+		switch wanted := changes(o) && o.Finding.Apply != nil || o.After != "" && !step.Advisory && step.Health == ""; {
 		case o.Err != nil || wanted && step.Mode == engine.Duty:
 			blocked[name] = true
 		case wanted && !blocked[name]:

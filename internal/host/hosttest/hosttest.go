@@ -20,6 +20,7 @@ type Host struct {
 	mu       sync.Mutex
 	programs map[string]Program
 	units    map[string]host.UnitState
+	runs     map[string]host.UnitRun
 	broken   map[string]error
 	calls    []string
 }
@@ -29,7 +30,7 @@ type Program func(c host.Command) (stdout string, err error)
 
 // New returns a machine with no files, programs or running units.
 func New(t testing.TB) *Host {
-	h := &Host{t: t, programs: map[string]Program{}, units: map[string]host.UnitState{}, broken: map[string]error{}}
+	h := &Host{t: t, programs: map[string]Program{}, units: map[string]host.UnitState{}, runs: map[string]host.UnitRun{}, broken: map[string]error{}}
 	h.Machine = host.New(t.TempDir(), h.run, units{h})
 	return h
 }
@@ -64,6 +65,13 @@ func (h *Host) SetUnit(name string, state host.UnitState) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.units[name] = state
+}
+
+// SetRun sets what systemd says of a service's present run. Any other began long ago.
+func (h *Host) SetRun(name string, run host.UnitRun) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.runs[name] = run
 }
 
 // Break makes a call to systemd, such as "restart kubelet.service", fail. A nil error mends it.
@@ -111,6 +119,12 @@ func (u units) State(_ context.Context, name string) (host.UnitState, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.state(name), nil
+}
+
+func (u units) LastRun(_ context.Context, name string) (host.UnitRun, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.runs[name], nil
 }
 
 func (u units) change(verb, name string) error {

@@ -16,6 +16,8 @@ type Container struct {
 	Name, Pod, Namespace string
 	Running              bool
 	Created              time.Time
+	// Log is the file that holds what it printed.
+	Log string
 }
 
 // Containers lists the kubelet's containers, ended ones too, newest first.
@@ -30,6 +32,7 @@ func (c Client) Containers(ctx context.Context) (containers []Container, err err
 				Namespace: found.Labels["io.kubernetes.pod.namespace"],
 				Running:   found.State == cri.ContainerState_CONTAINER_RUNNING,
 				Created:   time.Unix(0, found.CreatedAt),
+				Log:       logPath(found),
 			})
 		}
 		return err
@@ -39,6 +42,13 @@ func (c Client) Containers(ctx context.Context) (containers []Container, err err
 	}
 	slices.SortFunc(containers, func(a, b Container) int { return b.Created.Compare(a.Created) })
 	return containers, nil
+}
+
+// logPath follows the kubelet's layout. Asking the runtime would take a call for each container.
+func logPath(c *cri.Container) string {
+	const label = "io.kubernetes.pod."
+	return fmt.Sprintf("/var/log/pods/%s_%s_%s/%s/%d.log",
+		c.Labels[label+"namespace"], c.Labels[label+"name"], c.Labels[label+"uid"], c.GetMetadata().GetName(), c.GetMetadata().GetAttempt())
 }
 
 // Stop ends a container, by force once grace has passed. A running kubelet starts it again.

@@ -15,6 +15,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/validate"
 )
 
 const privateDNS = "ip-10-0-0-5.ec2.internal"
@@ -31,7 +32,7 @@ type world struct {
 func newWorld(t *testing.T, tags map[string]string) *world {
 	self := imdstest.Sample()
 	w := &world{T: t, host: hosttest.New(t), aws: awstest.New(), imds: imdstest.New(t, self)}
-	w.resolver = Resolver{Instance: self, IMDS: w.imds.Client(), EC2: ec2.New(w.aws.Session()), Parameters: ssm.New(w.aws.Session())}
+	w.resolver = Resolver{Instance: self, IMDS: w.imds.Client(), Open: validate.Open, EC2: ec2.New(w.aws.Session()), Parameters: ssm.New(w.aws.Session())}
 	w.describe(privateDNS, tags)
 	return w
 }
@@ -189,5 +190,25 @@ func TestDamagedOrForeignRecordIsNotUsed(t *testing.T) {
 	w.host.Put(SavedPath, w.host.Get(SavedPath)[:40])
 	if a := w.keep(); a.Stale != nil || a.Saved.NodeName != privateDNS {
 		t.Errorf("got %+v, stale: %v", a.Saved, a.Stale)
+	}
+}
+
+func TestSpecInForceMayBreakANewerRuleButANewOneMayNot(t *testing.T) {
+	const old = "name: demo\ndefaults:\n  sysctls: {net.ipv4.ip_forward: 0}\n"
+	w := newWorld(t, workerTags())
+	w.publish("/nodeboot/demo", old, false)
+	w.join(w.keep())
+	if a := w.keep(); a.Stale != nil || !strings.Contains(a.Warning(), "stays in force") || !strings.Contains(a.Warning(), "ip_forward") {
+		t.Errorf("on the old spec, the node warns: %s", a.Warning())
+	}
+
+	w.publish("/nodeboot/demo", "# one line more\n"+old+"  timezone: UTC", false)
+	if a := w.keep(); a.Profile.Timezone != "UTC" {
+		t.Errorf("the old problem keeps out another change: %s", a.Warning())
+	}
+
+	w.publish("/nodeboot/demo", old+"  files: [{path: /etc/kubernetes/manifests/etcd.yaml, content: x}]", false)
+	if a := w.keep(); len(a.Profile.Files) > 0 || !strings.Contains(a.Warning(), "etcd.yaml") || strings.Contains(a.Warning(), "ip_forward") {
+		t.Errorf("the node has the files %v, and warns: %s", a.Profile.Files, a.Warning())
 	}
 }

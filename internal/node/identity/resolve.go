@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -35,7 +36,11 @@ type Resolver struct {
 	AWS        *aws.Session
 	EC2        *ec2.Client
 	Parameters ssm.Parameters
+	Open       OpenFunc
 }
+
+// OpenFunc reads a spec that may be older than some of the rules.
+type OpenFunc func(name string, text []byte) (c *spec.Cluster, mend, err error)
 
 // Tagger is the part of IMDS that a Resolver uses.
 type Tagger interface {
@@ -43,7 +48,7 @@ type Tagger interface {
 }
 
 // NewResolver asks IMDS which instance this is, and refuses a disk that is another instance's.
-func NewResolver(ctx context.Context, v host.View, metadata *imds.Client) (*Resolver, error) {
+func NewResolver(ctx context.Context, v host.View, metadata *imds.Client, open OpenFunc) (*Resolver, error) {
 	instance, err := metadata.Identity(ctx)
 	if err != nil {
 		return nil, err
@@ -59,7 +64,7 @@ func NewResolver(ctx context.Context, v host.View, metadata *imds.Client) (*Reso
 	if err != nil {
 		return nil, err
 	}
-	return &Resolver{Instance: instance, IMDS: metadata, AWS: session, EC2: ec2.New(session), Parameters: ssm.WithBackoff(ssm.New(session))}, nil
+	return &Resolver{Instance: instance, IMDS: metadata, Open: open, AWS: session, EC2: ec2.New(session), Parameters: ssm.WithBackoff(ssm.New(session))}, nil
 }
 
 // Resolve asks AWS. If that fails, or gives a spec that a running node can't take, a member of a
@@ -73,7 +78,7 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	last, ok := reopen(saved)
+	last, ok := r.reopen(saved)
 	var inUse proxy.Settings
 	if ok {
 		inUse = last.Config(r.Instance).Proxy()
@@ -99,8 +104,8 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 	return answer, err
 }
 
-func reopen(saved Saved) (Answer, bool) {
-	cluster, mend, err := spec.Open(saved.Prefix+"/spec", saved.Spec)
+func (r Resolver) reopen(saved Saved) (Answer, bool) {
+	cluster, mend, err := r.Open(saved.Prefix+"/spec", saved.Spec)
 	if err != nil {
 		return Answer{}, false
 	}
@@ -168,13 +173,13 @@ func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) er
 	}
 	if member.ClusterID != "" && stored.ID != member.ClusterID {
 		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", s.Prefix, stored.ID, member.ClusterID).
-			Hint("replace this instance, or have it leave its cluster: agent reset")
+			Hint("if that was a mistake, put %s back in %s/id; if not, this node's cluster has been replaced, and so should it be", member.ClusterID, s.Prefix)
 	}
 	if a.Spec != nil && stored.Revision == s.Revision {
 		return nil
 	}
 	place := s.Prefix + "/spec"
-	next, mend, err := spec.Open(place, stored.Text)
+	next, mend, err := r.Open(place, stored.Text)
 	if spec.HasUnknownField(err) {
 		return fault.Fail("%w", err).Hint("if that is spelt right, this agent is too old for the spec: install a newer one")
 	}
@@ -194,6 +199,11 @@ func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) er
 	return nil
 }
 
+var lineNumber = regexp.MustCompile(`line \d+`)
+
+// gist is a problem's message without the line numbers in it, which move when the spec is edited.
+func gist(p yamldoc.Problem) string { return lineNumber.ReplaceAllString(p.Message, "") }
+
 // addedProblems returns the problems of the next spec that the one in force doesn't have. A running
 // node refuses those, but an old problem doesn't keep other changes from it.
 func addedProblems(inForce, next error) error {
@@ -204,7 +214,7 @@ func addedProblems(inForce, next error) error {
 	added := &yamldoc.Invalid{Name: invalid.Name, Problems: slices.Clone(invalid.Problems)}
 	if old, ok := errors.AsType[*yamldoc.Invalid](inForce); ok {
 		added.Problems = slices.DeleteFunc(added.Problems, func(p yamldoc.Problem) bool {
-			return slices.ContainsFunc(old.Problems, func(o yamldoc.Problem) bool { return o.Path == p.Path && o.Message == p.Message })
+			return slices.ContainsFunc(old.Problems, func(o yamldoc.Problem) bool { return o.Path == p.Path && gist(o) == gist(p) })
 		})
 	}
 	if len(added.Problems) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
@@ -18,8 +19,7 @@ import (
 // prepareJoiner has kubeadm write the files of a second or later control plane, except for etcd's.
 func (n *Joiner) prepareJoiner(ctx context.Context, m *host.Machine) (state.Join, error) {
 	if n.Cluster.Endpoint == "" {
-		return state.Join{}, fault.Wait("the cluster has its control plane, and without kubernetes.endpoint it can have only one").
-			Hint("terminate this instance; if the old control plane is gone, run here: agent restore")
+		return state.Join{}, n.explainOnlyOneControlPlane(ctx)
 	}
 	defer func() { _ = m.Remove(temporaryConf) }()
 	cluster, err := n.discover(ctx, m)
@@ -168,6 +168,10 @@ func (n *Joiner) promote(ctx context.Context, m *host.Machine, progress state.Jo
 	}
 	if exit := n.kubelet.Check(ctx, m); exit != nil {
 		return progress, exit
+	}
+	// Its API server can't run until the promotion, so only etcd's own trouble counts.
+	if why := n.WhyNoAPI(ctx, m); why != nil && strings.HasPrefix(why.Error(), string(kubeadm.Etcd)) {
+		return progress, why
 	}
 	return progress, fault.Wait("%w", err).Hint("if this lasts, check that control planes reach each other on port 2380, and see: crictl ps -a")
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
-	"path"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,7 +57,7 @@ func (n *Joiner) discover(ctx context.Context, m *host.Machine) (c discovered, e
 	if c.kubeletConfig, err = configMapValue(ctx, c.client, "kubelet-config", "kubelet"); err != nil {
 		return c, err
 	}
-	if err := n.checkFit(c.clusterConfig); err != nil {
+	if err := n.checkFit(ctx, c.clusterConfig); err != nil {
 		return c, err
 	}
 	c.registered, err = n.checkName(ctx, c.client)
@@ -69,8 +68,7 @@ func (n *Joiner) discover(ctx context.Context, m *host.Machine) (c discovered, e
 func (n *Joiner) fetchCA(ctx context.Context, join kubeadm.Join) ([]byte, error) {
 	info, err := n.Network.ClusterInfo(ctx, join.Endpoint)
 	if err != nil {
-		return nil, fault.Wait("the cluster exists, but its endpoint %s does not answer: %w", join.Endpoint, err).
-			Hint("check the security groups and the load balancer, and start any stopped control plane; if all are gone, run on a new one: agent restore")
+		return nil, n.explainSilentEndpoint(ctx, join.Endpoint, err)
 	}
 	// Each certificate in the bundle would be trusted, so none but the pinned one is kept.
 	ca := offeredCA(info, join.CAHash)
@@ -100,7 +98,7 @@ func offeredCA(info map[string]string, hash string) *x509.Certificate {
 	return nil
 }
 
-func (n *Joiner) checkFit(clusterConfig string) error {
+func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
 	config, err := kubeadm.ParseCluster([]byte(clusterConfig))
 	if err != nil {
 		return err
@@ -116,8 +114,8 @@ func (n *Joiner) checkFit(clusterConfig string) error {
 		return nil
 	}
 	if config.ControlPlaneEndpoint == "" {
-		return fault.Fail("the cluster was founded with no load balancer, so it can have only one control plane").
-			Hint("terminate this instance; if the old control plane is gone, run here: agent restore")
+		cause := n.explainOnlyOneControlPlane(ctx)
+		return fault.Fail("%w", cause)
 	}
 	if err := kubeadm.CheckLayout(config); err != nil {
 		return fault.Fail("the cluster's ClusterConfiguration: %w", err)
@@ -137,12 +135,7 @@ func (n *Joiner) checkName(ctx context.Context, client *kube.Client) (registered
 	case node.Spec.ProviderID == n.ProviderID:
 		return true, nil
 	}
-	holder := "a machine with no provider ID"
-	if node.Spec.ProviderID != "" {
-		holder = "instance " + path.Base(node.Spec.ProviderID)
-	}
-	return false, fault.Wait("the name %s is held by the Node of %s, and this is %s", n.Name, holder, n.Instance).
-		Hint("terminate the other instance, and its Node is deleted; or give this one another name")
+	return false, n.explainHeldName(ctx, node)
 }
 
 func configMapValue(ctx context.Context, client *kube.Client, name, key string) (string, error) {

@@ -168,6 +168,9 @@ func (n *Joiner) awaitAPIServer(ctx context.Context, m *host.Machine) error {
 	if exit := n.kubelet.Check(ctx, m); exit != nil {
 		return exit
 	}
+	if why := n.WhyNoAPI(ctx, m); why != nil {
+		return why
+	}
 	reason, _, _ := strings.Cut(err.Error(), "\n")
 	return fault.Wait("the API server at %s is not ready: %.200s", server, reason).
 		Hint("if this lasts, see its log and etcd's: crictl ps -a, then crictl logs ID")

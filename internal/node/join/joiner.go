@@ -71,6 +71,9 @@ type Joiner struct {
 	Network    Network
 	// Staying returns an error if AWS has given notice that the instance is about to stop or end.
 	Staying func(context.Context) error
+	// WhyNoAPI returns the error of a static pod that keeps this node's API server from answering, or nil.
+	WhyNoAPI func(context.Context, host.View) error
+	Evidence Evidence
 	// StopPods stops every container, which the kubelet leaves running when it stops.
 	StopPods func(context.Context, *host.Machine) error
 

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -42,6 +43,7 @@ type machine struct {
 	etcdRuns, registeredOnce bool
 	// etcdBroken keeps etcd from starting, and spoil edits what kubeadm writes.
 	etcdBroken bool
+	podError   error
 	spoil      func(pkitest.Files) error
 
 	mu sync.Mutex
@@ -62,6 +64,11 @@ func (w *world) launch(controlPlane bool) *machine {
 		Instance: "i-me", ProviderID: "aws:///z/i-me", ClusterID: "c1", ControlPlane: controlPlane,
 		Cluster:    kubeadm.Cluster{Version: "1.34.3", Endpoint: w.endpoint, PodCIDR: "192.168.0.0/16"},
 		Rendezvous: m, Network: m, Staying: m.staying,
+		WhyNoAPI: func(context.Context, host.View) error { return m.podError },
+		Evidence: Evidence{
+			OtherControlPlanes: func(context.Context) (ec2.Census, error) { return w.census, nil },
+			Census:             func(context.Context, map[string]time.Time) (ec2.Census, error) { return w.census, nil },
+		},
 		KubeadmVersion: func(context.Context) (string, error) { return m.node.Cluster.Version, nil },
 		StopPods:       func(context.Context, *host.Machine) error { return m.call("stop pods", func() { m.etcdRuns = false }) },
 	}

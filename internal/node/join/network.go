@@ -22,6 +22,11 @@ import (
 // probeLimit is how long an API server may take to answer a small request.
 const probeLimit = 5 * time.Second
 
+// refusal is the HTTP status with which an API server has refused an anonymous request.
+type refusal int
+
+func (r refusal) Error() string { return "cluster-info: " + http.StatusText(int(r)) }
+
 // Direct is the real Network, which no proxy is part of. Its zero value is ready for use.
 type Direct struct {
 	clients map[[2]string]*kube.Client
@@ -48,6 +53,9 @@ func (*Direct) ClusterInfo(ctx context.Context, endpoint string) (map[string]str
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		return nil, refusal(response.StatusCode)
+	}
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("cluster-info: %s", response.Status)
 	}

@@ -39,6 +39,9 @@ type Registration struct {
 	ControlPlane bool
 	// Endpoint is the load balancer, if there is one.
 	Endpoint string
+	// These return the error of a pod that keeps this control plane's API server from answering, and
+	// of one that keeps the node from having a pod network, or nil.
+	WhyNoAPI, WhyNoNetwork func(context.Context, host.View) error
 
 	kubelet kubelet.Monitor
 	// restartAt is when to restart a kubelet whose Node stays missing. allowed is how long it was
@@ -57,15 +60,20 @@ func (r *Registration) Node(ctx context.Context, v host.View) (*corev1.Node, err
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	limited, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	node, err := r.Client.CoreV1().Nodes().Get(ctx, credentials.NodeName, metav1.GetOptions{})
+	node, err := r.Client.CoreV1().Nodes().Get(limited, credentials.NodeName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, fault.Wait("the kubelet has not registered: %w", err)
 	case err != nil && r.ControlPlane:
-		return nil, fault.Wait("this node's API server does not answer: %w", err).
-			Hint("see crictl ps -a; if most control planes are gone for good, etcd has no quorum: agent restore --from-local")
+		if why := r.WhyNoAPI(ctx, v); why != nil {
+			return nil, why
+		}
+		return nil, fault.Wait("this node's API server does not answer: %w", err).Hint("see the steps static-pods and etcd")
+	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
+		return nil, fault.Wait("the API server at %s refuses the kubelet's credentials: %w", credentials.Server, err).
+			Hint("see the step certificates, and that this address still leads to the same cluster")
 	case err != nil:
 		return nil, fault.Wait("the API server at %s does not answer: %w", credentials.Server, err).
 			Hint("check the security groups and the load balancer, and see agent status on a control plane")
@@ -163,6 +171,12 @@ func (r *Registration) CheckReady(ctx context.Context, v host.View) (engine.Find
 				return finding, nil
 			}
 			why = condition.Message
+		}
+	}
+	// "cni plugin not initialized" is all that the kubelet says, whatever keeps the CNI's pod from running.
+	if strings.Contains(why, "network") && time.Since(node.CreationTimestamp.Time) > 10*time.Second {
+		if cause := r.WhyNoNetwork(ctx, v); cause != nil {
+			return finding, fmt.Errorf("the Node is not Ready, as it has no pod network: %w", cause)
 		}
 	}
 	return finding, fault.Wait("the Node is not Ready: %s", why)

@@ -120,6 +120,7 @@ func TestNodeOfAnotherClusterIsNotAdopted(t *testing.T) {
 // register is one round of the engine, and returns the Node.
 func (m *machine) register(r *Registration) (*corev1.Node, error) {
 	r.Client, r.ProviderID, r.ControlPlane = m.kube.Client, m.node.ProviderID, m.node.ControlPlane
+	r.WhyNoAPI = m.node.WhyNoAPI
 	finding, err := r.Check(m.t.Context(), m)
 	if err == nil && len(finding.Changes) > 0 {
 		err = finding.Apply.Run(m.t.Context(), m.Machine)

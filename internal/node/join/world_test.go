@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -46,6 +47,8 @@ type world struct {
 	endpoint  string
 	members   etcd.Members
 	lastID    uint64
+	// census is what EC2 says of any instances that it is asked about.
+	census ec2.Census
 	// staleReads makes the election say "found" whatever has been published.
 	staleReads bool
 	// endpointDown, ssmDown and approving stand for the load balancer, SSM and the steward.

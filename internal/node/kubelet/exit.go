@@ -29,14 +29,46 @@ func (mon *Monitor) Check(ctx context.Context, v host.View) error {
 		return err
 	}
 	if state.Active == "failed" || strings.HasPrefix(state.Sub, "auto-restart") {
-		journal, _ := v.Query(ctx, "journalctl", "--boot", "--unit", Unit, "--lines", "400", "--output", "cat", "--no-pager")
-		mon.seen, mon.last = time.Now(), fault.Wait("the kubelet exits: %s", lastError(string(journal))).
-			Hint("correct kubelet.config or kubelet.extraArgs in the spec; for more: journalctl -u kubelet")
+		mon.seen, mon.last = time.Now(), fault.Wait("the kubelet exits: %s", LastExit(ctx, v)).Hint(ExitHint)
 	}
 	if time.Since(mon.seen) < settling {
 		return mon.last
 	}
 	return nil
+}
+
+// ExitHint is what to do about a kubelet that exits.
+const ExitHint = "correct kubelet.config or kubelet.extraArgs in the spec; for more: journalctl -u kubelet"
+
+// LastExit returns the kubelet's own reason for its last exit.
+func LastExit(ctx context.Context, v host.View) string { return lastError(host.Journal(ctx, v, Unit)) }
+
+var (
+	podError = regexp.MustCompile(`^E\d{4} [^\]]*\] "[^"]*" err=("(?:[^"\\]|\\.)*").* pod="([^"]*)"`)
+	// sandboxID differs at each try, and would make one trouble look like many.
+	sandboxID = regexp.MustCompile(` \\*"[0-9a-f]{64}\\*"`)
+)
+
+// PodError returns the kubelet's last error about a pod, given as NAMESPACE/NAME, or "". A sandbox
+// that can't be made shows only there and in events, which a kubelet's credentials may not read.
+func PodError(ctx context.Context, v host.View, pod string) string {
+	found := ""
+	for _, line := range slices.Backward(strings.Split(host.Journal(ctx, v, Unit), "\n")) {
+		match := podError.FindStringSubmatch(line)
+		if match == nil || match[2] != pod {
+			continue
+		}
+		text, _ := strconv.Unquote(match[1])
+		// The kubelet logs an error at each layer that passes it up. The innermost reads best.
+		inner, fromRuntime := strings.CutPrefix(text, "rpc error: ")
+		if _, desc, ok := strings.Cut(inner, "desc = "); fromRuntime && ok {
+			return sandboxID.ReplaceAllString(desc, "")
+		}
+		if found == "" {
+			found = sandboxID.ReplaceAllString(text, "")
+		}
+	}
+	return found
 }
 
 // lastError picks the reason for an exit from the kubelet's journal, less klog's changing prefix.

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -127,6 +128,16 @@ func CheckConfig(v host.View) error {
 		return errors.New(kubeadm.KubeletConfigFile + " is incomplete")
 	}
 	return nil
+}
+
+// ClusterDomain returns the cluster's DNS domain, as kubeadm gave it to the kubelet.
+func ClusterDomain(v host.View) string {
+	var config struct {
+		ClusterDomain string `json:"clusterDomain"`
+	}
+	data, _ := v.ReadFile(kubeadm.KubeletConfigFile)
+	_ = yaml.Unmarshal(data, &config) // the kubelet reports a damaged file
+	return cmp.Or(config.ClusterDomain, "cluster.local")
 }
 
 // KubeadmFiles returns what kubeadm's kubelet-start phase would write, given the cluster's shared

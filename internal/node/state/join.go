@@ -111,7 +111,7 @@ func (j Join) CheckData(v host.View) error {
 		return nil
 	}
 	return fault.Fail("this control plane has joined, but %s holds no data", kubeadm.EtcdDataDir).
-		Hint("mount its volume again; or replace the instance; or, if it was the only one: agent restore")
+		Hint("mount its volume again; only if the data is lost for good, see docs/backup.md")
 }
 
 // At returns a copy at another stage.

@@ -3,6 +3,8 @@
 package state
 
 import (
+	"time"
+
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -12,6 +14,14 @@ import (
 func HasJoined(v host.View) bool {
 	j, _ := ReadJoin(v) // the identity step reports a file that can't be read
 	return j.Stage == Joined
+}
+
+// JoinedAt returns when the node joined, or the zero time if it hasn't.
+func JoinedAt(v host.View) time.Time {
+	if info, err := v.Stat(JoinPath); err == nil && HasJoined(v) {
+		return info.ModTime()
+	}
+	return time.Time{}
 }
 
 // InCluster reports whether the machine has begun to take part in a cluster, by whatever means: it

@@ -22,7 +22,7 @@ type State string
 
 // The states of a node.
 const (
-	NotStarted State = "not-started" // the agent has left no record since the machine booted
+	NotStarted State = "not-started" // the daemon is not running
 	Working    State = "working"
 	Waiting    State = "waiting"
 	Failed     State = "failed"
@@ -34,6 +34,8 @@ type Report struct {
 	State         State     `json:"state"`
 	Time          time.Time `json:"time"`
 	DaemonRunning bool      `json:"daemonRunning"`
+	// ClusterHealthy is given by a control plane whose daemon is running.
+	ClusterHealthy *bool `json:"clusterHealthy,omitempty"`
 	// Notices are about the machine and the daemon, not about one step.
 	Notices []Notice `json:"notices,omitempty"`
 	checkpoint.Record
@@ -61,7 +63,12 @@ func Read(v host.View) Report {
 	default:
 		r.State, r.DaemonRunning = stateOf(record), record.DaemonRunning(v)
 		if !r.DaemonRunning {
+			if r.State != Failed {
+				r.State = NotStarted // nothing has seen how the node is now
+			}
 			r.notice("the daemon is not running; this is what it last saw", start)
+		} else if judged := record.ClusterHealth(); len(judged) > 0 {
+			r.ClusterHealthy = new(!slices.ContainsFunc(judged, func(s engine.Status) bool { return s.State != engine.Done }))
 		}
 	}
 	for _, warning := range record.Warnings {

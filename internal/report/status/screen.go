@@ -16,9 +16,10 @@ import (
 func (r Report) Screen(colour bool) string {
 	p := &page{colour: colour}
 	r.heading(p)
-	grid(p, "", r.Steps)
+	grid(p, "", slices.DeleteFunc(slices.Clone(r.Steps), func(s engine.Status) bool { return s.Health == engine.ClusterHealth }))
 	grid(p, "As steward of the cluster:", r.Steward)
 	steps := slices.Concat(r.Steps, r.Steward)
+	r.cluster(p)
 	r.notes(p)
 	for _, state := range []engine.State{engine.Done, engine.Drifted, engine.Running, engine.Waiting, engine.Failed} {
 		for _, s := range steps {
@@ -35,6 +36,9 @@ func (r Report) heading(p *page) {
 	verdict := strings.ReplaceAll(string(r.State), "-", " ")
 	if drifted := slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return s.State == engine.Drifted }); drifted && r.State == Ready {
 		verdict += ", with drift"
+	}
+	if r.State == NotStarted && len(r.Steps) > 0 {
+		verdict = "daemon not running"
 	}
 	look := map[State]style{Ready: green, Failed: red, Working: cyan}[r.State]
 	p.paint(bold, textwidth.Clip(cmp.Or(r.NodeName, r.InstanceID, "this machine"), columns-len(verdict)-2)+": ")
@@ -95,12 +99,34 @@ func grid(p *page, title string, steps []engine.Status) {
 	}
 }
 
+// cluster gives a control plane's verdict on the cluster. What is wrong is told with the other troubles.
+func (r Report) cluster(p *page) {
+	if r.ClusterHealthy == nil {
+		return
+	}
+	var parts []string
+	for _, s := range r.ClusterHealth() {
+		switch {
+		case s.State == engine.Done && s.Note != "" && *r.ClusterHealthy:
+			parts = append(parts, s.Name+" "+s.Note)
+		case s.State != engine.Done:
+			parts = append(parts, s.Name+" is "+string(s.State))
+		}
+	}
+	p.newline()
+	if *r.ClusterHealthy {
+		p.paragraph(green, "", "The cluster is healthy: "+strings.Join(parts, ", "))
+	} else {
+		p.paragraph(yellow, "", "The cluster is not healthy: "+strings.Join(parts, ", "))
+	}
+}
+
 // notes gives the facts that change over a node's life, several to a line. The
 // other steps' notes mostly repeat the heading, and a screen has no room for them.
 func (r Report) notes(p *page) {
 	var told []string
 	for _, s := range slices.Concat(r.Steps, r.Steward) {
-		followed := slices.Contains([]string{"certificates", "members", "backup"}, s.Name) ||
+		followed := slices.Contains([]string{"certificates", "backup"}, s.Name) ||
 			s.Name == string(GitOps) && r.Role != "worker"
 		if s.Note == "" || s.State != engine.Done || r.Resolved && !followed {
 			continue
@@ -112,11 +138,17 @@ func (r Report) notes(p *page) {
 			told = append(told, note)
 		}
 	}
-	if len(told) > 0 {
+	if len(told) > 0 && r.ClusterHealthy == nil {
 		p.newline()
+	}
+	if len(told) > 0 {
 		p.paragraph(plain, "", strings.Join(told, "\n"))
 	}
 }
+
+// firstErrorMatters is how long a step's first error is shown. Errors that follow it closely may be
+// its consequences; one that lasts much longer has a cause of its own.
+const firstErrorMatters = 10 * time.Minute
 
 // story tells what is awaited or wrong with a step, since when, and what to do.
 func (r Report) story(p *page, s engine.Status) {
@@ -145,19 +177,19 @@ func (r Report) story(p *page, s engine.Status) {
 		return
 	}
 	p.paragraph(plain, "  ", s.Error.Message)
-	if first := s.FirstError; first != nil && first.Message != s.Error.Message {
+	if first := s.FirstError; first != nil && first.Message != s.Error.Message && r.Time.Sub(first.Time) < firstErrorMatters {
 		p.paragraph(plain, "  first: ", first.Message+" ("+r.clock(first.Time)+")")
 	}
 	p.paragraph(bold, "  fix:   ", s.Error.Hint)
 	p.paragraph(plain, "  next:  ", "sudo agent logs "+s.Name)
 }
 
-// clock gives a time of day in the report's zone, with the date if that isn't today.
+// clock gives a time of day and its zone, with the date if that isn't today.
 func (r Report) clock(t time.Time) string {
 	if t = t.In(r.Time.Location()); t.Format(time.DateOnly) != r.Time.Format(time.DateOnly) {
-		return t.Format(time.DateTime)
+		return t.Format(time.DateTime + " MST")
 	}
-	return t.Format(time.TimeOnly)
+	return t.Format(time.TimeOnly + " MST")
 }
 
 func (r Report) notices(p *page) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -88,9 +89,9 @@ i-0abc, eu-west-1a, 10.0.1.7, agent v1.0.0
   identity          500ms    sysctls           250ms    join            waiting
   spec              500ms    containerd         4.0s    ready           pending
 
-join: waiting since 09:00:10 (36.0s ago)
+join: waiting since 09:00:10 UTC (36.0s ago)
   10.0.0.5:6443 does not answer
-  first: no join data yet (09:00:10)
+  first: no join data yet (09:00:10 UTC)
   fix:   allow TCP to 10.0.0.5:6443 from this node: check security groups,
          network ACLs and routes
   next:  sudo agent logs join
@@ -237,5 +238,42 @@ func TestConsoleHearsOfEachTroubleOnceAndMetricsFollow(t *testing.T) {
 		if got := h.Get(MetricsPath); !strings.Contains(got, want) {
 			t.Errorf("no %s in:\n%s", want, got)
 		}
+	}
+}
+
+func TestNodeIsNotReadyWithoutItsDaemon(t *testing.T) {
+	h := machine(t, ready())
+	if r := Read(h); r.State != Ready {
+		t.Fatalf("with its daemon, the node is %s", r.State)
+	}
+	if err := errors.Join(h.Remove("/proc/7/stat"), h.Remove("/proc/7")); err != nil {
+		t.Fatal(err)
+	}
+	if r := Read(h); r.State != NotStarted || !strings.HasPrefix(r.Screen(false), "api-1: daemon not running") {
+		t.Errorf("got %s:\n%s", r.State, r.Screen(false))
+	}
+}
+
+func TestOnlyAClusterThatTakesNoWritesMakesAControlPlaneUnready(t *testing.T) {
+	for broken, want := range map[string]State{"": Ready, "steward": Ready, "writes": Waiting} {
+		record := ready()
+		for _, name := range []string{"steward", "writes"} {
+			s := done(name, 21, 22)
+			if s.Health, s.Advisory = engine.ClusterHealth, name != "writes"; name == broken {
+				s.State, s.Error = engine.Waiting, &engine.Problem{Message: "it is broken"}
+			}
+			record.Steps = append(record.Steps, s)
+		}
+		r := Read(machine(t, record))
+		says := strings.Contains(r.Screen(false), "The cluster is not healthy: "+broken+" is waiting")
+		if r.State != want || *r.ClusterHealthy != (broken == "") || says == *r.ClusterHealthy {
+			t.Errorf("with %q broken, the node is %s:\n%s", broken, r.State, r.Screen(false))
+		}
+	}
+}
+
+func TestFirstErrorIsDroppedOnceItIsOld(t *testing.T) {
+	if screen := (Report{State: Waiting, Time: at(3600), Record: stuck()}).Screen(false); strings.Contains(screen, "first:") {
+		t.Errorf("an hour later:\n%s", screen)
 	}
 }

@@ -8,14 +8,19 @@ import (
 )
 
 // The etcd image has no etcdctl, and every node has Python for cloud-init.
-const listMembers = `
-import ssl, urllib.request
+const callEtcd = `
+import ssl, sys, urllib.request
 pki = "/etc/kubernetes/pki/etcd/"
 tls = ssl.create_default_context(cafile=pki + "ca.crt")
 tls.load_cert_chain(pki + "healthcheck-client.crt", pki + "healthcheck-client.key")
-url = "https://127.0.0.1:2379/v3/cluster/member/list"
-print(urllib.request.urlopen(url, b'{"linearizable": true}', 10, context=tls).read().decode())
+print(urllib.request.urlopen("https://127.0.0.1:2379/v3/" + sys.argv[1], sys.argv[2].encode(), 10, context=tls).read().decode())
 `
+
+// EtcdAlarm raises (ACTIVATE) or clears (DEACTIVATE) the alarm NOSPACE, through a control plane's member.
+func (n *Node) EtcdAlarm(t testing.TB, action string) {
+	t.Helper()
+	n.Exec(t, "python3", "-c", callEtcd, "maintenance/alarm", `{"action": "`+action+`", "alarm": "NOSPACE", "memberID": 1}`)
+}
 
 // WaitEtcd waits until each of the control planes sees exactly them as etcd's members, all started
 // and all voting.
@@ -38,7 +43,7 @@ func (l *Lab) WaitEtcd(t testing.TB, controlPlanes ...*Node) {
 }
 
 func (n *Node) etcdMembers() ([]string, error) {
-	out, err := n.TryExec("python3", "-c", listMembers)
+	out, err := n.TryExec("python3", "-c", callEtcd, "cluster/member/list", `{"linearizable": true}`)
 	if err != nil {
 		return nil, err
 	}
