@@ -77,7 +77,7 @@ func converge(ctx context.Context, c *cobra.Command, m *host.Machine, todo []eng
 	// again afterwards, so that status shows the result. There may be no daemon.
 	reload := func() { _, _ = m.Run(context.WithoutCancel(ctx), "systemctl", "reload", host.AgentUnit) }
 	reload()
-	run := &engine.Engine{View: m.View(), Machine: m, Log: progressLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Record: &engine.Memory{}}
+	run := &engine.Engine{View: m.View(), Machine: m, Log: progressLogger(c.ErrOrStderr()), Explain: diagnose.Explain, Statuses: &engine.Memory{}}
 	defer reload()
 	return run.Converge(ctx, todo)
 }

@@ -53,7 +53,7 @@ func bakeImage(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) e
 	}
 	list := steps.Bake(cluster, machine.View())
 	record := &engine.Memory{}
-	e := engine.Engine{View: machine.View(), Machine: machine, Record: record, Log: progressLogger(c.ErrOrStderr())}
+	e := engine.Engine{View: machine.View(), Machine: machine, Statuses: record, Log: progressLogger(c.ErrOrStderr())}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
 	err := e.Converge(ctx, list)

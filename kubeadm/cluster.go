@@ -24,8 +24,8 @@ const (
 	etcdDataDir     = "/var/lib/etcd"
 )
 
-// Cluster is what all nodes of a cluster have in common.
-type Cluster struct {
+// Settings holds what all nodes of a cluster have in common.
+type Settings struct {
 	Name string
 	// Version is a full Kubernetes version, with or without its v.
 	Version string
@@ -43,17 +43,17 @@ func typeMeta(kind string) metav1.TypeMeta {
 }
 
 // Configuration renders the ClusterConfiguration.
-func (c Cluster) Configuration() ([]byte, error) {
+func (s Settings) Configuration() ([]byte, error) {
 	return document(v1beta4.ClusterConfiguration{
 		TypeMeta:             typeMeta("ClusterConfiguration"),
-		ClusterName:          c.Name,
-		KubernetesVersion:    "v" + strings.TrimPrefix(c.Version, "v"),
-		ControlPlaneEndpoint: c.Endpoint,
-		ImageRepository:      c.ImageRepository,
-		Networking:           v1beta4.Networking{PodSubnet: c.PodCIDR, ServiceSubnet: c.ServiceCIDR},
+		ClusterName:          s.Name,
+		KubernetesVersion:    "v" + strings.TrimPrefix(s.Version, "v"),
+		ControlPlaneEndpoint: s.Endpoint,
+		ImageRepository:      s.ImageRepository,
+		Networking:           v1beta4.Networking{PodSubnet: s.PodCIDR, ServiceSubnet: s.ServiceCIDR},
 		APIServer: v1beta4.APIServer{
 			// The loopback names serve a Session Manager port forward.
-			CertSANs: append([]string{"localhost", "127.0.0.1"}, c.CertSANs...),
+			CertSANs: append([]string{"localhost", "127.0.0.1"}, s.CertSANs...),
 			ControlPlaneComponent: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{
 				{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"},
 			}},
@@ -62,23 +62,23 @@ func (c Cluster) Configuration() ([]byte, error) {
 		// controllers, and runs none until then. At the default burst of 30 that takes five
 		// seconds. The steady rate stays as it is.
 		ControllerManager: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{{Name: "kube-api-burst", Value: "200"}}},
-	}, c.Extra)
+	}, s.Extra)
 }
 
 // typed returns the ClusterConfiguration with Extra merged in.
-func (c Cluster) typed() (*v1beta4.ClusterConfiguration, error) {
-	data, err := c.Configuration()
+func (s Settings) typed() (*v1beta4.ClusterConfiguration, error) {
+	data, err := s.Configuration()
 	if err != nil {
 		return nil, err
 	}
 	return ParseCluster(data)
 }
 
-func (c Cluster) proxyConfiguration() ([]byte, error) {
+func (s Settings) proxyConfiguration() ([]byte, error) {
 	return document(kubeproxy.KubeProxyConfiguration{
 		TypeMeta:    metav1.TypeMeta{APIVersion: kubeproxy.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
-		ClusterCIDR: c.PodCIDR,
-	}, c.KubeProxy)
+		ClusterCIDR: s.PodCIDR,
+	}, s.KubeProxy)
 }
 
 // ParseCluster reads a ClusterConfiguration, such as the one in the ConfigMap kubeadm-config.
@@ -91,13 +91,13 @@ func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
 }
 
 // CheckSame reports a difference between c and a running cluster in a setting that can't be changed.
-func (c Cluster) CheckSame(running *v1beta4.ClusterConfiguration) error {
-	want, err := c.typed()
+func (s Settings) CheckSame(running *v1beta4.ClusterConfiguration) error {
+	want, err := s.typed()
 	if err != nil {
 		return err
 	}
-	if c.Endpoint != "" && c.Endpoint != running.ControlPlaneEndpoint {
-		return fmt.Errorf("the spec's endpoint is %s, and the cluster's is %s", c.Endpoint, cmp.Or(running.ControlPlaneEndpoint, "none"))
+	if s.Endpoint != "" && s.Endpoint != running.ControlPlaneEndpoint {
+		return fmt.Errorf("the spec's endpoint is %s, and the cluster's is %s", s.Endpoint, cmp.Or(running.ControlPlaneEndpoint, "none"))
 	}
 	for _, field := range []struct{ name, want, have string }{
 		{"podCIDR", want.Networking.PodSubnet, running.Networking.PodSubnet},

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Node is what kubeadm needs to know of one machine.
-type Node struct {
+// Host is what kubeadm needs to know of one machine.
+type Host struct {
 	Name      string
 	Address   netip.Addr
 	CRISocket string
@@ -31,20 +31,20 @@ type Join struct {
 }
 
 // InitConfig renders the file for the phases of `kubeadm init`.
-func InitConfig(c Cluster, n Node) ([]byte, error) {
-	config, err := c.typed()
+func InitConfig(s Settings, h Host) ([]byte, error) {
+	config, err := s.typed()
 	if err == nil {
 		err = CheckLayout(config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("kubernetes.clusterConfiguration: %w", err)
 	}
-	return stream(n.initConfiguration, c.Configuration, c.proxyConfiguration, sharedKubeletConfiguration)
+	return stream(h.initConfiguration, s.Configuration, s.proxyConfiguration, sharedKubeletConfiguration)
 }
 
 // MemberConfig renders the file with which phases of `kubeadm init` set up a control plane of a
 // cluster that exists. cluster is its ClusterConfiguration, and extra is merged over that.
-func MemberConfig(cluster []byte, extra Fields, n Node) ([]byte, error) {
+func MemberConfig(cluster []byte, extra Fields, h Host) ([]byte, error) {
 	var fields Fields
 	if err := yaml.Unmarshal(cluster, &fields); err != nil {
 		return nil, fmt.Errorf("ClusterConfiguration: %w", err)
@@ -52,7 +52,7 @@ func MemberConfig(cluster []byte, extra Fields, n Node) ([]byte, error) {
 	if version := fields["apiVersion"]; version != v1beta4.SchemeGroupVersion.String() {
 		return nil, fmt.Errorf("the cluster's ClusterConfiguration is %v, not v1beta4", version)
 	}
-	return stream(n.initConfiguration, func() ([]byte, error) { return yaml.Marshal(merge(fields, extra)) })
+	return stream(h.initConfiguration, func() ([]byte, error) { return yaml.Marshal(merge(fields, extra)) })
 }
 
 // JoinEtcd returns the fields that make etcd join some peers rather than begin a cluster.
@@ -64,11 +64,11 @@ func JoinEtcd(initialCluster string) Fields {
 }
 
 // JoinConfig renders the file for `kubeadm join` and its phases. It holds secrets.
-func JoinConfig(j Join, n Node) ([]byte, error) {
+func JoinConfig(j Join, h Host) ([]byte, error) {
 	config := v1beta4.JoinConfiguration{
 		TypeMeta:         typeMeta("JoinConfiguration"),
-		NodeRegistration: n.registration(),
-		Patches:          n.patches(),
+		NodeRegistration: h.registration(),
+		Patches:          h.patches(),
 		Discovery: v1beta4.Discovery{BootstrapToken: &v1beta4.BootstrapTokenDiscovery{
 			APIServerEndpoint: j.Endpoint, Token: j.Token, CACertHashes: []string{j.CAHash},
 		}},
@@ -76,46 +76,46 @@ func JoinConfig(j Join, n Node) ([]byte, error) {
 		Timeouts: &v1beta4.Timeouts{Discovery: seconds(20), KubernetesAPICall: seconds(20), KubeletHealthCheck: seconds(25)},
 	}
 	if j.CertificateKey != "" {
-		config.ControlPlane = &v1beta4.JoinControlPlane{LocalAPIEndpoint: n.apiEndpoint(), CertificateKey: j.CertificateKey}
+		config.ControlPlane = &v1beta4.JoinControlPlane{LocalAPIEndpoint: h.apiEndpoint(), CertificateKey: j.CertificateKey}
 	} else {
 		// A worker's credentials are on disk before kubeadm runs, and after a cut-off attempt its
 		// kubelet may be running too.
-		config.NodeRegistration.IgnorePreflightErrors = n.ignoring(
+		config.NodeRegistration.IgnorePreflightErrors = h.ignoring(
 			"FileAvailable--etc-kubernetes-kubelet.conf", "FileAvailable--etc-kubernetes-bootstrap-kubelet.conf",
 			"FileAvailable--etc-kubernetes-pki-ca.crt", "Port-10250")
 	}
 	return document(config, nil)
 }
 
-func (n Node) initConfiguration() ([]byte, error) {
+func (h Host) initConfiguration() ([]byte, error) {
 	return document(v1beta4.InitConfiguration{
 		TypeMeta:         typeMeta("InitConfiguration"),
-		NodeRegistration: n.registration(),
-		LocalAPIEndpoint: n.apiEndpoint(),
-		Patches:          n.patches(),
+		NodeRegistration: h.registration(),
+		LocalAPIEndpoint: h.apiEndpoint(),
+		Patches:          h.patches(),
 		Timeouts:         &v1beta4.Timeouts{KubernetesAPICall: seconds(20)},
 	}, nil)
 }
 
-func (n Node) registration() v1beta4.NodeRegistrationOptions {
+func (h Host) registration() v1beta4.NodeRegistrationOptions {
 	// The directory may be a volume with its lost+found, or hold a restored cluster. The caller
 	// looks for etcd's data itself.
-	ignored := n.ignoring("DirAvailable--var-lib-etcd")
-	return v1beta4.NodeRegistrationOptions{Name: n.Name, CRISocket: n.CRISocket, IgnorePreflightErrors: ignored}
+	ignored := h.ignoring("DirAvailable--var-lib-etcd")
+	return v1beta4.NodeRegistrationOptions{Name: h.Name, CRISocket: h.CRISocket, IgnorePreflightErrors: ignored}
 }
 
-func (n Node) ignoring(checks ...string) []string {
-	if slices.Contains(n.IgnorePreflightErrors, "all") {
+func (h Host) ignoring(checks ...string) []string {
+	if slices.Contains(h.IgnorePreflightErrors, "all") {
 		return []string{"all"} // kubeadm refuses any other name beside it
 	}
-	return slices.Concat(n.IgnorePreflightErrors, checks)
+	return slices.Concat(h.IgnorePreflightErrors, checks)
 }
 
-func (n Node) apiEndpoint() v1beta4.APIEndpoint {
-	return v1beta4.APIEndpoint{AdvertiseAddress: n.Address.String(), BindPort: APIPort}
+func (h Host) apiEndpoint() v1beta4.APIEndpoint {
+	return v1beta4.APIEndpoint{AdvertiseAddress: h.Address.String(), BindPort: APIPort}
 }
 
-func (n Node) patches() *v1beta4.Patches { return &v1beta4.Patches{Directory: n.PatchDir} }
+func (h Host) patches() *v1beta4.Patches { return &v1beta4.Patches{Directory: h.PatchDir} }
 
 // sharedKubeletConfiguration is what kubeadm hands to every node that joins. All that depends on
 // a node or its profile is in KubeletConfig.

@@ -18,13 +18,13 @@ type Images struct {
 
 // ResolveImages applies a cluster's repositories and tags to kubeadm's default list, by kubeadm's
 // rules. That way the list can be kept in a machine image, whatever cluster it is to serve.
-func ResolveImages(defaults []string, c Cluster) (Images, error) {
+func ResolveImages(defaults []string, s Settings) (Images, error) {
 	const upstream = "registry.k8s.io"
 	setting := func(keys ...string) string {
-		text, _, _ := unstructured.NestedString(c.Extra, keys...)
+		text, _, _ := unstructured.NestedString(s.Extra, keys...)
 		return text
 	}
-	common := cmp.Or(setting("imageRepository"), c.ImageRepository, upstream)
+	common := cmp.Or(setting("imageRepository"), s.ImageRepository, upstream)
 
 	var images Images
 	for _, image := range defaults {
@@ -39,7 +39,7 @@ func ResolveImages(defaults []string, c Cluster) (Images, error) {
 		case "etcd":
 			repository, tag = cmp.Or(setting("etcd", "local", "imageRepository"), common), cmp.Or(setting("etcd", "local", "imageTag"), tag)
 		}
-		if name == "coredns" && !c.HasCoreDNS() || name == "kube-proxy" && !c.HasKubeProxy() {
+		if name == "coredns" && !s.HasCoreDNS() || name == "kube-proxy" && !s.HasKubeProxy() {
 			continue
 		}
 		image = repository + "/" + name + ":" + tag
@@ -58,13 +58,13 @@ func ResolveImages(defaults []string, c Cluster) (Images, error) {
 }
 
 // HasCoreDNS reports whether kubeadm installs CoreDNS.
-func (c Cluster) HasCoreDNS() bool { return !c.disables("dns") }
+func (s Settings) HasCoreDNS() bool { return !s.disables("dns") }
 
 // HasKubeProxy reports whether kubeadm installs kube-proxy.
-func (c Cluster) HasKubeProxy() bool { return !c.disables("proxy") }
+func (s Settings) HasKubeProxy() bool { return !s.disables("proxy") }
 
-func (c Cluster) disables(addon string) bool {
-	disabled, _, _ := unstructured.NestedBool(c.Extra, addon, "disabled")
+func (s Settings) disables(addon string) bool {
+	disabled, _, _ := unstructured.NestedBool(s.Extra, addon, "disabled")
 	return disabled
 }
 

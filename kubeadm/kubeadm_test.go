@@ -16,9 +16,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func sample() (Cluster, Node, Join) {
-	return Cluster{Name: "shop", Version: "1.34.3", PodCIDR: "192.168.0.0/16", ServiceCIDR: "10.96.0.0/12"},
-		Node{Name: "ip-10-0-0-10.ec2.internal", Address: netip.MustParseAddr("10.0.0.10"), CRISocket: "unix:///run/containerd/containerd.sock"},
+func sample() (Settings, Host, Join) {
+	return Settings{Name: "shop", Version: "1.34.3", PodCIDR: "192.168.0.0/16", ServiceCIDR: "10.96.0.0/12"},
+		Host{Name: "ip-10-0-0-10.ec2.internal", Address: netip.MustParseAddr("10.0.0.10"), CRISocket: "unix:///run/containerd/containerd.sock"},
 		Join{Endpoint: "api.example.com:6443", CAHash: "sha256:" + strings.Repeat("a", 64), Token: "abcdef.0123456789abcdef"}
 }
 
@@ -95,7 +95,7 @@ func TestDataElsewhereIsRefused(t *testing.T) {
 }
 
 func TestIgnoringAllChecksNamesNoOther(t *testing.T) {
-	if got := (Node{IgnorePreflightErrors: []string{"Swap", "all"}}).ignoring("Mem"); !slices.Equal(got, []string{"all"}) {
+	if got := (Host{IgnorePreflightErrors: []string{"Swap", "all"}}).ignoring("Mem"); !slices.Equal(got, []string{"all"}) {
 		t.Errorf("got %q", got)
 	}
 }

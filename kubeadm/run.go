@@ -34,8 +34,8 @@ func (p Phases) Prepare(ctx context.Context) error {
 
 // SeedPhases lists the phases of `kubeadm init` that put kubeadm's objects into a running cluster.
 // They are safe to repeat, and to run at the same time.
-func SeedPhases(c Cluster) ([]string, error) {
-	config, err := c.typed()
+func SeedPhases(s Settings) ([]string, error) {
+	config, err := s.typed()
 	if err != nil {
 		return nil, err
 	}

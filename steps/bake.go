@@ -16,7 +16,7 @@ import (
 // that depend on the instance or the profile, so an image gets what a stock machine gets at boot.
 // What needs a secret is left for the boot.
 func Bake(c *spec.Cluster, v host.View) []engine.Step {
-	e := &Env{Config: node.Config{Spec: c, Profile: spec.Profile{Role: spec.ControlPlane, Node: c.Defaults.WithoutSecrets()}}, View: v}
+	e := &Env{Config: node.Config{Spec: c, Profile: spec.Profile{Role: spec.ControlPlane, NodeSettings: c.Defaults.WithoutSecrets()}}, View: v}
 	return []engine.Step{
 		{Name: "network", Check: network.CheckUnmanaged},
 		files(e),

@@ -14,12 +14,12 @@ import (
 
 // stewardPresent sees that some control plane is the steward.
 func stewardPresent(e *Env) engine.Step {
-	return clusterHealth(e, "steward", health.Cluster{Kube: e.Kube}.CheckSteward)
+	return clusterHealth(e, "steward", health.Checker{Kube: e.Kube}.CheckSteward)
 }
 
 // writes sees that the cluster takes writes. A control plane is not ready while it doesn't.
 func writes(e *Env) engine.Step {
-	step := clusterHealth(e, "writes", health.Cluster{Kube: e.Kube, Etcd: localEtcd(e)}.CheckWrites)
+	step := clusterHealth(e, "writes", health.Checker{Kube: e.Kube, Etcd: localEtcd(e)}.CheckWrites)
 	step.Advisory = false
 	return step
 }

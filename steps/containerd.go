@@ -15,7 +15,7 @@ import (
 
 // containerRuntime configures and starts containerd, and is done when it answers over CRI.
 func containerRuntime(e *Env) engine.Step {
-	templates, templatesErr := containerd.Templates(e.Profile.Node)
+	templates, templatesErr := containerd.Templates(e.Profile.NodeSettings)
 	files := e.withSecrets(templates)
 	return engine.Step{
 		Name:       "containerd",

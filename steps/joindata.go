@@ -9,16 +9,16 @@ import (
 
 // joinData keeps a fresh token in SSM. It needs no other step, so that workers never wait for add-ons.
 func joinData(e *Env) engine.Step {
-	keeper := joinDataKeeper(e)
-	return engine.Step{Name: "join-data", Mode: engine.Duty, Interval: time.Minute, Watch: keeper.Watch, Check: keeper.CheckToken}
+	publisher := joinDataPublisher(e)
+	return engine.Step{Name: "join-data", Mode: engine.Duty, Interval: time.Minute, Watch: publisher.Watch, Check: publisher.CheckToken}
 }
 
 // sharedCerts keeps the shared certificates where a new control plane can fetch them.
 func sharedCerts(e *Env) engine.Step {
-	keeper := joinDataKeeper(e)
-	return engine.Step{Name: "shared-certs", Mode: engine.Duty, Interval: time.Minute, Watch: keeper.Watch, Check: keeper.CheckCertificates}
+	publisher := joinDataPublisher(e)
+	return engine.Step{Name: "shared-certs", Mode: engine.Duty, Interval: time.Minute, Watch: publisher.Watch, Check: publisher.CheckCertificates}
 }
 
-func joinDataKeeper(e *Env) *jointoken.Keeper {
-	return &jointoken.Keeper{Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, Endpoint: e.Spec.Kubernetes.Endpoint}
+func joinDataPublisher(e *Env) *jointoken.Publisher {
+	return &jointoken.Publisher{Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, Endpoint: e.Spec.Kubernetes.Endpoint}
 }

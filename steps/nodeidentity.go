@@ -10,7 +10,7 @@ import (
 
 // nodeIdentity approves kubelets' certificates. The watch finds new requests. The short interval is
 // for a request whose instance EC2 didn't list at first.
-func nodeIdentity(e *Env, roster *instances.Roster) engine.Step {
-	approver := csrapprover.New(e.Kube, roster, e.View, e.Spec.Adopt)
+func nodeIdentity(e *Env, instanceCache *instances.Cache) engine.Step {
+	approver := csrapprover.New(e.Kube, instanceCache, e.View, e.Spec.Adopt)
 	return engine.Step{Name: "node-identity", Mode: engine.Duty, Interval: 3 * time.Second, Watch: approver.Watch, Check: approver.Check}
 }

@@ -12,10 +12,10 @@ import (
 )
 
 // nodeLabels makes Nodes' labels and taints follow the spec, including those that a kubelet may not set.
-func nodeLabels(e *Env, roster *instances.Roster, cache *kube.Cache[*corev1.Node]) engine.Step {
+func nodeLabels(e *Env, instanceCache *instances.Cache, nodeCache *kube.Cache[*corev1.Node]) engine.Step {
 	return engine.Step{
 		Name: "node-labels", Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
-		Watch: cache.Watch,
-		Check: nodes.Labeller{Kube: e.Kube, Cache: cache, Roster: roster}.Check,
+		Watch: nodeCache.Watch,
+		Check: nodes.Labeller{Kube: e.Kube, Cache: nodeCache, Instances: instanceCache}.Check,
 	}
 }

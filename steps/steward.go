@@ -9,15 +9,15 @@ import (
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func Steward(e *Env) []engine.Step {
-	roster, cache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
+	instanceCache, nodeCache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
 	return slices.Concat(
 		// Who belongs to the cluster.
 		[]engine.Step{
 			joinData(e),
 			sharedCerts(e),
-			nodeIdentity(e, roster),
-			nodeLabels(e, roster, cache),
-			terminatedNodes(e, cache),
+			nodeIdentity(e, instanceCache),
+			nodeLabels(e, instanceCache, nodeCache),
+			terminatedNodes(e, nodeCache),
 			members(e),
 		},
 		// What runs on it: one step for each of addons.All.

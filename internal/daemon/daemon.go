@@ -104,8 +104,8 @@ func (d *Daemon) Assign(work Work) {
 	d.steward.assign(work)
 }
 
-func (d *Daemon) engine(record engine.Record, m *host.Machine) *engine.Engine {
-	return &engine.Engine{View: d.Machine.View(), Machine: m, Log: d.Log, Explain: d.Explain, Record: record}
+func (d *Daemon) engine(statuses engine.StatusStore, m *host.Machine) *engine.Engine {
+	return &engine.Engine{View: d.Machine.View(), Machine: m, Log: d.Log, Explain: d.Explain, Statuses: statuses}
 }
 
 func (d *Daemon) replace(runner *engine.Runner, steps []engine.Step, policy engine.Policy) {

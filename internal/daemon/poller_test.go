@@ -41,7 +41,7 @@ func startPoller(t *testing.T, h *hosttest.Host, text string) *polled {
 	}
 	steps := p.Steps()[:2]
 	p.keeper.SetSteps(steps)
-	e := &engine.Engine{View: h.View(), Log: slog.New(slog.DiscardHandler), Record: p.keeper.Node()}
+	e := &engine.Engine{View: h.View(), Log: slog.New(slog.DiscardHandler), Statuses: p.keeper.Node()}
 	if err := e.Start(t.Context()).Replace(steps, engine.Policy{Interval: time.Hour}); err != nil {
 		t.Fatal(err)
 	}

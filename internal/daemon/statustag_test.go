@@ -39,7 +39,7 @@ func TestStatusTagSpeaksBeforeTheSpecAndNeverHoldsTheNodeUp(t *testing.T) {
 				return engine.Finding{}, nil
 			},
 		}}
-		e := &engine.Engine{View: h.View(), Machine: h.Machine, Log: slog.New(slog.DiscardHandler), Record: keeper.Node()}
+		e := &engine.Engine{View: h.View(), Machine: h.Machine, Log: slog.New(slog.DiscardHandler), Statuses: keeper.Node()}
 		if err := e.Start(t.Context()).Replace(steps, engine.Policy{Interval: time.Hour}); err != nil {
 			t.Fatal(err)
 		}

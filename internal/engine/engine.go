@@ -17,12 +17,12 @@ type Engine struct {
 	Machine *host.Machine
 	Log     *slog.Logger
 	// Explain may reword an error before it is shown or stored. Optional.
-	Explain func(error) error
-	Record  Record
+	Explain  func(error) error
+	Statuses StatusStore
 }
 
-// Record keeps the status of each step. It is called from many goroutines.
-type Record interface {
+// StatusStore keeps the status of each step. It is called from many goroutines.
+type StatusStore interface {
 	// Get returns the last status of a step, or the zero Status.
 	Get(step string) Status
 	Put(Status)
@@ -49,13 +49,13 @@ func (e *Engine) Converge(ctx context.Context, steps []Step) error {
 	return context.Cause(active)
 }
 
-// Memory is a Record that is not stored anywhere.
+// Memory is a StatusStore that is not stored anywhere.
 type Memory struct{ statuses sync.Map }
 
-// Put implements Record.
+// Put implements StatusStore.
 func (m *Memory) Put(s Status) { m.statuses.Store(s.Name, s) }
 
-// Get implements Record.
+// Get implements StatusStore.
 func (m *Memory) Get(step string) Status {
 	value, _ := m.statuses.Load(step)
 	s, _ := value.(Status)

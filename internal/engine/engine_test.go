@@ -19,7 +19,7 @@ import (
 func bubble(t *testing.T, test func(t *testing.T, e *Engine)) {
 	h := hosttest.New(t)
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &Engine{View: h.View(), Machine: h.Machine, Log: slog.New(slog.DiscardHandler), Record: &Memory{}})
+		test(t, &Engine{View: h.View(), Machine: h.Machine, Log: slog.New(slog.DiscardHandler), Statuses: &Memory{}})
 	})
 }
 
@@ -72,7 +72,7 @@ func replace(t *testing.T, r *Runner, steps ...Step) {
 
 func wantState(t *testing.T, e *Engine, step string, state State, message string) {
 	t.Helper()
-	s := e.Record.Get(step)
+	s := e.Statuses.Get(step)
 	if s.State != state || message != "" && (s.Error == nil || !strings.Contains(s.Error.Message, message)) {
 		t.Errorf("%s is %s with %+v, want %s with %q", step, s.State, s.Error, state, message)
 	}
@@ -86,7 +86,7 @@ func TestIndependentStepsOverlapAndSecondRunAppliesNothing(t *testing.T) {
 			t.Errorf("took %v, want 2s", took)
 		}
 		converge(t, e, steps...)
-		if s := e.Record.Get("c"); s.State != Done || s.Applies != 1 || s.Started.Sub(began) != time.Second {
+		if s := e.Statuses.Get("c"); s.State != Done || s.Applies != 1 || s.Started.Sub(began) != time.Second {
 			t.Errorf("got %+v", s)
 		}
 	})
@@ -94,7 +94,7 @@ func TestIndependentStepsOverlapAndSecondRunAppliesNothing(t *testing.T) {
 
 func TestRecordThatSaysDoneIsNotBelieved(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
-		e.Record.Put(Status{Name: "a", State: Done})
+		e.Statuses.Put(Status{Name: "a", State: Done})
 		converge(t, e, file("a"))
 		if !e.Machine.Exists("/a") {
 			t.Error("the step was skipped")
@@ -107,10 +107,10 @@ func TestApplyThatSucceedsAndDoesNothingIsNotDone(t *testing.T) {
 		step := always("a", OnCluster(func(context.Context) error { return nil }))
 		start(t, e, step, file("b", "a"))
 		time.Sleep(time.Minute)
-		if s := e.Record.Get("a"); s.State != Waiting || !strings.Contains(s.Error.Message, "still to do: do it") {
+		if s := e.Statuses.Get("a"); s.State != Waiting || !strings.Contains(s.Error.Message, "still to do: do it") {
 			t.Errorf("got %+v", s)
 		}
-		if s := e.Record.Get("b"); s.State != Pending {
+		if s := e.Statuses.Get("b"); s.State != Pending {
 			t.Errorf("a step that needs it is %s", s.State)
 		}
 	})
@@ -120,7 +120,7 @@ func TestFirstErrorOutlivesThoseThatFollow(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
 		errs := []error{fault.Wait("the cause").Hint("the remedy"), errors.New("a symptom"), nil}
 		converge(t, e, observer("a", func() (err error) { err, errs = errs[0], errs[1:]; return err }))
-		s := e.Record.Get("a")
+		s := e.Statuses.Get("a")
 		if s.Error != nil || s.Attempts != 3 || s.FirstError.Message != "the cause" || s.FirstError.Hint != "the remedy" {
 			t.Errorf("got %+v, first error %+v", s, s.FirstError)
 		}
@@ -182,7 +182,7 @@ func TestHeldChangeIsReportedButDutyGoesOn(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.Sleep(5 * time.Second)
-		if s := e.Record.Get("repair"); s.State != Drifted || s.Held != "not now" || len(s.Changes) != 1 || e.Machine.Exists("/repair") {
+		if s := e.Statuses.Get("repair"); s.State != Drifted || s.Held != "not now" || len(s.Changes) != 1 || e.Machine.Exists("/repair") {
 			t.Errorf("got %+v", s)
 		}
 		if !e.Machine.Exists("/duty") {

@@ -27,7 +27,7 @@ func TestNewSpecCancelsOnlyTheApplyThatItChanges(t *testing.T) {
 			t.Error("the new spec waits for an apply of the old")
 		}
 		time.Sleep(31 * time.Second)
-		if s := e.Record.Get("unchanged"); s.State != Done || s.Applies != 1 {
+		if s := e.Statuses.Get("unchanged"); s.State != Done || s.Applies != 1 {
 			t.Errorf("an apply that the new spec doesn't concern was disturbed: %+v", s)
 		}
 	})
@@ -87,7 +87,7 @@ func TestDutyWaitsForItsNeedsOnlyUntilTheNodeHasJoined(t *testing.T) {
 			}
 			time.Sleep(time.Minute)
 			if e.View.Exists("/duty") != joined || e.View.Exists("/repair") {
-				t.Errorf("joined: %t; the duty is %s, the repair %s", joined, e.Record.Get("duty").State, e.Record.Get("repair").State)
+				t.Errorf("joined: %t; the duty is %s, the repair %s", joined, e.Statuses.Get("duty").State, e.Statuses.Get("repair").State)
 			}
 		})
 	}
@@ -102,7 +102,7 @@ func TestMachineLockDelaysOnlyChangesToTheMachine(t *testing.T) {
 		var drained atomic.Bool
 		start(t, e, file("a"), always("drain", OnCluster(func(context.Context) error { drained.Store(true); return nil })))
 		time.Sleep(time.Minute)
-		if s := e.Record.Get("a"); e.View.Exists("/a") || !strings.Contains(s.Doing, "another agent process") || !drained.Load() {
+		if s := e.Statuses.Get("a"); e.View.Exists("/a") || !strings.Contains(s.Doing, "another agent process") || !drained.Load() {
 			t.Errorf("drained: %t; a is %+v", drained.Load(), s)
 		}
 		release()
@@ -117,11 +117,11 @@ func TestAgentsAtOnceMakeAChangeOnceAndDelayNoOtherStep(t *testing.T) {
 		var applies atomic.Int32
 		for range 3 {
 			all.Go(func() {
-				e := &Engine{View: daemon.View, Machine: daemon.Machine, Log: daemon.Log, Record: &Memory{}}
+				e := &Engine{View: daemon.View, Machine: daemon.Machine, Log: daemon.Log, Statuses: &Memory{}}
 				if err := e.Converge(t.Context(), []Step{slowFile("download", "", time.Minute)}); err != nil {
 					t.Error(err)
 				}
-				applies.Add(int32(e.Record.Get("download").Applies))
+				applies.Add(int32(e.Statuses.Get("download").Applies))
 			})
 		}
 		time.Sleep(time.Second)

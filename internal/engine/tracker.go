@@ -15,15 +15,15 @@ import (
 // tracker keeps one step's Status in the record, and logs each change to it. It is safe for
 // concurrent use, since an apply may call Progress from any goroutine.
 type tracker struct {
-	record Record
-	log    *slog.Logger
+	statuses StatusStore
+	log      *slog.Logger
 
 	mu     sync.Mutex
 	status Status
 }
 
 func newTracker(e *Engine, step Step) *tracker {
-	t := &tracker{record: e.Record, log: e.Log.With("step", step.Name), status: e.Record.Get(step.Name)}
+	t := &tracker{statuses: e.Statuses, log: e.Log.With("step", step.Name), status: e.Statuses.Get(step.Name)}
 	t.update(func(s *Status) {
 		s.Name, s.Needs, s.Advisory, s.Health, s.Input = step.Name, step.Needs, step.Advisory, step.Health, step.Input
 		s.State = cmp.Or(s.State, Pending)
@@ -141,7 +141,7 @@ func (t *tracker) update(change func(*Status)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.status)
-	t.record.Put(t.status)
+	t.statuses.Put(t.status)
 }
 
 // enter moves to a state, and reports whether it is a new one.

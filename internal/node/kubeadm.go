@@ -20,9 +20,9 @@ import (
 const patchDir = kubeadm.Dir + "/nodeboot/patches"
 
 // Kubeadm returns kubeadm's settings for the cluster. Their version is left to the installed kubeadm.
-func (c Config) Kubeadm() kubeadm.Cluster {
+func (c Config) Kubeadm() kubeadm.Settings {
 	k := c.Spec.Kubernetes
-	return kubeadm.Cluster{
+	return kubeadm.Settings{
 		Name: c.Spec.Name, Endpoint: k.Endpoint, PodCIDR: k.PodCIDR, ServiceCIDR: k.ServiceCIDR, CertSANs: k.CertSANs,
 		ImageRepository: k.ImageRepository, Extra: k.ClusterConfiguration, KubeProxy: k.KubeProxy,
 	}
@@ -31,7 +31,7 @@ func (c Config) Kubeadm() kubeadm.Cluster {
 // Joiner returns a Joiner with this node's settings. The caller connects it to AWS and the network.
 func (c Config) Joiner() *join.Joiner {
 	j := &join.Joiner{
-		Node: kubeadm.Node{
+		Host: kubeadm.Host{
 			Name: c.Name, Address: c.Instance.PrivateIP, CRISocket: containerd.Endpoint,
 			IgnorePreflightErrors: c.Spec.Kubernetes.IgnorePreflightErrors,
 		},

@@ -37,7 +37,7 @@ const (
 // Decision is the answer of Decide.
 type Decision struct {
 	Action Action
-	Record Record // unless the action is Found
+	Record ClusterRecord // unless the action is Found
 }
 
 // Decide takes a candidate one round through the election. While it must wait, the error says for
@@ -59,7 +59,7 @@ func (c *Records) Decide(ctx context.Context, self Candidate) (Decision, error) 
 		return Decision{}, err
 	}
 	if p, ok := state[c.state("cluster")]; ok {
-		record, err := decode[Record](c.state("cluster"), p)
+		record, err := decode[ClusterRecord](c.state("cluster"), p)
 		return decision(record, self, err)
 	}
 	// An instance that was reset is still registered under its old ID, which would keep the other
@@ -81,7 +81,7 @@ func (c *Records) Decide(ctx context.Context, self Candidate) (Decision, error) 
 	return Decision{Action: Found}, nil
 }
 
-func decision(record Record, self Candidate, err error) (Decision, error) {
+func decision(record ClusterRecord, self Candidate, err error) (Decision, error) {
 	switch {
 	case err != nil:
 		return Decision{}, err
@@ -121,14 +121,14 @@ func (c *Records) claimInit(ctx context.Context, self Candidate, state snapshot)
 // Commit creates the cluster's record unless it exists, and returns the stored record. The caller
 // has won if that has its CA hash. Otherwise it joins, which is safe because it has published
 // nothing yet. After an error the outcome is unknown: call again with the same hash.
-func (c *Records) Commit(ctx context.Context, instance, caHash string) (Record, error) {
-	value, err := encode(Record{CAHash: caHash, Founder: instance})
+func (c *Records) Commit(ctx context.Context, instance, caHash string) (ClusterRecord, error) {
+	value, err := encode(ClusterRecord{CAHash: caHash, Founder: instance})
 	if err != nil {
-		return Record{}, err
+		return ClusterRecord{}, err
 	}
 	p, err := c.store.createOnce(ctx, ssm.Write{Name: c.state("cluster"), Value: value})
 	if err != nil {
-		return Record{}, err
+		return ClusterRecord{}, err
 	}
-	return decode[Record](c.state("cluster"), p)
+	return decode[ClusterRecord](c.state("cluster"), p)
 }

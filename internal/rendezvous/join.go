@@ -59,7 +59,7 @@ func (c *Records) JoinData(ctx context.Context) (JoinData, error) {
 	if _, ok := found[joinName]; !ok {
 		return JoinData{}, fault.Wait("%w in %s yet", ErrNoJoinData, joinName).Hint(hint)
 	}
-	record, err := decode[Record](recordName, found[recordName])
+	record, err := decode[ClusterRecord](recordName, found[recordName])
 	if err != nil {
 		return JoinData{}, err
 	}

@@ -85,7 +85,7 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 			}),
 			step("join", []string{"spec"}, time.Second, 24*time.Hour, func(ctx context.Context) error { return join(ctx, paced) }),
 		}
-		e := &engine.Engine{Log: slog.New(slog.DiscardHandler), Record: &engine.Memory{}}
+		e := &engine.Engine{Log: slog.New(slog.DiscardHandler), Statuses: &engine.Memory{}}
 		runner := e.Start(ctx)
 		must(0, runner.Replace(steps, engine.Policy{}))
 		running.Go(runner.Wait)

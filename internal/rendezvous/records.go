@@ -32,23 +32,23 @@ var (
 	caHashPattern   = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 )
 
-// Record says that the cluster exists. It never changes.
-type Record struct {
+// ClusterRecord says that the cluster exists. It never changes.
+type ClusterRecord struct {
 	CAHash  string `json:"caHash"`  // sha256:HEX of the CA's public key, as kubeadm pins it
 	Founder string `json:"founder"` // an instance ID
 }
 
-func (r Record) valid() bool {
+func (r ClusterRecord) valid() bool {
 	return caHashPattern.MatchString(r.CAHash) && instancePattern.MatchString(r.Founder)
 }
 
 // Record returns the cluster's record, and whether the read found it. A stale read may miss it.
-func (c *Records) Record(ctx context.Context) (Record, bool, error) {
+func (c *Records) Record(ctx context.Context) (ClusterRecord, bool, error) {
 	p, ok, err := c.store.get(ctx, c.state("cluster"))
 	if !ok {
-		return Record{}, false, err
+		return ClusterRecord{}, false, err
 	}
-	r, err := decode[Record](c.state("cluster"), p)
+	r, err := decode[ClusterRecord](c.state("cluster"), p)
 	return r, err == nil, err
 }
 

@@ -47,7 +47,7 @@ func (r *reader) checkProfiles(v *yamldoc.Value, c *Cluster) {
 		}
 		allWorkers = allWorkers && p.Role == Worker
 		r.checkMatch(at.Get("match"), p.Match, matches)
-		r.checkNode(at, &p.Node, minor)
+		r.checkNode(at, &p.NodeSettings, minor)
 		c.Profiles[at.Key] = p
 	}
 	if allWorkers {
@@ -68,7 +68,7 @@ func (r *reader) checkMatch(v *yamldoc.Value, match map[string]string, seen map[
 	}
 }
 
-func (r *reader) checkNode(v *yamldoc.Value, n *Node, minor int) {
+func (r *reader) checkNode(v *yamldoc.Value, n *NodeSettings, minor int) {
 	r.checkNodeName(v.Get("nodeName"), n.NodeName)
 	r.checkLabels(v.Get("labels"))
 	seen := map[string]*yamldoc.Value{}

@@ -140,7 +140,7 @@ profiles:
     <<: [*base, *more]
     modules: [b]
 `, "web")
-	same(t, p, spec.Profile{Name: "web", Role: spec.Worker, Node: spec.Node{
+	same(t, p, spec.Profile{Name: "web", Role: spec.Worker, NodeSettings: spec.NodeSettings{
 		NodeName: "private-dns", Timezone: "UTC", Modules: []string{"b"}, Packages: []string{"jq"},
 	}})
 }
@@ -163,7 +163,7 @@ defaults:
 	same(t, []bool{c.Adopt, c.CalicoEnabled(), c.ArgoCDEnabled()}, []bool{true, true, false})
 	same(t, c.Secrets[0].Namespaces, []string{"a", "b"})
 	same(t, c.Backup, &spec.Backup{Bucket: "bucket", Prefix: "a/b", Interval: 6 * time.Hour, Keep: 28})
-	same(t, c.Defaults, spec.Node{
+	same(t, c.Defaults, spec.NodeSettings{
 		Taints:   []spec.Taint{{Key: "a", Value: "b", Effect: "NoSchedule"}, {Key: "c", Effect: "NoExecute"}, {Key: "d", Value: "1", Effect: "PreferNoSchedule"}},
 		Files:    []spec.File{{Path: "/a", Mode: 0o600}, {Path: "/b", Mode: 0o755}, {Path: "/c", Mode: 0o644}},
 		Commands: []spec.Command{{Name: "n", Run: spec.Argv{"/bin/sh", "-c", "echo $A"}, Check: spec.Argv{"test", "-f", "1.10"}, When: spec.BeforeJoin, Timeout: 10 * time.Minute}},
@@ -249,7 +249,7 @@ defaults:
       docker.io: [{url: "https://m", username: me, password: {ssm: /p}}, {url: "https://n", ca: {ssm: /ca}}, "https://o"]
 `).Defaults
 	plain, open := spec.File{Path: "/c", Content: spec.Text{Plain: "c"}, Mode: 0o644}, spec.Mirror{URL: "https://o"}
-	same(t, n.WithoutSecrets(), spec.Node{Files: []spec.File{plain}, Containerd: spec.Containerd{Mirrors: map[string][]spec.Mirror{"docker.io": {open}}}})
+	same(t, n.WithoutSecrets(), spec.NodeSettings{Files: []spec.File{plain}, Containerd: spec.Containerd{Mirrors: map[string][]spec.Mirror{"docker.io": {open}}}})
 	same(t, n.Files, []spec.File{{Path: "/a", Content: spec.Text{SSM: "/a"}, Mode: 0o600}, {Path: "/b", Content: spec.Text{SSM: "/b"}, Mode: 0o640}, plain})
 	same(t, n.Containerd.Mirrors["docker.io"], []spec.Mirror{
 		{URL: "https://m", Username: spec.Text{Plain: "me"}, Password: &spec.SecretRef{SSM: "/p"}}, {URL: "https://n", CA: spec.Text{SSM: "/ca"}}, open,

@@ -20,7 +20,7 @@ func (c *Cluster) Profile(name string) (Profile, error) {
 		return Profile{}, fault.Fail("%s", c.noSuchProfile(name))
 	}
 	base := c.Defaults
-	return Profile{Name: name, Role: own.Role, Node: Node{
+	return Profile{Name: name, Role: own.Role, NodeSettings: NodeSettings{
 		NodeName:      cmp.Or(own.NodeName, base.NodeName, NameFromPrivateDNS),
 		Labels:        mergeMaps(base.Labels, own.Labels),
 		Taints:        mergeLists(base.Taints, own.Taints, func(t Taint) string { return t.Key + ":" + t.Effect }),
@@ -48,7 +48,7 @@ func (c *Cluster) Profile(name string) (Profile, error) {
 }
 
 // WithoutSecrets returns n less the files and mirrors that need anything from SSM.
-func (n Node) WithoutSecrets() Node {
+func (n NodeSettings) WithoutSecrets() NodeSettings {
 	n.Files = slices.DeleteFunc(slices.Clone(n.Files), func(f File) bool { return f.Content.SSM != "" })
 	n.Containerd.Mirrors = maps.Clone(n.Containerd.Mirrors)
 	for registry, mirrors := range n.Containerd.Mirrors {

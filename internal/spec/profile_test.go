@@ -34,7 +34,7 @@ profiles:
 	if err != nil {
 		t.Fatal(err)
 	}
-	same(t, got.Node, spec.Node{
+	same(t, got.NodeSettings, spec.NodeSettings{
 		NodeName: "instance-id",
 		Labels:   map[string]string{"a": "base", "b": "own"},
 		Taints:   []spec.Taint{{Key: "a", Value: "own", Effect: "NoSchedule"}, {Key: "a", Effect: "NoExecute"}},

@@ -54,7 +54,7 @@ func reference(t *testing.T) string {
 		fmt.Fprintf(&page, "\n### %s\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n", title(queue[0]))
 		for _, f := range yamldoc.FieldsOf(queue[0], "yaml") {
 			if len(f.Index) > 1 {
-				fmt.Fprintf(&page, "| ... | | | Every field of %s. |\n", link(reflect.TypeFor[Node]()))
+				fmt.Fprintf(&page, "| ... | | | Every field of %s. |\n", link(reflect.TypeFor[NodeSettings]()))
 				break
 			}
 			kind, standard, doc := typeName(f.Type, link), f.Tag.Get("default"), f.Tag.Get("doc")

@@ -26,7 +26,7 @@ type Cluster struct {
 	Adopt      bool                   `yaml:"adopt" doc:"The cluster was built by other means. No node ever runs init."`
 	Reconcile  Reconcile              `yaml:"reconcile" doc:"What running nodes do about drift."`
 	Kubernetes Kubernetes             `yaml:"kubernetes" doc:"Cluster-wide Kubernetes settings."`
-	Defaults   Node                   `yaml:"defaults" doc:"Node settings for every profile."`
+	Defaults   NodeSettings           `yaml:"defaults" doc:"Node settings for every profile."`
 	Profiles   map[string]ProfileSpec `yaml:"profiles" doc:"The kinds of node, by name. Without it there are two, control-plane and worker."`
 	Calico     Calico                 `yaml:"calico" doc:"The pod network."`
 	ArgoCD     ArgoCD                 `yaml:"argocd" doc:"Argo CD and the root Application."`

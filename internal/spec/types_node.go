@@ -19,27 +19,27 @@ const (
 // ProfileSpec is a profile as written, before the defaults are merged in.
 // Most callers want a [Profile].
 type ProfileSpec struct {
-	Role  Role              `yaml:"role" enum:"control-plane,worker" doc:"What these nodes do. Required, unless the profile is named after its role."`
-	Match map[string]string `yaml:"match" doc:"EC2 tags that select this profile. All must match; * stands for any text and ? for one character."`
-	Node  `yaml:",inline"`
+	Role         Role              `yaml:"role" enum:"control-plane,worker" doc:"What these nodes do. Required, unless the profile is named after its role."`
+	Match        map[string]string `yaml:"match" doc:"EC2 tags that select this profile. All must match; * stands for any text and ? for one character."`
+	NodeSettings `yaml:",inline"`
 }
 
 // Profile is everything the spec asks of one kind of node.
 type Profile struct {
 	Name string
 	Role Role
-	Node
+	NodeSettings
 }
 
-// The values of [Node.NodeName]. NameFromTag is followed by the tag's key.
+// The values of [NodeSettings.NodeName]. NameFromTag is followed by the tag's key.
 const (
 	NameFromPrivateDNS = "private-dns"
 	NameFromInstanceID = "instance-id"
 	NameFromTag        = "tag:"
 )
 
-// Node holds the settings that defaults and profiles share.
-type Node struct {
+// NodeSettings holds the settings that defaults and profiles share.
+type NodeSettings struct {
 	NodeName      string            `yaml:"nodeName" doc:"Where the node's name comes from: private-dns (the default), instance-id or tag:KEY."`
 	Labels        map[string]string `yaml:"labels" doc:"Node labels, node-role.kubernetes.io/* included."`
 	Taints        []Taint           `yaml:"taints" doc:"Node taints, each key=value:Effect, key:Effect or written out. Control planes also get kubeadm's own."`

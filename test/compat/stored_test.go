@@ -111,7 +111,7 @@ func TestReleasedSSMRecordsOpen(t *testing.T) {
 		record, found, err := records.Record(t.Context())
 		must(t, err)
 		equal(t, "the cluster exists", found, true)
-		equal(t, "cluster", record, rendezvous.Record{CAHash: caHash, Founder: founder})
+		equal(t, "cluster", record, rendezvous.ClusterRecord{CAHash: caHash, Founder: founder})
 
 		members, err := records.Members(t.Context())
 		must(t, err)

@@ -126,7 +126,7 @@ func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 		return strings.Fields(node.Exec(t, append([]string{"kubeadm", "config", "images", "list", "--kubernetes-version", version}, flags...)...))
 	}
 	defaults, want := list(), list("--image-repository", "registry.example/k8s")
-	if got, err := kubeadm.ResolveImages(defaults, kubeadm.Cluster{ImageRepository: "registry.example/k8s"}); !slices.Equal(got.ControlPlane, want) {
+	if got, err := kubeadm.ResolveImages(defaults, kubeadm.Settings{ImageRepository: "registry.example/k8s"}); !slices.Equal(got.ControlPlane, want) {
 		t.Errorf("resolved %q, %v; kubeadm says %q", got.ControlPlane, err, want)
 	}
 	pause := kubeadm.KnownPause(version)

@@ -172,7 +172,7 @@ func (r *Restore) claim(ctx context.Context, caHash string) error {
 	return err
 }
 
-func anotherCluster(record rendezvous.Record) error {
+func anotherCluster(record rendezvous.ClusterRecord) error {
 	return fault.Fail("this cluster ID belongs to a cluster with another CA, founded by %s", record.Founder).
 		Hint("publish the spec with adopt: true under a new ID, and restore on a new instance; see docs/backup.md")
 }

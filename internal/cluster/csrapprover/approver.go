@@ -29,10 +29,10 @@ const blanketBinding = "kubeadm:node-autoapprove-bootstrap"
 
 // Approver judges one cluster's requests. It is for one goroutine, apart from Watch.
 type Approver struct {
-	kube    *kube.Client
-	roster  *instances.Roster
-	files   pki.Files
-	adopted bool
+	kube      *kube.Client
+	instances *instances.Cache
+	files     pki.Files
+	adopted   bool
 
 	pending *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	// decided holds requests that the cache may still show as pending.
@@ -41,8 +41,8 @@ type Approver struct {
 
 // New returns an approver that finds the cluster's CA in files. An adopted cluster keeps kubeadm's
 // automatic approval, since its other tools rely on it.
-func New(client *kube.Client, instances *instances.Roster, files pki.Files, adopted bool) *Approver {
-	return &Approver{kube: client, roster: instances, files: files, adopted: adopted, pending: client.CachePendingRequests()}
+func New(client *kube.Client, instances *instances.Cache, files pki.Files, adopted bool) *Approver {
+	return &Approver{kube: client, instances: instances, files: files, adopted: adopted, pending: client.CachePendingRequests()}
 }
 
 // Watch calls changed for each new request, and when automatic approval comes back.
@@ -68,7 +68,7 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 			tolerated[r.node] = age
 		}
 	}
-	instances, err := a.roster.Lookup(ctx, tolerated)
+	instances, err := a.instances.Lookup(ctx, tolerated)
 	if err != nil {
 		return finding, err
 	}

@@ -100,7 +100,7 @@ func (s *scene) approver() *Approver {
 	if s.node != nil {
 		objects = append(objects, s.node)
 	}
-	return New(kubetest.New(s.t, objects...).Client, s.cloud.Roster(s.t, ""), s.files, false)
+	return New(kubetest.New(s.t, objects...).Client, s.cloud.Cache(s.t, ""), s.files, false)
 }
 
 // verdict runs the approver once, and returns the request's condition, or else the warning.
@@ -188,7 +188,7 @@ func TestRequestWaitsForEC2AndIsAskedAboutLessAndLess(t *testing.T) {
 func TestAutomaticApprovalIsTurnedOffUnlessAdopted(t *testing.T) {
 	for _, adopted := range []bool{false, true} {
 		cluster := kubetest.New(t, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: blanketBinding}})
-		finding, err := New(cluster.Client, new(instancestest.EC2).Roster(t, ""), nil, adopted).Check(t.Context(), nil)
+		finding, err := New(cluster.Client, new(instancestest.EC2).Cache(t, ""), nil, adopted).Check(t.Context(), nil)
 		if err = errors.Join(err, enginetest.Apply(t, nil, finding, nil)); err != nil {
 			t.Fatal(err)
 		}

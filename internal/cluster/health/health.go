@@ -30,15 +30,15 @@ const (
 	stewardSilence = 30 * time.Second
 )
 
-// Cluster is a cluster as one of its control planes sees it.
-type Cluster struct {
+// Checker checks the health of a cluster from one of its control planes.
+type Checker struct {
 	Kube *kube.Client
 	// Etcd connects to this node's member. It returns nil if etcd is external.
 	Etcd func() (Etcd, error)
 }
 
 // CheckSteward fails unless a control plane holds the steward's Lease, and is renewing it.
-func (c Cluster) CheckSteward(ctx context.Context, _ host.View) (engine.Finding, error) {
+func (c Checker) CheckSteward(ctx context.Context, _ host.View) (engine.Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	const hint = "see the step lease in agent status on each control plane, and that their daemons run"
@@ -57,7 +57,7 @@ func (c Cluster) CheckSteward(ctx context.Context, _ host.View) (engine.Finding,
 
 // CheckWrites fails unless the cluster takes writes. A dry run shows that a write gets through
 // admission, and etcd's alarms show whether it would then be stored.
-func (c Cluster) CheckWrites(ctx context.Context, _ host.View) (engine.Finding, error) {
+func (c Checker) CheckWrites(ctx context.Context, _ host.View) (engine.Finding, error) {
 	limited, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "nodeboot-probe-"}}

@@ -51,7 +51,7 @@ func TestStewardMustBeRenewingItsLease(t *testing.T) {
 		"never taken":         {nil, "no steward"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := Cluster{Kube: kubetest.New(t, c.objects...).Client}.CheckSteward(t.Context(), nil)
+			_, err := Checker{Kube: kubetest.New(t, c.objects...).Client}.CheckSteward(t.Context(), nil)
 			want(t, err, c.want)
 		})
 	}
@@ -102,7 +102,7 @@ func TestWritesMustPassAdmissionAndBeStored(t *testing.T) {
 				}
 				return true, nil, c.answer
 			})
-			_, err := Cluster{Kube: api.Client, Etcd: c.etcd.connect}.CheckWrites(t.Context(), nil)
+			_, err := Checker{Kube: api.Client, Etcd: c.etcd.connect}.CheckWrites(t.Context(), nil)
 			want(t, err, c.want)
 		})
 	}

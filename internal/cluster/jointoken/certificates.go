@@ -29,39 +29,39 @@ const (
 
 // CheckCertificates finds what must be done for a control plane to be able to join. The upload is
 // in kubeadm's format, but no token owns it, so it doesn't vanish after two hours.
-func (k *Keeper) CheckCertificates(ctx context.Context, _ host.View) (engine.Finding, error) {
-	if k.Endpoint == "" {
+func (p *Publisher) CheckCertificates(ctx context.Context, _ host.View) (engine.Finding, error) {
+	if p.Endpoint == "" {
 		// No second control plane can join, so the keys stay on this one's disk.
 		return engine.Finding{Note: "not needed without kubernetes.endpoint"}, nil
 	}
 	var finding engine.Finding
-	shared, err := k.sharedFiles()
+	shared, err := p.sharedFiles()
 	if err != nil {
 		return finding, err
 	}
-	if err := k.checkAccess(ctx, &finding); err != nil {
+	if err := p.checkAccess(ctx, &finding); err != nil {
 		return finding, err
 	}
-	key, err := k.Cluster.CertificateKey(ctx)
+	key, err := p.Cluster.CertificateKey(ctx)
 	if err != nil && !errors.Is(err, rendezvous.ErrNoCertificateKey) {
 		return finding, err
 	}
-	secret, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
+	secret, err := p.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, certsSecret, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return finding, err
 	}
 	if err != nil || len(secret.OwnerReferences) > 0 || !opens(secret, key, shared) {
-		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error { return k.upload(ctx, shared) }), "upload the shared certificates"))
+		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error { return p.upload(ctx, shared) }), "upload the shared certificates"))
 	}
 	return finding, nil
 }
 
 // sharedFiles returns the files by their keys in the Secret. As in kubeadm, one that is missing,
 // such as the key of an external CA, is empty.
-func (k *Keeper) sharedFiles() (map[string][]byte, error) {
+func (p *Publisher) sharedFiles() (map[string][]byte, error) {
 	shared := map[string][]byte{}
 	for _, name := range pki.SharedFiles() {
-		data, err := k.Files.ReadFile(path.Join(pki.Dir, name))
+		data, err := p.Files.ReadFile(path.Join(pki.Dir, name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -87,8 +87,8 @@ func opens(secret *corev1.Secret, hexKey string, shared map[string][]byte) bool 
 	return true
 }
 
-func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
-	hexKey, err := k.Cluster.EnsureCertificateKey(ctx)
+func (p *Publisher) upload(ctx context.Context, shared map[string][]byte) error {
+	hexKey, err := p.Cluster.EnsureCertificateKey(ctx)
 	if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
 		}
 		secret.Data[name] = data
 	}
-	secrets := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem)
+	secrets := p.Kube.CoreV1().Secrets(metav1.NamespaceSystem)
 	if _, err = secrets.Create(ctx, secret, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
@@ -113,8 +113,8 @@ func (k *Keeper) upload(ctx context.Context, shared map[string][]byte) error {
 }
 
 // checkAccess lets holders of the token read the encrypted Secret.
-func (k *Keeper) checkAccess(ctx context.Context, finding *engine.Finding) error {
-	roles, bindings := k.Kube.RbacV1().Roles(metav1.NamespaceSystem), k.Kube.RbacV1().RoleBindings(metav1.NamespaceSystem)
+func (p *Publisher) checkAccess(ctx context.Context, finding *engine.Finding) error {
+	roles, bindings := p.Kube.RbacV1().Roles(metav1.NamespaceSystem), p.Kube.RbacV1().RoleBindings(metav1.NamespaceSystem)
 	if _, err := roles.Get(ctx, certsRole, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 			_, err := roles.Create(ctx, &rbacv1.Role{

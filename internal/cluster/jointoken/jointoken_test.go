@@ -21,7 +21,7 @@ import (
 )
 
 type world struct {
-	*Keeper
+	*Publisher
 	t   *testing.T
 	ssm *ssmtest.Parameters
 }
@@ -29,7 +29,7 @@ type world struct {
 func newWorld(t *testing.T) world {
 	info := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-public", Name: "cluster-info"}, Data: map[string]string{"kubeconfig": "content"}}
 	w := world{t: t, ssm: &ssmtest.Parameters{}}
-	w.Keeper = &Keeper{
+	w.Publisher = &Publisher{
 		Kube: kubetest.New(t, info).Client, Files: pkitest.New(t), Endpoint: "api.example.com:6443",
 		Cluster: rendezvous.New(w.ssm, "/nodeboot/shop").Records("7f3a"),
 	}

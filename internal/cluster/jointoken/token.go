@@ -44,8 +44,8 @@ func ours() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: ownerLabel + "=" + kube.Manager}
 }
 
-// Keeper keeps one cluster's join data. It is for one goroutine, apart from Watch.
-type Keeper struct {
+// Publisher publishes one cluster's join data. It is for one goroutine, apart from Watch.
+type Publisher struct {
 	Kube    *kube.Client
 	Cluster *rendezvous.Records
 	// Files holds the PKI.
@@ -59,22 +59,22 @@ type Keeper struct {
 }
 
 // Watch calls changed when a token or cluster-info changes.
-func (k *Keeper) Watch(ctx context.Context, changed func()) {
+func (p *Publisher) Watch(ctx context.Context, changed func()) {
 	kube.WatchAll(
-		kube.Watch(k.Kube.CoreV1().Secrets(metav1.NamespaceSystem), ours()),
-		kube.Watch(k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic), kube.Named(bootstrap.ConfigMapClusterInfo)),
+		kube.Watch(p.Kube.CoreV1().Secrets(metav1.NamespaceSystem), ours()),
+		kube.Watch(p.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic), kube.Named(bootstrap.ConfigMapClusterInfo)),
 	)(ctx, changed)
 }
 
 // CheckToken finds what must be done, in order, for a worker to be able to join. Publishing comes
 // last, so whoever reads the data can use it at once.
-func (k *Keeper) CheckToken(ctx context.Context, v host.View) (engine.Finding, error) {
+func (p *Publisher) CheckToken(ctx context.Context, v host.View) (engine.Finding, error) {
 	var finding engine.Finding
-	caHash, err := pki.CAHash(k.Files)
+	caHash, err := pki.CAHash(p.Files)
 	if err != nil {
 		return finding, err
 	}
-	endpoint := k.Endpoint
+	endpoint := p.Endpoint
 	if endpoint == "" {
 		admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 		if err != nil {
@@ -82,7 +82,7 @@ func (k *Keeper) CheckToken(ctx context.Context, v host.View) (engine.Finding, e
 		}
 		endpoint = strings.TrimPrefix(admin.Server, "https://")
 	}
-	current, err := k.newestToken(ctx)
+	current, err := p.newestToken(ctx)
 	if err != nil {
 		return finding, err
 	}
@@ -91,35 +91,35 @@ func (k *Keeper) CheckToken(ctx context.Context, v host.View) (engine.Finding, e
 			return finding, err
 		}
 		finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
-			_, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
+			_, err := p.Kube.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, current.object(), metav1.CreateOptions{})
 			return err
 		}), "make a join token"))
 	}
 	finding.Note = "token valid until " + current.expires.Format("15:04 MST")
-	if err := k.checkSignature(ctx, &finding, current); err != nil {
+	if err := p.checkSignature(ctx, &finding, current); err != nil {
 		return finding, err
 	}
 	want := rendezvous.JoinData{Endpoint: endpoint, CAHash: caHash, Token: current.id + "." + current.secret, Expires: current.expires}
 	if len(finding.Changes) == 0 {
-		if published, err := k.isPublished(ctx, want); published || err != nil {
+		if published, err := p.isPublished(ctx, want); published || err != nil {
 			return finding, err
 		}
 	}
 	finding.Then(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
-		if err := k.Cluster.PublishJoinData(ctx, want); err != nil {
+		if err := p.Cluster.PublishJoinData(ctx, want); err != nil {
 			return err
 		}
-		k.published, k.publishedAt = want, time.Now()
+		p.published, p.publishedAt = want, time.Now()
 		return nil
 	}), "publish the join data"))
 	return finding, nil
 }
 
-func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (bool, error) {
-	have := k.published
-	if time.Since(k.publishedAt) > staleReads {
+func (p *Publisher) isPublished(ctx context.Context, want rendezvous.JoinData) (bool, error) {
+	have := p.published
+	if time.Since(p.publishedAt) > staleReads {
 		var err error
-		if have, err = k.Cluster.JoinData(ctx); err != nil && !errors.Is(err, rendezvous.ErrNoJoinData) {
+		if have, err = p.Cluster.JoinData(ctx); err != nil && !errors.Is(err, rendezvous.ErrNoJoinData) {
 			return false, err
 		}
 	}
@@ -127,8 +127,8 @@ func (k *Keeper) isPublished(ctx context.Context, want rendezvous.JoinData) (boo
 }
 
 // checkSignature does what the controller manager would, since that takes seconds to start.
-func (k *Keeper) checkSignature(ctx context.Context, finding *engine.Finding, t token) error {
-	public := k.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic)
+func (p *Publisher) checkSignature(ctx context.Context, finding *engine.Finding, t token) error {
+	public := p.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic)
 	info, err := public.Get(ctx, bootstrap.ConfigMapClusterInfo, metav1.GetOptions{})
 	if err != nil {
 		return fault.Wait("read cluster-info: %w", err).
@@ -162,8 +162,8 @@ func newToken() (token, error) {
 }
 
 // newestToken returns the zero token if there is none that a node could use.
-func (k *Keeper) newestToken(ctx context.Context) (token, error) {
-	list, err := k.Kube.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, ours())
+func (p *Publisher) newestToken(ctx context.Context) (token, error) {
+	list, err := p.Kube.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, ours())
 	if err != nil {
 		return token{}, fmt.Errorf("list the join tokens: %w", err)
 	}

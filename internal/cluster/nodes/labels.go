@@ -34,9 +34,9 @@ const (
 
 // Labeller makes the labels and taints of Nodes follow their profiles.
 type Labeller struct {
-	Kube   *kube.Client
-	Cache  *kube.Cache[*corev1.Node]
-	Roster *instances.Roster
+	Kube      *kube.Client
+	Cache     *kube.Cache[*corev1.Node]
+	Instances *instances.Cache
 }
 
 // Check finds the Nodes to change. One is left alone if its instance's tags give it no profile, or
@@ -52,7 +52,7 @@ func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error
 		// What EC2 said before the Node existed may be about an earlier holder of its name.
 		tolerated[node.Name] = min(time.Since(node.CreationTimestamp.Time), tagsAge)
 	}
-	named, err := l.Roster.Lookup(ctx, tolerated)
+	named, err := l.Instances.Lookup(ctx, tolerated)
 	if err != nil {
 		return finding, err
 	}

@@ -46,7 +46,7 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 		{`{labels: {tier: b}, taints: ["gpu=b:NoSchedule"]}`, "map[theirs:x tier:b] gpu:NoExecute gpu=b:NoSchedule"},
 		{`{}`, "map[theirs:x] gpu:NoExecute"},
 	} {
-		instances := cloud.Roster(t, "defaults: "+stage.settings)
+		instances := cloud.Cache(t, "defaults: "+stage.settings)
 		for _, changes := range []int{1, 0} {
 			finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), instances}).Check(t.Context(), nil)
 			if err != nil || len(finding.Changes) != changes {
@@ -63,7 +63,7 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 }
 
 func TestKubeletCannotClaimOthersTaintsForTheSpec(t *testing.T) {
-	node, profile := foreignNode(), &spec.Profile{Node: spec.Node{Labels: map[string]string{"tier": "a"}}}
+	node, profile := foreignNode(), &spec.Profile{NodeSettings: spec.NodeSettings{Labels: map[string]string{"tier": "a"}}}
 	conform(node, profile)
 	node.Annotations[recordAnnotation] = `{"format":1,"labels":["theirs","tier"],"taints":["gpu:NoExecute"]}`
 	conform(node, profile)
@@ -76,7 +76,7 @@ func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
 	instance := instancestest.Instance(1, "")
 	instance.Tags[ec2.StatusTag] = "1 shop worker ready -"
 	cluster, cloud := kubetest.New(t, foreignNode()), &instancestest.EC2{Instances: []ec2.Instance{instance}}
-	finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+	finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
 	if err != nil || len(finding.Changes) > 0 {
 		t.Errorf("planned %v, %v", finding.Changes, err)
 	}
@@ -100,7 +100,7 @@ func TestProfileOfTheOtherRoleIsNotApplied(t *testing.T) {
 			node.Labels[kubeadm.ControlPlaneRole] = ""
 		}
 		cluster, cloud := kubetest.New(t, node), &instancestest.EC2{Instances: []ec2.Instance{instancestest.Instance(1, c.profile)}}
-		finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Roster(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+		finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
 		if err != nil || len(finding.Changes) != c.changes || !strings.HasPrefix(finding.Warning, c.warning) || c.warning == "" && finding.Warning != "" {
 			t.Errorf("%s: planned %v, warned %q, %v", name, finding.Changes, finding.Warning, err)
 		}
@@ -115,7 +115,7 @@ func TestLargeClusterAtRestCostsOneListingInFiveMinutes(t *testing.T) {
 			cloud.Instances = append(cloud.Instances, instancestest.Instance(i, "worker"))
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cloud.Instances[i].PrivateDNS}})
 		}
-		cluster, instances := kubetest.New(t, nodes...), cloud.Roster(t, "")
+		cluster, instances := kubetest.New(t, nodes...), cloud.Cache(t, "")
 		cache := cluster.CacheNodes()
 		go cache.Watch(t.Context(), func() {})
 		synctest.Wait()

@@ -17,7 +17,7 @@ func TestReleasedLabelRecordOpens(t *testing.T) {
 	}
 	compat.WantWhole(t, []byte(node.Annotations["nodeboot/managed"]), readRecord(node))
 
-	profile := &spec.Profile{Node: spec.Node{
+	profile := &spec.Profile{NodeSettings: spec.NodeSettings{
 		Labels: map[string]string{"tier": "apps", "node-role.kubernetes.io/apps": ""},
 		Taints: []spec.Taint{{Key: "tier", Value: "apps", Effect: "PreferNoSchedule"}},
 	}}

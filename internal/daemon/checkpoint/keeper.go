@@ -103,10 +103,10 @@ func enlist(steps []engine.Step, known []engine.Status) []engine.Status {
 }
 
 // Node returns the record of the node's steps.
-func (k *Keeper) Node() engine.Record { return list{k, &k.record.Steps} }
+func (k *Keeper) Node() engine.StatusStore { return list{k, &k.record.Steps} }
 
 // Steward returns the record of the steward's steps.
-func (k *Keeper) Steward() engine.Record { return list{k, &k.record.Steward} }
+func (k *Keeper) Steward() engine.StatusStore { return list{k, &k.record.Steward} }
 
 func (k *Keeper) update(change func(*Record) (changed bool)) {
 	k.mu.Lock()

@@ -78,7 +78,7 @@ func (s Settings) serviceOn(v host.View) (unit.Service, error) {
 }
 
 // Templates returns the files of containerd that may need SSM: a profile's mirrors, and its drop-ins.
-func Templates(n spec.Node) ([]secret.Template, error) {
+func Templates(n spec.NodeSettings) ([]secret.Template, error) {
 	mirrors, err := MirrorFiles(n.Containerd.Mirrors)
 	dropIns := slices.DeleteFunc(secret.FromSpec(n.Files), func(t secret.Template) bool { return !IsDropIn(t.Path) })
 	return append(mirrors, dropIns...), err

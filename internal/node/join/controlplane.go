@@ -26,7 +26,7 @@ func (n *Joiner) prepareJoiner(ctx context.Context, m *host.Machine) (state.Join
 	if err != nil {
 		return state.Join{}, err
 	}
-	config, err := kubeadm.JoinConfig(cluster.Join, n.Node)
+	config, err := kubeadm.JoinConfig(cluster.Join, n.Host)
 	if err != nil {
 		return state.Join{}, err
 	}
@@ -112,7 +112,7 @@ func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, progres
 	if err != nil {
 		return progress, err
 	}
-	config, err := kubeadm.MemberConfig([]byte(cluster), kubeadm.JoinEtcd(members.InitialCluster(n.Address, n.Name)), n.Node)
+	config, err := kubeadm.MemberConfig([]byte(cluster), kubeadm.JoinEtcd(members.InitialCluster(n.Address, n.Name)), n.Host)
 	if err != nil {
 		return progress, fault.Fail("%w", err).Hint("run on an old control plane: kubeadm upgrade apply, with the version that it has")
 	}

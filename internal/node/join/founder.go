@@ -72,7 +72,7 @@ func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine) (string, e
 }
 
 func (n *Joiner) initConfig() ([]byte, error) {
-	config, err := kubeadm.InitConfig(n.Cluster, n.Node)
+	config, err := kubeadm.InitConfig(n.Cluster, n.Host)
 	if err != nil {
 		return nil, fault.Fail("%w", err).Hint("correct the spec, and publish it again")
 	}

@@ -56,13 +56,13 @@ type Network interface {
 
 // Joiner brings one machine into its cluster. It is not for concurrent use.
 type Joiner struct {
-	kubeadm.Node
+	kubeadm.Host
 	Instance, ProviderID, ClusterID string
 	ControlPlane                    bool
 	// Adopt allows a node that something else has built.
 	Adopt bool
 	// Cluster's Version is filled in from KubeadmVersion, which asks the kubeadm that is installed.
-	Cluster        kubeadm.Cluster
+	Cluster        kubeadm.Settings
 	KubeadmVersion func(context.Context) (string, error)
 	// Patches are kubeadm's, under PatchDir.
 	Patches []host.File

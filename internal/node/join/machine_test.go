@@ -60,9 +60,9 @@ func (w *world) launch(controlPlane bool) *machine {
 	m.Handle("kubeadm", m.kubeadm)
 	w.kube.Typed.PrependReactor("get", "certificatesigningrequests", m.sign)
 	m.node = &Joiner{
-		Node:     kubeadm.Node{Name: "me", Address: address(2)},
+		Host:     kubeadm.Host{Name: "me", Address: address(2)},
 		Instance: "i-me", ProviderID: "aws:///z/i-me", ClusterID: "c1", ControlPlane: controlPlane,
-		Cluster:    kubeadm.Cluster{Version: "1.34.3", Endpoint: w.endpoint, PodCIDR: "192.168.0.0/16"},
+		Cluster:    kubeadm.Settings{Version: "1.34.3", Endpoint: w.endpoint, PodCIDR: "192.168.0.0/16"},
 		Rendezvous: m, Network: m, Staying: m.staying,
 		WhyNoAPI: func(context.Context, host.View) error { return m.podError },
 		Evidence: Evidence{

@@ -21,6 +21,6 @@ func (n *Joiner) SampleConfig(version string) (file host.File, err error) {
 		Endpoint: cmp.Or(n.Cluster.Endpoint, "10.0.0.10:6443"),
 		CAHash:   "sha256:" + strings.Repeat("0", 64),
 		Token:    "sample.0000000000000000",
-	}, n.Node)
+	}, n.Host)
 	return file, err
 }

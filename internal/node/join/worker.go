@@ -69,7 +69,7 @@ func (n *Joiner) joinWorker(ctx context.Context, m *host.Machine) (state.Join, e
 }
 
 func (n *Joiner) kubeadmJoin(ctx context.Context, m *host.Machine, cluster discovered) error {
-	config, err := kubeadm.JoinConfig(cluster.Join, n.Node)
+	config, err := kubeadm.JoinConfig(cluster.Join, n.Host)
 	if err != nil {
 		return err
 	}

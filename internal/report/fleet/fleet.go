@@ -22,8 +22,8 @@ import (
 // silent is the state of a running instance that has no status tag, or one too old to count.
 const silent = "silent"
 
-// Node is one instance. Its state is what it reports if it is running, and otherwise EC2's.
-type Node struct {
+// Instance is one EC2 instance. Its state is what it reports if it is running, and otherwise EC2's.
+type Instance struct {
 	InstanceID string `json:"instanceID"`
 	Name       string `json:"name,omitempty"`
 	Cluster    string `json:"cluster"`
@@ -42,12 +42,12 @@ type Node struct {
 
 // Report is a whole fleet. Its state is ready, failed or working.
 type Report struct {
-	FormatVersion int       `json:"formatVersion"`
-	State         string    `json:"state"`
-	Ready         int       `json:"ready"`
-	Expected      int       `json:"expected"`
-	Clusters      []Verdict `json:"clusters"`
-	Nodes         []Node    `json:"nodes"`
+	FormatVersion int        `json:"formatVersion"`
+	State         string     `json:"state"`
+	Ready         int        `json:"ready"`
+	Expected      int        `json:"expected"`
+	Clusters      []Verdict  `json:"clusters"`
+	Nodes         []Instance `json:"nodes"`
 }
 
 // Query says what to report on.
@@ -86,23 +86,23 @@ func (q Query) look(ctx context.Context, client *ec2.Client, params ssm.Paramete
 	if err != nil {
 		return Report{}, err
 	}
-	byCluster := map[string][]Node{}
+	byCluster := map[string][]Instance{}
 	for _, instance := range instances {
 		node := describe(instance)
 		name := cmp.Or(q.Cluster, node.Cluster)
 		byCluster[name] = append(byCluster[name], node)
 	}
-	r := Report{FormatVersion: 1, State: ec2.StatusWorking, Clusters: []Verdict{}, Nodes: []Node{}}
+	r := Report{FormatVersion: 1, State: ec2.StatusWorking, Clusters: []Verdict{}, Nodes: []Instance{}}
 	for _, name := range slices.Sorted(maps.Keys(byCluster)) {
 		verdict := Verdict{Name: name, State: unknown, Reason: "none of its instances is running", passes: true}
-		if slices.ContainsFunc(byCluster[name], func(n Node) bool { return n.expected }) {
+		if slices.ContainsFunc(byCluster[name], func(n Instance) bool { return n.expected }) {
 			verdict = readVerdict(ctx, params, name, q.Prefix)
 		}
 		r.add(verdict, byCluster[name])
 	}
 	r.Expected = max(r.Expected, q.Count)
 	switch {
-	case slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.State == ec2.StatusFailed }):
+	case slices.ContainsFunc(r.Nodes, func(n Instance) bool { return n.State == ec2.StatusFailed }):
 		r.State = ec2.StatusFailed
 	case r.Ready == r.Expected && !slices.ContainsFunc(r.Clusters, func(v Verdict) bool { return !v.passes }):
 		r.State = ec2.StatusReady
@@ -111,7 +111,7 @@ func (q Query) look(ctx context.Context, client *ec2.Client, params ssm.Paramete
 }
 
 // add puts one cluster in the report, unless all of its instances are terminated.
-func (r *Report) add(v Verdict, nodes []Node) {
+func (r *Report) add(v Verdict, nodes []Instance) {
 	ready, unnamed := 0, v.notReadyCount-len(v.notReady)
 	for i := range nodes {
 		n := &nodes[i]
@@ -133,16 +133,16 @@ func (r *Report) add(v Verdict, nodes []Node) {
 	v.UnnamedNotReady = min(max(unnamed, 0), ready)
 	r.Ready += ready - v.UnnamedNotReady
 
-	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return n.State == ec2.Terminated && !n.expected })
-	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name)) })
+	nodes = slices.DeleteFunc(nodes, func(n Instance) bool { return n.State == ec2.Terminated && !n.expected })
+	slices.SortStableFunc(nodes, func(a, b Instance) int { return cmp.Or(cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name)) })
 	if v.nodes = nodes; len(nodes) > 0 {
 		r.Clusters, r.Nodes = append(r.Clusters, v), append(r.Nodes, nodes...)
 	}
 }
 
-func describe(i ec2.Instance) Node {
+func describe(i ec2.Instance) Instance {
 	status, tagged := ec2.ParseStatus(i.Tags[ec2.StatusTag])
-	n := Node{
+	n := Instance{
 		InstanceID: i.ID, Name: redact.Controls(i.Tags["Name"]), Zone: i.Zone, State: i.State, Reported: status.Written,
 		Cluster: cmp.Or(status.Cluster, redact.Controls(i.Tags[ec2.ClusterTag])),
 		Profile: cmp.Or(status.Profile, redact.Controls(i.Tags[ec2.ProfileTag])),
@@ -167,7 +167,7 @@ func describe(i ec2.Instance) Node {
 }
 
 // isCalled reports whether the cluster's report means this instance by a name.
-func (n Node) isCalled(name string) bool {
+func (n Instance) isCalled(name string) bool {
 	return name == n.InstanceID || strings.HasPrefix(n.privateDNS+".", name+".")
 }
 

@@ -14,7 +14,7 @@ type group struct {
 	state    string
 	troubles []string
 	gist     gist
-	nodes    []Node
+	nodes    []Instance
 }
 
 // fine reports whether the group's nodes are ready and have nothing to tell.
@@ -50,7 +50,7 @@ func (g group) rank() int {
 
 // ownTroubles returns a node's troubles, each after its step's name. A control plane's tag repeats
 // the cluster's troubles, for callers who can't read SSM; those that the verdict shows are left out.
-func ownTroubles(n Node, v Verdict) []string {
+func ownTroubles(n Instance, v Verdict) []string {
 	text := n.Step + n.Trouble
 	switch {
 	case text == "":

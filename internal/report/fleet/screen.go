@@ -122,7 +122,7 @@ func backupNote(last time.Time, c rendezvous.Check) string {
 
 func (s *screen) nodes(v Verdict, all bool) {
 	groups := groupsOf(v)
-	var fine []Node
+	var fine []Instance
 	if last := len(groups) - 1; !all && groups[last].fine() {
 		groups, fine = groups[:last], groups[last].nodes
 	}
@@ -143,7 +143,7 @@ func (s *screen) nodes(v Verdict, all bool) {
 			s.WriteString(t.row(cellsOf(n)))
 		}
 		if rest := g.nodes[len(listed):]; len(rest) > 0 {
-			s.text("", fmt.Sprintf("and %d more (%s)", len(rest), tally(rest, func(n Node) string { return n.Profile })))
+			s.text("", fmt.Sprintf("and %d more (%s)", len(rest), tally(rest, func(n Instance) string { return n.Profile })))
 		}
 		label := "    "
 		if len(g.nodes) > 1 {
@@ -155,14 +155,14 @@ func (s *screen) nodes(v Verdict, all bool) {
 		}
 	}
 	if len(hidden) > 0 {
-		var rest []Node
+		var rest []Instance
 		for _, g := range hidden {
 			rest = append(rest, g.nodes...)
 		}
-		s.text("", fmt.Sprintf("Not shown: %s. To list every node, pass --all.", tally(rest, func(n Node) string { return n.State })))
+		s.text("", fmt.Sprintf("Not shown: %s. To list every node, pass --all.", tally(rest, func(n Instance) string { return n.State })))
 	}
 	if len(fine) > 0 {
-		s.text("Ready: ", tally(fine, func(n Node) string { return n.Profile })+oldestReport(fine))
+		s.text("Ready: ", tally(fine, func(n Instance) string { return n.Profile })+oldestReport(fine))
 	}
 	if v.UnnamedNotReady > 0 {
 		s.text("", fmt.Sprintf("At least %d that report ready have a Node that is not Ready; see: kubectl get nodes", v.UnnamedNotReady))
@@ -170,7 +170,7 @@ func (s *screen) nodes(v Verdict, all bool) {
 }
 
 // tally counts nodes by a key, as in "3 control-plane, 497 worker".
-func tally(nodes []Node, key func(Node) string) string {
+func tally(nodes []Instance, key func(Instance) string) string {
 	counts := map[string]int{}
 	for _, n := range nodes {
 		counts[cmp.Or(key(n), "unknown")]++
@@ -182,12 +182,12 @@ func tally(nodes []Node, key func(Node) string) string {
 	return strings.Join(parts, ", ")
 }
 
-func oldestReport(nodes []Node) string {
-	dated := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Reported.IsZero() })
+func oldestReport(nodes []Instance) string {
+	dated := slices.DeleteFunc(slices.Clone(nodes), func(n Instance) bool { return n.Reported.IsZero() })
 	if len(dated) == 0 {
 		return ""
 	}
-	return " (oldest report " + age(slices.MinFunc(dated, func(a, b Node) int { return a.Reported.Compare(b.Reported) }).Reported) + ")"
+	return " (oldest report " + age(slices.MinFunc(dated, func(a, b Instance) int { return a.Reported.Compare(b.Reported) }).Reported) + ")"
 }
 
 // table is the widths of the nodes' columns.
@@ -195,12 +195,12 @@ type table [5]int
 
 var headings = [5]string{"INSTANCE", "NAME", "PROFILE", "STATE", "REPORTED"}
 
-func cellsOf(n Node) [5]string {
+func cellsOf(n Instance) [5]string {
 	return [5]string{n.InstanceID, oneLine(n.Name), oneLine(n.Profile), n.State, age(n.Reported)}
 }
 
 // newTable narrows the widest of the name, the profile and the state until a row fits.
-func newTable(nodes []Node) table {
+func newTable(nodes []Instance) table {
 	var t table
 	widen := func(cells [5]string) {
 		for i, cell := range cells {

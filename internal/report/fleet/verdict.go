@@ -40,7 +40,7 @@ type Verdict struct {
 	passes        bool
 	notReady      []string
 	notReadyCount int
-	nodes         []Node
+	nodes         []Instance
 }
 
 // readVerdict lets a cluster pass that has no report, or one that the caller may not read. Any other

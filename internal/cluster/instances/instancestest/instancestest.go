@@ -1,4 +1,4 @@
-// Package instancestest has an EC2 in memory, for tests of the roster and its users.
+// Package instancestest has an EC2 in memory, for tests of the instance cache and its users.
 package instancestest
 
 import (
@@ -22,8 +22,8 @@ type EC2 struct {
 	Calls int
 }
 
-// Roster returns the roster of the cluster "shop", whose spec goes on with more.
-func (e *EC2) Roster(t testing.TB, more string) *instances.Roster {
+// Cache returns the instance cache of the cluster "shop", whose spec goes on with more.
+func (e *EC2) Cache(t testing.TB, more string) *instances.Cache {
 	t.Helper()
 	cluster, err := spec.Parse("spec", []byte("name: shop\n"+more))
 	if err != nil {

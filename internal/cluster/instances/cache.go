@@ -30,14 +30,14 @@ type Entry struct {
 	Role spec.Role
 }
 
-// EC2 is the part of an EC2 client that a Roster uses.
+// EC2 is the part of an EC2 client that a Cache uses.
 type EC2 interface {
 	Find(ctx context.Context, filter string, values ...string) ([]ec2.Instance, error)
 	Cluster(ctx context.Context, name string) ([]ec2.Instance, error)
 }
 
-// Roster is safe for concurrent use.
-type Roster struct {
+// Cache is safe for concurrent use.
+type Cache struct {
 	ec2  EC2
 	spec *spec.Cluster
 	// pace keeps a flood of certificate requests from using up the account's EC2 quota.
@@ -52,49 +52,49 @@ type answer struct {
 	asked   time.Time
 }
 
-// New returns the roster of the cluster that the spec describes.
-func New(client EC2, cluster *spec.Cluster) *Roster {
-	return &Roster{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]answer{}}
+// New returns the instance cache of the cluster that the spec describes.
+func New(client EC2, cluster *spec.Cluster) *Cache {
+	return &Cache{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]answer{}}
 }
 
 // Lookup returns the instances that imply each name. With each name comes how old an answer the
 // caller tolerates; an empty answer lasts half as long, since EC2 is slow to list new instances.
-func (r *Roster) Lookup(ctx context.Context, tolerated map[string]time.Duration) (map[string][]Entry, error) {
-	found, ask := r.recall(tolerated)
+func (c *Cache) Lookup(ctx context.Context, tolerated map[string]time.Duration) (map[string][]Entry, error) {
+	found, ask := c.recall(tolerated)
 	if len(ask) == 0 {
 		return found, nil
 	}
-	if err := r.pace.Wait(ctx); err != nil {
+	if err := c.pace.Wait(ctx); err != nil {
 		return nil, err
 	}
 	asked := time.Now()
-	instances, err := r.list(ctx, ask)
+	instances, err := c.list(ctx, ask)
 	if err != nil {
 		return nil, err
 	}
 	named := map[string][]Entry{}
 	for _, instance := range instances {
-		if name, entry, ok := r.place(instance); ok {
+		if name, entry, ok := c.place(instance); ok {
 			named[name] = append(named[name], entry)
 		}
 	}
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.answers, func(_ string, a answer) bool { return time.Since(a.asked) > forgetAfter })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.answers, func(_ string, a answer) bool { return time.Since(a.asked) > forgetAfter })
 	for _, name := range ask {
-		found[name], r.answers[name] = named[name], answer{named[name], asked}
+		found[name], c.answers[name] = named[name], answer{named[name], asked}
 	}
 	return found, nil
 }
 
 // recall returns what is remembered, and the names to ask about.
-func (r *Roster) recall(tolerated map[string]time.Duration) (found map[string][]Entry, ask []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (c *Cache) recall(tolerated map[string]time.Duration) (found map[string][]Entry, ask []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	found, stale := map[string][]Entry{}, false
 	for name, limit := range tolerated {
-		a := r.answers[name]
+		a := c.answers[name]
 		if found[name] = a.entries; len(a.entries) == 0 {
 			limit /= 2
 		}
@@ -113,14 +113,14 @@ func (r *Roster) recall(tolerated map[string]time.Duration) (found map[string][]
 }
 
 // list returns at least the instances that imply the names, each once.
-func (r *Roster) list(ctx context.Context, names []string) ([]ec2.Instance, error) {
+func (c *Cache) list(ctx context.Context, names []string) ([]ec2.Instance, error) {
 	// A name from a tag has lost its letter case, which EC2's filters insist on.
-	fromTag := strings.HasPrefix(r.spec.Defaults.NodeName, spec.NameFromTag)
-	for _, p := range r.spec.Profiles {
+	fromTag := strings.HasPrefix(c.spec.Defaults.NodeName, spec.NameFromTag)
+	for _, p := range c.spec.Profiles {
 		fromTag = fromTag || strings.HasPrefix(p.NodeName, spec.NameFromTag)
 	}
 	if fromTag {
-		return r.ec2.Cluster(ctx, r.spec.Name)
+		return c.ec2.Cluster(ctx, c.spec.Name)
 	}
 	filters := map[string][]string{}
 	for _, name := range names {
@@ -132,7 +132,7 @@ func (r *Roster) list(ctx context.Context, names []string) ([]ec2.Instance, erro
 	}
 	byID := map[string]ec2.Instance{}
 	for filter, values := range filters {
-		found, err := r.ec2.Find(ctx, filter, values...)
+		found, err := c.ec2.Find(ctx, filter, values...)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +148,7 @@ func (r *Roster) list(ctx context.Context, names []string) ([]ec2.Instance, erro
 // An instance may have its cluster and profile from agent.yaml, which only its status tag tells of.
 // That tag is the instance's own word, so it counts only where the other tags are silent. Even a
 // lie there gets an instance no name but its own.
-func (r *Roster) place(instance ec2.Instance) (string, Entry, bool) {
+func (c *Cache) place(instance ec2.Instance) (string, Entry, bool) {
 	reported, _ := ec2.ParseStatus(instance.Tags[ec2.StatusTag])
 	cluster := reported.Cluster
 	for key, value := range instance.Tags {
@@ -156,16 +156,16 @@ func (r *Roster) place(instance ec2.Instance) (string, Entry, bool) {
 			cluster = strings.TrimSpace(value)
 		}
 	}
-	if instance.State == ec2.Terminated || !strings.EqualFold(cluster, r.spec.Name) {
+	if instance.State == ec2.Terminated || !strings.EqualFold(cluster, c.spec.Name) {
 		return "", Entry{}, false
 	}
 
 	entry := Entry{Instance: instance}
-	profile, err := r.spec.Select(instance.Tags, "")
+	profile, err := c.spec.Select(instance.Tags, "")
 	if err == nil {
 		entry.Profile = &profile
-	} else if profile, err = r.spec.Select(instance.Tags, reported.Profile); err != nil {
-		profile = spec.Profile{Node: r.spec.Defaults}
+	} else if profile, err = c.spec.Select(instance.Tags, reported.Profile); err != nil {
+		profile = spec.Profile{NodeSettings: c.spec.Defaults}
 	}
 	entry.Role = profile.Role
 	name, err := instance.NodeName(profile.NodeName)

@@ -37,7 +37,7 @@ func TestInstanceIsKnownByTheNameThatItsFactsImply(t *testing.T) {
 			if test.tags != nil {
 				cloud.Instances[0].Tags = test.tags
 			}
-			found, err := cloud.Roster(t, test.spec).Lookup(t.Context(), map[string]time.Duration{test.node: 0})
+			found, err := cloud.Cache(t, test.spec).Lookup(t.Context(), map[string]time.Duration{test.node: 0})
 			if err != nil {
 				t.Fatal(err)
 			}
