@@ -55,7 +55,7 @@ func apply(ctx context.Context, c *cobra.Command) error {
 
 	// What was restarted needs a moment to come back, and a rolling apply must not go on before it has.
 	err = wait.PollUntilContextTimeout(ctx, time.Second, settleTimeout, true, func(ctx context.Context) (bool, error) {
-		if now := makePlan(ctx, e).OwnResult(); ctx.Err() == nil { // one that was cut off would show only that
+		if now := makePlan(ctx, e).OwnResult(); ctx.Err() == nil { // a plan that timed out would show only the timeout
 			p = now
 		}
 		return !p.Waiting(), nil

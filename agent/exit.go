@@ -11,7 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
-// exitCode ends the program with nothing more to say.
+// exitCode is an error that sets the exit code, and prints no message.
 type exitCode int
 
 const (
@@ -29,7 +29,7 @@ func usageError(format string, args ...any) error { return misuse{fmt.Errorf(for
 
 // execute runs the command line, prints its error, and returns the exit code.
 func execute(ctx context.Context, root *cobra.Command) int {
-	// What fails before a command starts is cobra refusing the command line.
+	// An error before the command starts comes from cobra's parsing, so it is a usage error.
 	started := false
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
 		err := errors.Join(c.ValidateRequiredFlags(), c.ValidateFlagGroups())

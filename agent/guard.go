@@ -20,18 +20,19 @@ func guardCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			progress, err := state.ReadJoin(host.Local())
-			if err != nil || progress.Stage == "" {
+			joinState, err := state.ReadJoin(host.Local())
+			if err != nil || joinState.Stage == "" {
 				return err
 			}
 			refuse := func(why error) error {
 				c.PrintErrln(why)
 				return exitCode(state.GuardRefusal)
 			}
-			if err := progress.CheckData(host.Local()); err != nil {
+			if err := joinState.CheckData(host.Local()); err != nil {
 				return refuse(err)
 			}
-			// Silence proves nothing, and a node must boot without IMDS: so only an answer refuses.
+			// A node must be able to boot without IMDS, so the guard refuses only if IMDS answers with
+			// another instance's ID.
 			var self imds.Instance
 			metadata := imds.New("")
 			if err := wait.PollUntilContextTimeout(c.Context(), 200*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
@@ -40,7 +41,7 @@ func guardCommand() *cobra.Command {
 			}); err != nil {
 				return err
 			}
-			if err := progress.BelongsTo(self.ID); err != nil {
+			if err := joinState.BelongsTo(self.ID); err != nil {
 				return refuse(err)
 			}
 			return nil

@@ -88,7 +88,8 @@ func canAsk(c *cobra.Command) bool {
 	return !isFile || term.IsTerminal(int(file.Fd()))
 }
 
-// publishedSpec returns the spec in SSM. One that exists and is broken is nil, so that it can be replaced.
+// publishedSpec returns the spec in SSM. It returns nil for one that exists but is broken, so that it
+// can be replaced.
 func publishedSpec(ctx context.Context, store *rendezvous.Store, newCluster bool) (c *spec.Cluster, exists bool, err error) {
 	published, err := store.ReadSpec(ctx, rendezvous.Spec{})
 	switch {

@@ -77,7 +77,7 @@ func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) e
 	defer cancel()
 	agent, err := m.Unit(ctx, host.AgentUnit)
 	if err == nil && agent.Started() {
-		err = m.Units.Stop(ctx, host.AgentUnit) // or it would join again at once
+		err = m.Units.Stop(ctx, host.AgentUnit) // or the daemon would join again at once
 	}
 	if err != nil {
 		return err

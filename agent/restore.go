@@ -74,13 +74,13 @@ func restore(ctx context.Context, e *steps.Env, m *host.Machine, name string, fr
 	case e.Backups == nil && !fromLocal:
 		return errNoBackups
 	}
-	progress, err := state.ReadJoin(m)
+	joinState, err := state.ReadJoin(m)
 	if err != nil {
 		return err
 	}
 	r := &backup.Restore{
 		Machine: m, Rendezvous: e.Rendezvous, Plane: e.Join, Self: candidate(e), Say: say,
-		Joined: slices.Contains([]state.Stage{state.Reviving, state.Seeding, state.Joined}, progress.Stage),
+		Joined: slices.Contains([]state.Stage{state.Reviving, state.Seeding, state.Joined}, joinState.Stage),
 	}
 	if r.EtcdImage, err = e.PulledEtcdImage(ctx, m); err != nil {
 		return err
@@ -109,6 +109,6 @@ func awaitRevival(ctx context.Context, e *steps.Env, timeout time.Duration, say 
 		say(fmt.Sprintf("The data is restored, and the daemon carries on: %v\n  see: agent status --wait", lacking))
 		return exitNotYet
 	}
-	say("Restored. Workers find their way back unaided; see: agent fleet")
+	say("Restored. Workers reconnect by themselves; see: agent fleet")
 	return nil
 }

@@ -158,7 +158,8 @@ func newWork(e *steps.Env) daemon.Work {
 	return work
 }
 
-// lockMachine keeps the daemon's steps from changing the machine, and says if that takes a wait.
+// lockMachine keeps the daemon's steps from changing the machine, and prints a message if it has to
+// wait for one.
 func lockMachine(ctx context.Context, c *cobra.Command, m *host.Machine) (release func(), err error) {
 	return m.LockMachine(ctx, func() { c.PrintErrln("waiting for a step that is changing this machine; see: agent status") })
 }

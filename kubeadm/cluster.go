@@ -90,7 +90,7 @@ func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
 	return &config, nil
 }
 
-// CheckSame reports a difference between c and a running cluster in a setting that can't be changed.
+// CheckSame reports a difference between s and a running cluster in a setting that can't be changed.
 func (s Settings) CheckSame(running *v1beta4.ClusterConfiguration) error {
 	want, err := s.typed()
 	if err != nil {

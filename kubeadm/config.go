@@ -23,7 +23,7 @@ type Host struct {
 	PatchDir string
 }
 
-// Join is how a node finds and proves itself to a cluster. Token and CertificateKey are secrets.
+// Join is how a node finds a cluster and authenticates to it. Token and CertificateKey are secrets.
 type Join struct {
 	Endpoint, CAHash, Token string
 	// CertificateKey makes the node a control plane.

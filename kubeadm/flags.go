@@ -45,7 +45,7 @@ func putInOrder(command, flags []string) (moved bool) {
 		}
 	}
 	if len(positions) != len(flags) {
-		return false // a patch has changed these flags, and has the last word
+		return false // a patch has changed these flags, and its result stays
 	}
 	for n, i := range positions {
 		moved = moved || command[i] != flags[n]

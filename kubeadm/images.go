@@ -68,8 +68,8 @@ func (s Settings) disables(addon string) bool {
 	return disabled
 }
 
-// KnownPause returns the pause image of a Kubernetes version, for rendering where there is no
-// kubeadm to ask. A node always asks.
+// KnownPause returns the pause image of a Kubernetes version, for rendering where there is no kubeadm
+// to ask. A node always asks its kubeadm.
 func KnownPause(kubernetesVersion string) string {
 	switch minor := strings.TrimPrefix(kubernetesVersion, "v"); {
 	case minor < "1.34":

@@ -17,15 +17,15 @@ type Runner func(ctx context.Context, name string, args ...string) ([]byte, erro
 // versions, and left names behind that exit 0 and do nothing, so joining etcd is left to the caller.
 type Phases struct {
 	Run Runner
-	// Config is the file's path. Secrets travel in it, never in arguments.
+	// Config is the file's path. Secrets are passed in that file, never as arguments.
 	Config string
 }
 
 // Prepare writes the files of a first control plane: PKI, kubeconfigs, static pods and the
 // kubelet's configuration. It talks to no cluster.
 func (p Phases) Prepare(ctx context.Context) error {
-	// One process for all, as each start of kubeadm costs more than most phases do. The kubelet's
-	// kubeconfig is the caller's, so that the kubelet starts when the caller says.
+	// One process for all, as each start of kubeadm costs more than most phases do. The caller writes
+	// the kubelet's kubeconfig, and so decides when the kubelet starts.
 	return p.kubeadm(ctx, "init", "--skip-phases", strings.Join([]string{
 		"kubeconfig/kubelet", "wait-control-plane", "upload-config", "upload-certs", "mark-control-plane",
 		"bootstrap-token", "kubelet-finalize", "addon", "show-join-command",

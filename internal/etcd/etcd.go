@@ -30,9 +30,9 @@ const (
 )
 
 var (
-	// ErrLastVoter is the refusal to remove the only member that holds the cluster.
+	// ErrLastVoter is the refusal to remove etcd's only voting member.
 	ErrLastVoter = errors.New("etcd's last voter")
-	// ErrNoQuorum means that no member answered for the cluster.
+	// ErrNoQuorum means that no member could answer a request that needs a quorum.
 	ErrNoQuorum = errors.New("etcd has no quorum")
 )
 
@@ -84,14 +84,14 @@ func (c *Client) AddLearner(ctx context.Context, address netip.Addr) (members Me
 		return nil, fault.Wait("another control plane is joining etcd")
 	case errors.Is(err, rpctypes.ErrUnhealthy):
 		return nil, fault.Wait("etcd takes no new member until all its voters have been connected for five seconds").
-			Hint("start any control plane that is stopped; the member of a terminated one is removed unaided")
+			Hint("start any control plane that is stopped; the steward removes the member of a terminated one")
 	case err != nil:
 		return nil, fmt.Errorf("add an etcd learner: %w", err)
 	}
 	return members, nil
 }
 
-// Promote gives a learner its vote. One that has it already is left as it is.
+// Promote makes a learner a voter. A member that is a voter already is no error.
 func (c *Client) Promote(ctx context.Context, id uint64) error {
 	err := c.change(ctx, c.addresses, func(ctx context.Context, client *clientv3.Client) error {
 		_, err := client.MemberPromote(ctx, id)
@@ -106,7 +106,7 @@ func (c *Client) Promote(ctx context.Context, id uint64) error {
 	return fmt.Errorf("promote the etcd learner: %w", err)
 }
 
-// Remove takes a member out if the others keep a quorum. One that is out already is no error, and
+// Remove removes a member if the others keep a quorum. One that was removed already is no error, and
 // the last voter gives ErrLastVoter.
 func (c *Client) Remove(ctx context.Context, id uint64) error {
 	members, err := c.Members(ctx)

@@ -19,7 +19,7 @@ type Member struct {
 	Learner bool
 }
 
-// Address returns the member's IP address, or the zero value if its peers know it by name.
+// Address returns the member's IP address, or the zero value if its peer URL has a host name.
 func (m Member) Address() netip.Addr {
 	peer, err := url.Parse(m.PeerURL)
 	if err != nil {
@@ -69,7 +69,8 @@ func (ms Members) InitialCluster(address netip.Addr, name string) string {
 	return strings.Join(entries, ",")
 }
 
-// CanLose reports why etcd would have no quorum without a member, given which others answer.
+// CanLose returns an error if etcd would have no quorum without the leaving member. answers says
+// whether another member is reachable.
 func (ms Members) CanLose(leaving Member, answers func(Member) bool) error {
 	if leaving.Learner {
 		return nil

@@ -98,7 +98,8 @@ func (m *Machine) Write(files ...File) error {
 	return nil
 }
 
-// write records a secret before it is written, and drops the record only once the secret is gone.
+// write records a secret before it is written, and drops the record only after the secret has been
+// removed or overwritten.
 func (m *Machine) write(f File) (err error) {
 	if f.Secret {
 		if err := m.WriteFrom(secretRecord(f.Path), 0o600, strings.NewReader(f.Path)); err != nil {

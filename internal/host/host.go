@@ -14,7 +14,7 @@ import (
 const (
 	// StateDir holds what must outlive a reboot.
 	StateDir = "/var/lib/nodeboot"
-	// RunDir holds what must not.
+	// RunDir holds what a reboot must clear.
 	RunDir = "/run/nodeboot"
 )
 

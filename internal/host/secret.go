@@ -8,8 +8,9 @@ import (
 	"path"
 )
 
-// secretRecords has one file for each [File] that was written as a secret, and each holds that
-// file's path. The spec can't say which they are: a file stays after it has left the spec.
+// secretRecords has one file for each [File] that was written as a secret, and each holds that file's
+// path. The spec can't say which files those are, because a file may stay on disk after it is removed
+// from the spec.
 const secretRecords = StateDir + "/secret-files"
 
 func secretRecord(name string) string {

@@ -7,7 +7,7 @@ import (
 
 // Uptime returns how long ago the machine booted.
 func Uptime(v View) (uptime time.Duration, known bool) {
-	data, _ := v.ReadFile("/proc/uptime") // nothing doesn't parse
+	data, _ := v.ReadFile("/proc/uptime") // after an error, data is empty and fails to parse below
 	seconds, _, _ := strings.Cut(string(data), " ")
 	uptime, err := time.ParseDuration(seconds + "s")
 	return uptime, err == nil

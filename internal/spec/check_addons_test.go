@@ -33,9 +33,9 @@ func TestNewerAddonRulesRefuseOnlyANewSpec(t *testing.T) {
 		aliases + patches("argocd", 1, "{target: {kind: Deployment}, patch: {a: ["+strings.Repeat("*a,", 60)+"]}}"):                      "limit of 5000 keys and values",
 		patches("argocd", 1, "{target: {kind: Deployment}, patch: {a: "+strings.Repeat("x", 300<<10)+"}}"):                               "limit of 262144 bytes",
 	} {
-		c, mend, err := spec.Open("c.yaml", []byte("name: demo\n"+text))
-		if c == nil || err != nil || !strings.Contains(fmt.Sprint(mend), want) || strings.Contains(fmt.Sprint(mend), "\n") {
-			t.Errorf("got %v, %v; want only %q", mend, err, want)
+		c, violations, err := spec.Open("c.yaml", []byte("name: demo\n"+text))
+		if c == nil || err != nil || !strings.Contains(fmt.Sprint(violations), want) || strings.Contains(fmt.Sprint(violations), "\n") {
+			t.Errorf("got %v, %v; want only %q", violations, err, want)
 		}
 	}
 }

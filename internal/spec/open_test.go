@@ -13,15 +13,15 @@ func TestOpenKeepsASpecThatBreaksOnlyANewerRule(t *testing.T) {
 		r.ReportTolerable(root.Get("adopt"), "no longer allowed")
 	}
 	const text = "name: demo\nadopt: true\n"
-	c, mend, err := spec.Open("c.yaml", []byte(text), noAdoption)
+	c, violations, err := spec.Open("c.yaml", []byte(text), noAdoption)
 	if err != nil {
 		t.Fatal(err)
 	}
 	same(t, c, parse(t, text))
-	same(t, fmt.Sprint(mend), "c.yaml:2:1: adopt: no longer allowed")
+	same(t, fmt.Sprint(violations), "c.yaml:2:1: adopt: no longer allowed")
 
 	c, err = spec.Parse("c.yaml", []byte(text), noAdoption)
-	if c != nil || fmt.Sprint(err) != mend.Error() {
+	if c != nil || fmt.Sprint(err) != violations.Error() {
 		t.Errorf("Parse gave %v, %v; want the refusal", c, err)
 	}
 }

@@ -30,18 +30,18 @@ type Rule func(r *yamldoc.Reader, root *yamldoc.Value, c *Cluster)
 // this package and to those given. The name stands for the text in messages.
 // The error is an [*Invalid].
 func Parse(name string, data []byte, rules ...Rule) (*Cluster, error) {
-	c, mend, err := Open(name, data, rules...)
-	if mend != nil {
-		return nil, mend
+	c, violations, err := Open(name, data, rules...)
+	if violations != nil {
+		return nil, violations
 	}
 	return c, err
 }
 
 // Open reads a spec that is already in force. An earlier release may have
 // accepted it, so it may break rules that were added since. Open then returns
-// the cluster all the same, and lists those problems in mend. It fails only for
+// the cluster all the same, and lists those problems in violations. It fails only for
 // text that no release up to this one accepts. Both errors are an [*Invalid].
-func Open(name string, data []byte, rules ...Rule) (c *Cluster, mend, err error) {
+func Open(name string, data []byte, rules ...Rule) (c *Cluster, violations, err error) {
 	r := &reader{}
 	r.Custom = r.decodeForm
 	c = &Cluster{}

@@ -21,8 +21,8 @@ const (
 // The error is a [*spec.Invalid].
 func Spec(name string, text []byte) (*spec.Cluster, error) { return spec.Parse(name, text, check) }
 
-// Open reads a spec that is already in force. It is [spec.Open], with this package's rules in mend.
-func Open(name string, text []byte) (c *spec.Cluster, mend, err error) {
+// Open reads a spec that is already in force. It is [spec.Open], with this package's rules in violations.
+func Open(name string, text []byte) (c *spec.Cluster, violations, err error) {
 	return spec.Open(name, text, check)
 }
 

@@ -64,10 +64,10 @@ func TestEachMistakeIsRefusedOnItsOwnLine(t *testing.T) {
 // The first release accepted all of them, so any may be in force.
 func TestRefusedSpecsStillOpenWithWhatToMend(t *testing.T) {
 	for name, text := range specs(t, "testdata/refuse-*.yaml") {
-		got, mend, err := validate.Open(name, []byte(text))
+		got, violations, err := validate.Open(name, []byte(text))
 		want, parseErr := spec.Parse(name, []byte(text))
-		if diff := cmp.Diff(want, got); diff != "" || mend == nil || err != nil || parseErr != nil {
-			t.Errorf("%s: mend %v, errors %v and %v\n%s", name, mend, err, parseErr, diff)
+		if diff := cmp.Diff(want, got); diff != "" || violations == nil || err != nil || parseErr != nil {
+			t.Errorf("%s: violations %v, errors %v and %v\n%s", name, violations, err, parseErr, diff)
 		}
 	}
 }

@@ -41,8 +41,8 @@ func CheckAfterRestore(v host.View, records host.Records, client *kube.Client) e
 }
 
 // restartKubeProxy replaces kube-proxy's pods, which read the API server's address only when they
-// start. They go all at once, because a rolling update would stall at the first dead node. Their
-// rules stay in the kernel meanwhile.
+// start. They are deleted all at once, because a rolling update would stall at the first dead node.
+// Their rules stay in the kernel meanwhile.
 func restartKubeProxy(ctx context.Context, client *kube.Client) error {
 	pods := client.CoreV1().Pods(metav1.NamespaceSystem)
 	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-proxy"})

@@ -138,8 +138,8 @@ func readSmall(z *zip.Reader, name string) ([]byte, error) {
 	return data, nil
 }
 
-// copySnapshot checks the SHA-256 with which etcd ends a snapshot. It covers the whole way from
-// etcd's disk, where zip's own checksum starts only at this agent.
+// copySnapshot copies the snapshot to w, and checks the SHA-256 that etcd appended to it. That hash
+// also detects damage between etcd and the agent, which zip's own checksum can't.
 func copySnapshot(z *zip.Reader, w io.Writer) error {
 	entry, err := z.Open(snapshotEntry)
 	if err != nil {

@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	// The stage is inside etcd's directory, which may be a volume that a rename can't leave.
+	// The staging directory is inside etcd's, because that may be a volume of its own, and a rename
+	// can't cross volumes.
 	stage         = kubeadm.EtcdDataDir + "/restoring"
 	stagedCopy    = stage + "/snapshot.db"
 	stagedDataDir = stage + "/data"
 
-	// Clients have seen revisions later than the snapshot's. Starting far beyond them, with all
-	// before marked as compacted, makes every watch fail and every cache fill anew.
+	// Clients have seen revisions later than the snapshot's. Starting far beyond them, with all earlier
+	// revisions marked as compacted, makes every watch fail, so that clients refill their caches.
 	revisionBump = "1000000000"
 )
 

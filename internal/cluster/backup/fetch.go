@@ -14,7 +14,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// choose never falls back to another ID or an earlier backup: which data to lose is a person's choice.
+// choose returns the named backup, or the latest of a cluster ID. It never falls back to another ID or
+// an earlier backup: which data to lose is a person's choice.
 func (b *Bucket) choose(ctx context.Context, name, clusterID string) (Entry, error) {
 	entries, err := b.List(ctx, "")
 	if err != nil {
@@ -57,7 +58,8 @@ func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, 
 	return about, files, errors.Join(err, staged.Close())
 }
 
-// fits refuses a restore that would also be an upgrade, or a change that no cluster can take.
+// fits refuses a backup of another minor version of Kubernetes, or with other pod or service ranges,
+// which a cluster can't change.
 func (m manifest) fits(here Settings) error {
 	if m.PodCIDR != here.PodCIDR || m.ServiceCIDR != here.ServiceCIDR {
 		return fault.Fail("the backup has podCIDR %s and serviceCIDR %s, and the spec has %s and %s", m.PodCIDR, m.ServiceCIDR, here.PodCIDR, here.ServiceCIDR).

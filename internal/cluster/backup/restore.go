@@ -23,7 +23,7 @@ import (
 
 // ControlPlane is the control plane that this machine is, or is to be.
 type ControlPlane interface {
-	// CheckDown refuses while a cluster with this CA answers.
+	// CheckDown returns an error while a cluster with this CA answers.
 	CheckDown(ctx context.Context, caHash string) error
 	// Stop stops the kubelet and its containers.
 	Stop(context.Context, *host.Machine) error
@@ -32,8 +32,8 @@ type ControlPlane interface {
 }
 
 // Restore makes this machine the one control plane of an existing cluster. Its caller holds the
-// machine's lock. All that can refuse comes before the claim; after it, a restore that was cut off
-// can be run again. What it replaces is set aside, never deleted.
+// machine's lock. Every check that can refuse the restore comes before its claim in SSM. A restore
+// that is interrupted after the claim can be run again. What it replaces is set aside, never deleted.
 type Restore struct {
 	Machine    *host.Machine
 	Rendezvous *rendezvous.Records
@@ -147,10 +147,11 @@ func stageDatabase(m *host.Machine) error {
 	return errors.Join(err, staged.Close())
 }
 
-// awaitOthersTerminated asks for long enough that an instance which EC2 no longer lists can count as gone.
+// awaitOthersTerminated checks that every other control plane is terminated. It keeps asking for long
+// enough that an instance which EC2 no longer lists can count as terminated.
 func (r *Restore) awaitOthersTerminated(ctx context.Context) (err error) {
 	const pace = 2 * time.Second
-	r.Say("checking that the other control planes are gone")
+	r.Say("checking that the other control planes are terminated")
 	deadline := time.Now().Add(ec2.OmissionSpan + pace)
 	interrupted := wait.PollUntilContextCancel(ctx, pace, true, func(ctx context.Context) (bool, error) {
 		err = r.Rendezvous.MayRestore(ctx, r.Self)
@@ -159,7 +160,8 @@ func (r *Restore) awaitOthersTerminated(ctx context.Context) (err error) {
 	return cmp.Or(err, interrupted)
 }
 
-// claim also commits, which under a new cluster ID makes the old CA that ID's.
+// claim takes the restore claim in SSM, and commits the cluster record. Under a new cluster ID, that
+// record ties the ID to the restored CA.
 func (r *Restore) claim(ctx context.Context, caHash string) error {
 	r.Say("claiming the restore")
 	if err := r.Rendezvous.ClaimRestore(ctx, r.Self); err != nil {
@@ -193,7 +195,8 @@ func (r *Restore) install(from string, files sharedPKI) error {
 		}
 		return m.Rename(name, path.Join(kubeadm.Dir, attempt, strings.TrimPrefix(name, kubeadm.Dir)))
 	}
-	// The manifest goes first: after a crash, an etcd that found no data would start an empty cluster.
+	// etcd's manifest is set aside first: after a crash, an etcd that found no data would start an empty
+	// cluster.
 	if err := setAside(kubeadm.Etcd.Manifest()); err != nil {
 		return err
 	}
@@ -215,8 +218,9 @@ func (r *Restore) install(from string, files sharedPKI) error {
 	return r.Plane.Revive(m)
 }
 
-// replaceData puts the staged data in place, and any old data at aside. A survivor that is cut off
-// has one or the other, and so can be restored again.
+// replaceData puts the staged data in place, and any old data at aside. The two are swapped
+// atomically, so after a crash the node has either the old data or the new, and the restore can be run
+// again.
 func replaceData(m *host.Machine, aside string) error {
 	const staged = stagedDataDir + "/member"
 	if !m.Exists(kubeadm.EtcdMemberDir) {

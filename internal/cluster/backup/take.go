@@ -69,7 +69,7 @@ func (j *Job) Take(ctx context.Context) (Entry, error) {
 		err = errors.New("the backup came back from S3 changed")
 	}
 	if err != nil {
-		// Left there, it would count as a backup, and push a good one out.
+		// An unverified object would count as a backup, and cause a good one to be pruned.
 		_ = j.Bucket.objects.Delete(ctx, entry.object())
 		return Entry{}, err
 	}

@@ -1,7 +1,7 @@
 // Package csrapprover decides which kubelets get certificates, by what EC2 says of their instances.
 //
-// A request that doesn't pass is as a rule left pending, not denied: EC2 may not have caught up
-// yet, and an administrator can still approve a machine that the steward knows nothing of.
+// A request that fails the checks is usually left pending, not denied: EC2 may not have caught up yet,
+// and an administrator can still approve a machine that the steward knows nothing of.
 package csrapprover
 
 import (
@@ -23,11 +23,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/pki"
 )
 
-// blanketBinding has the controller manager approve whatever a holder of the token asks for.
-// `kubeadm upgrade` makes it again.
+// blanketBinding has the controller manager approve any node's client certificate for a holder of the
+// join token. `kubeadm upgrade` makes it again.
 const blanketBinding = "kubeadm:node-autoapprove-bootstrap"
 
-// Approver judges one cluster's requests. It is for one goroutine, apart from Watch.
+// Approver judges one cluster's requests. Only Watch may be called concurrently.
 type Approver struct {
 	kube      *kube.Client
 	instances *instances.Cache
@@ -45,7 +45,7 @@ func New(client *kube.Client, instances *instances.Cache, files pki.Files, adopt
 	return &Approver{kube: client, instances: instances, files: files, adopted: adopted, pending: client.CachePendingRequests()}
 }
 
-// Watch calls changed for each new request, and when automatic approval comes back.
+// Watch calls changed for each new request, and when blanketBinding is created again.
 func (a *Approver) Watch(ctx context.Context, changed func()) {
 	kube.WatchAll(a.pending.Watch, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, changed)
 }
@@ -143,7 +143,8 @@ func (a *Approver) evidence(ctx context.Context, name string, instances []instan
 	if len(instances) == 0 {
 		return e, nil
 	}
-	// Asked afresh: a cache might not show a Node that has only just registered.
+	// The Node is read from the API server, because a cache might not show a Node that has only just
+	// registered.
 	node, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return e, nil

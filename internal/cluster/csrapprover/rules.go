@@ -21,13 +21,13 @@ import (
 // clockSlack allows for EC2's clock and the API server's to differ.
 const clockSlack = time.Minute
 
-// errTooEarly is the one refusal that can never change. An honest node meets it if it is stopped
-// and started while it waits, since that moves its launch time.
+// errTooEarly is the only refusal that waiting can't change, so such a request is denied. A legitimate
+// node gets it if it is stopped and started while it waits, since that moves its launch time.
 var errTooEarly = errors.New("it was made before its instance was launched")
 
 // evidence is what is known of the name that a request asks for.
 type evidence struct {
-	// instances are those of the cluster whose facts imply the name.
+	// instances are the cluster's instances that would get this name, by what EC2 says of them.
 	instances []instances.Entry
 	// node is nil unless the name is registered.
 	node *corev1.Node
@@ -50,7 +50,8 @@ func judge(r request, e evidence) (instances.Entry, error) {
 			return instance, fmt.Errorf("%s is the name of %s, which is not a worker", r.node, namesake.ID)
 		}
 	}
-	// Names can be guessed, so a request could otherwise lie in wait for its instance.
+	// Names can be guessed, so somebody could otherwise file a request in advance, and have it approved
+	// once the instance launches.
 	if r.CreationTimestamp.Add(clockSlack).Before(instance.Launched) {
 		return instance, errTooEarly
 	}

@@ -40,35 +40,35 @@ type Cleaner struct {
 type suspect struct {
 	since, asked time.Time
 	verdict      string
-	gone         bool
+	terminated   bool
 }
 
 // Check finds the members to remove.
-func (r *Cleaner) Check(ctx context.Context, client Etcd) (engine.Finding, error) {
+func (c *Cleaner) Check(ctx context.Context, client Etcd) (engine.Finding, error) {
 	var finding engine.Finding
 	members, err := client.Members(ctx)
 	if err != nil {
 		return finding, err
 	}
 	finding.Note = fmt.Sprintf("%d voting", len(members.Voters()))
-	r.observe(ctx, client, members)
+	c.observe(ctx, client, members)
 
 	var warnings []string
 	for _, m := range members {
-		s := r.suspects[m.ID]
+		s := c.suspects[m.ID]
 		if s == nil {
 			continue
 		}
-		overdue := m.Learner && r.learner.Overdue(m)
+		overdue := m.Learner && c.learner.Overdue(m)
 		if overdue {
 			s.verdict = "it is a learner that has not caught up in time"
-		} else if !s.gone && instances.DueToAsk(s.asked, s.since) {
-			if s.gone, s.verdict, err = r.inquire(ctx, m); err != nil {
+		} else if !s.terminated && instances.DueToAsk(s.asked, s.since) {
+			if s.terminated, s.verdict, err = c.inquire(ctx, m); err != nil {
 				return finding, err
 			}
 			s.asked = time.Now()
 		}
-		if s.gone || overdue {
+		if s.terminated || overdue {
 			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
 				return client.Remove(ctx, m.ID)
 			}), "remove etcd member %s: %s", m, s.verdict))
@@ -80,24 +80,24 @@ func (r *Cleaner) Check(ctx context.Context, client Etcd) (engine.Finding, error
 	return finding, nil
 }
 
-func (r *Cleaner) observe(ctx context.Context, client Etcd, members etcd.Members) {
+func (c *Cleaner) observe(ctx context.Context, client Etcd, members etcd.Members) {
 	suspects := map[uint64]*suspect{}
 	for _, m := range members {
-		// A member that its peers know by name can't be tied to an instance.
+		// A member whose peer URL has a host name, not an IP address, can't be matched to an instance.
 		if !m.Address().IsValid() || !m.Learner && client.Healthy(ctx, m.Address()) == nil {
 			continue
 		}
-		if suspects[m.ID] = r.suspects[m.ID]; suspects[m.ID] == nil {
+		if suspects[m.ID] = c.suspects[m.ID]; suspects[m.ID] == nil {
 			suspects[m.ID] = &suspect{since: time.Now()}
 		}
 	}
-	r.suspects = suspects
+	c.suspects = suspects
 }
 
 // inquire reports whether every instance that ever registered the member's address is terminated. A
-// replacement with the same address registers only once the old member is out.
-func (r *Cleaner) inquire(ctx context.Context, m etcd.Member) (gone bool, verdict string, err error) {
-	records, err := r.Records(ctx)
+// replacement with the same address registers only after the old member has been removed.
+func (c *Cleaner) inquire(ctx context.Context, m etcd.Member) (terminated bool, verdict string, err error) {
+	records, err := c.Records(ctx)
 	if err != nil {
 		return false, "", err
 	}
@@ -111,7 +111,7 @@ func (r *Cleaner) inquire(ctx context.Context, m etcd.Member) (gone bool, verdic
 	if len(ids) == 0 {
 		return false, "no instance has registered its address", nil
 	}
-	answers, err := r.Terminated(ctx, holders)
+	answers, err := c.Terminated(ctx, holders)
 	if err != nil {
 		return false, "", err
 	}

@@ -1,5 +1,6 @@
-// Package instances ties Node names to the cluster's instances, by the name that EC2's facts imply and
-// never by what a node says of itself. It remembers answers, so that EC2 is asked sparingly.
+// Package instances matches Node names to the cluster's instances. It derives each name from what EC2
+// says of the instance, never from what a node says of itself. It caches answers, so that EC2 is asked
+// sparingly.
 package instances
 
 import (
@@ -18,7 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// forgetAfter is longer than any caller tolerates.
+// forgetAfter is when a cached answer is dropped. No caller accepts one that old.
 const forgetAfter = 15 * time.Minute
 
 // Entry is an instance of the cluster that has not been terminated.
@@ -36,7 +37,7 @@ type EC2 interface {
 	Cluster(ctx context.Context, name string) ([]ec2.Instance, error)
 }
 
-// Cache is safe for concurrent use.
+// Cache holds EC2's answers about which instances have which Node name. It is safe for concurrent use.
 type Cache struct {
 	ec2  EC2
 	spec *spec.Cluster
@@ -57,8 +58,9 @@ func New(client EC2, cluster *spec.Cluster) *Cache {
 	return &Cache{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]answer{}}
 }
 
-// Lookup returns the instances that imply each name. With each name comes how old an answer the
-// caller tolerates; an empty answer lasts half as long, since EC2 is slow to list new instances.
+// Lookup returns, for each Node name in tolerated, the instances that would get that name. tolerated
+// gives the greatest age of a cached answer that the caller accepts. An empty answer lasts half as
+// long, since EC2 is slow to list new instances.
 func (c *Cache) Lookup(ctx context.Context, tolerated map[string]time.Duration) (map[string][]Entry, error) {
 	found, ask := c.recall(tolerated)
 	if len(ask) == 0 {
@@ -88,7 +90,7 @@ func (c *Cache) Lookup(ctx context.Context, tolerated map[string]time.Duration) 
 	return found, nil
 }
 
-// recall returns what is remembered, and the names to ask about.
+// recall returns the cached answers, and the names to ask EC2 about.
 func (c *Cache) recall(tolerated map[string]time.Duration) (found map[string][]Entry, ask []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -100,7 +102,8 @@ func (c *Cache) recall(tolerated map[string]time.Duration) (found map[string][]E
 		}
 		age := time.Since(a.asked)
 		stale = stale || age >= limit
-		// Names that will soon be due go in the same call, so that they fall into step.
+		// Names that will soon be due go in the same call, so that they expire together and share later
+		// calls too.
 		if age >= limit/2 {
 			ask = append(ask, name)
 		}
@@ -112,9 +115,10 @@ func (c *Cache) recall(tolerated map[string]time.Duration) (found map[string][]E
 	return found, ask
 }
 
-// list returns at least the instances that imply the names, each once.
+// list returns at least the instances that would get the names, each once.
 func (c *Cache) list(ctx context.Context, names []string) ([]ec2.Instance, error) {
-	// A name from a tag has lost its letter case, which EC2's filters insist on.
+	// A name from a tag has been lower-cased, and EC2's filters are case-sensitive. So the whole cluster
+	// is listed.
 	fromTag := strings.HasPrefix(c.spec.Defaults.NodeName, spec.NameFromTag)
 	for _, p := range c.spec.Profiles {
 		fromTag = fromTag || strings.HasPrefix(p.NodeName, spec.NameFromTag)
@@ -145,9 +149,9 @@ func (c *Cache) list(ctx context.Context, names []string) ([]ec2.Instance, error
 
 // place returns an instance's name and entry, if it is one of the cluster's.
 //
-// An instance may have its cluster and profile from agent.yaml, which only its status tag tells of.
-// That tag is the instance's own word, so it counts only where the other tags are silent. Even a
-// lie there gets an instance no name but its own.
+// An instance may get its cluster and profile from agent.yaml, and then only its status tag shows
+// them. The instance writes that tag itself, so it counts only where the other tags say nothing. Even
+// a false status tag can't get an instance another instance's name.
 func (c *Cache) place(instance ec2.Instance) (string, Entry, bool) {
 	reported, _ := ec2.ParseStatus(instance.Tags[ec2.StatusTag])
 	cluster := reported.Cluster
@@ -172,7 +176,7 @@ func (c *Cache) place(instance ec2.Instance) (string, Entry, bool) {
 	return name, entry, err == nil
 }
 
-// Owner returns the one instance that a name belongs to, among those that imply it. The Node of
+// Owner returns the one instance that a name belongs to, among those that would get it. The Node of
 // that name, if there is one, can narrow the choice by its provider ID, but never widen it.
 func Owner(name string, entries []Entry, node *corev1.Node) (Entry, error) {
 	if len(entries) == 0 {

@@ -70,7 +70,7 @@ func (p *Publisher) sharedFiles() (map[string][]byte, error) {
 	return shared, nil
 }
 
-// opens reports whether the key opens the Secret, and finds this machine's files in it.
+// opens reports whether the key decrypts the Secret, and the result matches this machine's files.
 func opens(secret *corev1.Secret, hexKey string, shared map[string][]byte) bool {
 	key, err := hex.DecodeString(hexKey)
 	if err != nil {

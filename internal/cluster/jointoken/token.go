@@ -1,4 +1,4 @@
-// Package jointoken keeps fresh what a new node needs in order to join, however old the cluster is: a
+// Package jointoken renews what a new node needs in order to join, however old the cluster is: a
 // short-lived token, its signature on cluster-info, their copy in SSM, and the shared certificates.
 package jointoken
 
@@ -39,12 +39,12 @@ const (
 	ownerLabel = "app.kubernetes.io/managed-by"
 )
 
-// ours selects the Secrets that the keeper makes. Other people's tokens are left alone.
+// ours selects the Secrets that the Publisher makes. Other people's tokens are left alone.
 func ours() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: ownerLabel + "=" + kube.Manager}
 }
 
-// Publisher publishes one cluster's join data. It is for one goroutine, apart from Watch.
+// Publisher publishes one cluster's join data. Only Watch may be called concurrently.
 type Publisher struct {
 	Kube    *kube.Client
 	Cluster *rendezvous.Records
@@ -126,7 +126,8 @@ func (p *Publisher) isPublished(ctx context.Context, want rendezvous.JoinData) (
 	return have.Token == want.Token && have.Endpoint == want.Endpoint && have.CAHash == want.CAHash && have.Expires.Equal(want.Expires), nil
 }
 
-// checkSignature does what the controller manager would, since that takes seconds to start.
+// checkSignature signs cluster-info with the token. The controller manager would do that too, but it
+// takes seconds to start.
 func (p *Publisher) checkSignature(ctx context.Context, finding *engine.Finding, t token) error {
 	public := p.Kube.CoreV1().ConfigMaps(metav1.NamespacePublic)
 	info, err := public.Get(ctx, bootstrap.ConfigMapClusterInfo, metav1.GetOptions{})

@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// recordAnnotation lists what the spec put on the Node, which is all that may be taken off.
+	// recordAnnotation lists the labels and taints that the spec put on the Node. The steward removes no
+	// others.
 	recordAnnotation = "nodeboot/managed"
-	// A kubelet can edit its Node's annotations, and so could have the steward strip somebody
-	// else's taint. It can't edit a label under this prefix, which holds the record's hash.
+	// sealLabel holds the hash of that annotation. A kubelet can edit its Node's annotations, and could
+	// otherwise make the steward remove somebody else's taint. It can't edit a label with this prefix.
 	sealLabel = "node-restriction.kubernetes.io/nodeboot"
 
 	recordFormat = 1
@@ -78,7 +79,8 @@ func conform(node *corev1.Node, profile *spec.Profile) (edits []string) {
 
 func identity(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
-// readRecord returns an empty record, which claims nothing, unless the Node has one that is sound.
+// readRecord returns the Node's record. It returns an empty one if the annotation is missing, is
+// unreadable, or doesn't match sealLabel.
 func readRecord(node *corev1.Node) record {
 	text := node.Annotations[recordAnnotation]
 	var r record

@@ -1,5 +1,5 @@
-// Package nodes keeps the Node objects right: their labels and taints follow their profiles, and
-// those of terminated instances are deleted.
+// Package nodes makes each Node's labels and taints follow its profile, and deletes the Nodes of
+// terminated instances.
 package nodes
 
 import (

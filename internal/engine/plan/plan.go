@@ -1,4 +1,4 @@
-// Package plan is `agent plan` and `agent apply`: it words what checks found, and picks the steps
+// Package plan is `agent plan` and `agent apply`: it describes what checks found, and picks the steps
 // that a person may ask to have applied.
 package plan
 
@@ -36,7 +36,8 @@ func (p Plan) Failed() bool {
 
 // OwnResult returns the part of the plan that is the result of `agent apply`. It leaves out the
 // steward's duties and the node's advisory ones: the daemon does those all the time, so one that is
-// due at this moment says nothing about the apply. Nor does the health of the rest of the cluster.
+// due at this moment says nothing about the apply. It also leaves out the advisory health checks,
+// which are about the rest of the cluster.
 func (p Plan) OwnResult() Plan {
 	duty := func(o engine.Outcome) bool { return o.Step.Mode == engine.Duty }
 	p.Steward = slices.DeleteFunc(slices.Clone(p.Steward), duty)

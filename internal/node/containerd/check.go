@@ -12,8 +12,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/secret"
 )
 
-// Check finds how containerd differs from s and from files, whose templates are those of
-// [Templates]. If it doesn't, the runtime must answer over CRI.
+// Check finds how containerd differs from s and from files, which holds the result of [Templates]. If
+// nothing differs, it checks that containerd answers over CRI.
 func (s Settings) Check(ctx context.Context, v host.View, files *secret.Files) (engine.Finding, error) {
 	resolved, live := files.Resolve(ctx, v), LiveFiles()
 	var mirrors []host.File

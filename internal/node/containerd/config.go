@@ -26,7 +26,8 @@ func IsDropIn(name string) bool {
 	return matched
 }
 
-// Lines has one version of each line of containerd that reads config.toml differently, newest first.
+// Lines returns one version for each series of containerd releases that reads config.toml differently,
+// newest first.
 func Lines() []string { return []string{"2.3", "2.0", "1.7"} }
 
 // Supported reports whether the agent can configure this version of containerd.
@@ -108,7 +109,7 @@ func (s Settings) inlineDropIns(config table) {
 	for _, file := range s.sortedDropIns() {
 		var settings table
 		if toml.Unmarshal(file.Data, &settings) != nil {
-			continue // validation refuses it; in an older spec it has never had an effect
+			continue // validation refuses such a file; in an older spec it never had an effect
 		}
 		format, _ := settings["version"].(int64)
 		delete(settings, "version")
@@ -126,7 +127,7 @@ func (s Settings) defaults(format int64) table {
 		"default_runtime_name": "runc",
 		"runtimes":             table{"runc": table{"runtime_type": "io.containerd.runc.v2", "options": table{"SystemdCgroup": true}}},
 	}
-	// One directory: containerd 2.2 silently ignores a list of them.
+	// config_path is a single directory, because containerd 2.2 silently ignores a list of them.
 	registry := table{"config_path": MirrorDir}
 	plugins := table{
 		runtimePlugin: table{"containerd": runtimes},
@@ -180,7 +181,7 @@ func lookup(value any, keys ...string) any {
 	return value
 }
 
-// merge copies overlay into base, table by table. TOML has no null, so those are left out.
+// merge copies overlay into base, table by table. Null values are left out, as TOML has none.
 func merge(base, overlay table) table {
 	for key, value := range overlay {
 		inner, isTable := value.(table)

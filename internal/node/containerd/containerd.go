@@ -1,7 +1,7 @@
 // Package containerd configures the container runtime, and talks to it over CRI.
 //
-// The configuration is one whole file, in the format of the installed version. What the runtime
-// made of it is then read back over CRI, which is all that the kubelet will see.
+// The configuration is one whole file, in the format of the installed version. The result is then
+// checked over CRI, because that is how the kubelet sees the runtime.
 package containerd
 
 import (

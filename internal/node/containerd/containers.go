@@ -71,7 +71,8 @@ func (c Client) RemovePods(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("list pods: %w", plain(err))
 		}
-		// Removing a pod stops it too. One whose network can't be torn down must not save the rest.
+		// Removing a pod stops it too. If one pod's network can't be torn down, the others are still
+		// removed.
 		var first error
 		for _, pod := range reply.Items {
 			if _, err := runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: pod.Id}); err != nil && first == nil {

@@ -52,7 +52,8 @@ func (c Client) Pull(ctx context.Context, images []string, login Login) error {
 			})
 		}
 		_ = pulls.Wait()
-		// The first in the list, not the first in time, so that status doesn't flicker.
+		// Return the error of the first image in the list, not of the first to fail, so that status
+		// doesn't flicker.
 		for _, err := range errs {
 			if err != nil {
 				return err

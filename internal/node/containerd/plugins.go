@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// Format 3 split format 2's one CRI plugin in three, and the old name kept only the streaming server.
+// Format 2 has one CRI plugin. Format 3 splits it in three, and leaves only the streaming server under
+// the old name.
 const (
 	criPlugin     = "io.containerd.grpc.v1.cri"
 	runtimePlugin = "io.containerd.cri.v1.runtime"
@@ -37,8 +38,8 @@ func moved(plugins table) (settings []string) {
 	return settings
 }
 
-// convert rewrites settings in the given format for a containerd that reads none past newest, so
-// that one spec serves every line.
+// convert rewrites settings in the given format for a containerd that reads none past newest, so that
+// one spec works with every supported version.
 func convert(settings table, format, newest int64) {
 	plugins, _ := settings["plugins"].(table)
 	if format == 4 && newest < 4 {
@@ -48,7 +49,7 @@ func convert(settings table, format, newest int64) {
 		return
 	}
 	rejoin(plugins)
-	// containerd 2 prints an empty bin_dir beside its bin_dirs. 1.7 knows only the first.
+	// containerd 2 prints an empty bin_dir beside its bin_dirs. 1.7 knows only bin_dir.
 	if cni, ok := lookup(plugins, criPlugin, "cni").(table); ok && cni["bin_dir"] == "" {
 		delete(cni, "bin_dir")
 		if dirs, _ := cni["bin_dirs"].([]any); len(dirs) > 0 {

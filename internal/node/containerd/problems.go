@@ -107,7 +107,7 @@ func checkDropIn(config table, text []byte, needs Needs) []Problem {
 // checkEffect lists the settings in config that undo what the agent or the kubelet relies on.
 func checkEffect(config table, format int64, needs Needs, everyRuntime bool) []Problem {
 	var problems []Problem
-	// require adds a problem if a setting is given, and ok is false of it.
+	// require adds a problem if a setting is given, and ok rejects its value.
 	require := func(ok func(value any) bool, reason, remedy string, keys ...string) {
 		if value := lookup(config, keys...); value != nil && !ok(value) {
 			problems = append(problems, Problem{Keys: keys, Reason: reason, Remedy: remedy})
@@ -161,8 +161,9 @@ func checkEffect(config table, format int64, needs Needs, everyRuntime bool) []P
 	return append(problems, checkRuntimes(config, []string{"plugins", runtime, "containerd"}, everyRuntime)...)
 }
 
-// checkRuntimes checks the table at keys. The default runtime must use systemd's cgroups. So must
-// the others if every is set; otherwise they only may not turn them off.
+// checkRuntimes checks the table at keys. The default runtime must use systemd's cgroups. If every is
+// set, so must all other runtimes; otherwise those are refused only for an explicit SystemdCgroup =
+// false.
 func checkRuntimes(config table, keys []string, every bool) []Problem {
 	at := func(more ...string) []string { return slices.Concat(keys, more) }
 	runtimes, _ := lookup(config, at("runtimes")...).(table)

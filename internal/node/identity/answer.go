@@ -12,7 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// Answer is who this node is, and what is asked of it.
+// Answer is this node's identity, with the spec and the profile that apply to it.
 type Answer struct {
 	Saved   Saved
 	Spec    *spec.Cluster
@@ -22,8 +22,9 @@ type Answer struct {
 	Adopted bool
 	// Stale says why the answer is the saved one, and not what AWS holds now.
 	Stale error
-	// Mend lists the rules that the spec breaks. They are newer than the spec, so it stays in force.
-	Mend error
+	// Violations lists the validation rules that the spec breaks. The rules are newer than the spec, so
+	// it stays in force.
+	Violations error
 }
 
 // Config returns the answer as the settings of a node on an instance.
@@ -31,13 +32,13 @@ func (a Answer) Config(instance imds.Instance) node.Config {
 	return node.Config{Spec: a.Spec, Profile: a.Profile, Instance: instance, Name: a.Saved.NodeName, ClusterID: a.Saved.ClusterID}
 }
 
-// Warning says why the answer is stale, or what its spec must have corrected. It is "" if neither.
+// Warning says why the answer is stale, or what must be corrected in its spec. Otherwise it is "".
 func (a Answer) Warning() string {
 	switch {
 	case a.Stale != nil:
 		return strings.TrimSuffix("using the last good spec: "+a.Stale.Error()+"; "+fault.Remedy(a.Stale), "; ")
-	case a.Mend != nil:
-		return "the spec stays in force, but this agent would not accept it as new; correct it: " + a.Mend.Error()
+	case a.Violations != nil:
+		return "the spec stays in force, but this agent would not accept it as new; correct it: " + a.Violations.Error()
 	}
 	return ""
 }
@@ -52,10 +53,10 @@ type membership struct {
 
 func readMembership(v host.View) (membership, error) {
 	var m membership
-	progress, err := state.ReadJoin(v)
-	if progress.Bound() {
-		m.ClusterID, m.Role = progress.ClusterID, spec.Worker
-		if progress.ControlPlane {
+	joinState, err := state.ReadJoin(v)
+	if joinState.Bound() {
+		m.ClusterID, m.Role = joinState.ClusterID, spec.Worker
+		if joinState.ControlPlane {
 			m.Role = spec.ControlPlane
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 )
 
-// throughProxyOrWithout calls ask through the spec's proxy. If AWS gives no answer that way, it
-// calls ask again as the agent did before it had a spec. A proxy that has died would otherwise keep
-// out the very spec that replaces it. With limited, each call has awsTimeout.
+// throughProxyOrWithout calls ask through the spec's proxy. If AWS gives no answer that way, it calls
+// ask again as the agent did before it had a spec. A proxy that has died would otherwise keep the node
+// from reading the spec that replaces it. If limited is set, each call may take awsTimeout.
 func throughProxyOrWithout(ctx context.Context, inUse proxy.Settings, limited bool, ask func(context.Context) error) error {
 	try := func(route proxy.Settings) error {
 		ctx := aws.WithProxy(ctx, route.Func())

@@ -39,8 +39,9 @@ type Resolver struct {
 	Open       OpenFunc
 }
 
-// OpenFunc reads a spec that may be older than some of the rules.
-type OpenFunc func(name string, text []byte) (c *spec.Cluster, mend, err error)
+// OpenFunc parses a spec that may be older than some validation rules. violations lists those that it
+// breaks.
+type OpenFunc func(name string, text []byte) (c *spec.Cluster, violations, err error)
 
 // Tagger is the part of IMDS that a Resolver uses.
 type Tagger interface {
@@ -53,9 +54,9 @@ func NewResolver(ctx context.Context, v host.View, metadata *imds.Client, open O
 	if err != nil {
 		return nil, err
 	}
-	progress, err := state.ReadJoin(v)
+	joinState, err := state.ReadJoin(v)
 	if err == nil {
-		err = progress.BelongsTo(instance.ID)
+		err = joinState.BelongsTo(instance.ID)
 	}
 	if err != nil {
 		return nil, err
@@ -105,12 +106,12 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 }
 
 func (r Resolver) reopen(saved Saved) (Answer, bool) {
-	cluster, mend, err := r.Open(saved.Prefix+"/spec", saved.Spec)
+	cluster, violations, err := r.Open(saved.Prefix+"/spec", saved.Spec)
 	if err != nil {
 		return Answer{}, false
 	}
 	profile, err := cluster.Profile(saved.Profile)
-	return Answer{Saved: saved, Spec: cluster, Profile: profile, Mend: mend}, err == nil
+	return Answer{Saved: saved, Spec: cluster, Profile: profile, Violations: violations}, err == nil
 }
 
 func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member membership) (Answer, error) {
@@ -121,7 +122,7 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member memb
 	// A tag overrules the file's profile, and tags can come late. So just after boot, even a
 	// complete file is not enough.
 	fileIsEnough := config.Cluster != "" && (last.Spec != nil || !justBooted(v))
-	a := Answer{Saved: last.Saved, Spec: last.Spec, Mend: last.Mend}
+	a := Answer{Saved: last.Saved, Spec: last.Spec, Violations: last.Violations}
 	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || !fileIsEnough) {
 		return Answer{}, err
 	}
@@ -152,7 +153,7 @@ func (r Resolver) tags(ctx context.Context) (map[string]string, error) {
 	if errors.Is(err, imds.ErrNoTags) {
 		tags, err = r.EC2.Tags(ctx, r.Instance.ID)
 	}
-	// The agent's own tag doesn't show that the others have arrived.
+	// The agent sets the status tag itself, so that tag doesn't show that the user's tags have arrived.
 	if delete(tags, ec2.StatusTag); err == nil && len(tags) == 0 {
 		return nil, ec2.ErrUntagged
 	}
@@ -166,28 +167,28 @@ func justBooted(v host.View) bool {
 
 // readSpec brings a's spec up to date with SSM.
 func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) error {
-	s := &a.Saved
-	stored, err := rendezvous.New(r.Parameters, s.Prefix).ReadSpec(ctx, rendezvous.Spec{Text: s.Spec, ID: s.ClusterID, Revision: s.Revision})
+	saved := &a.Saved
+	stored, err := rendezvous.New(r.Parameters, saved.Prefix).ReadSpec(ctx, rendezvous.Spec{Text: saved.Spec, ID: saved.ClusterID, Revision: saved.Revision})
 	if err != nil {
 		return err
 	}
 	if member.ClusterID != "" && stored.ID != member.ClusterID {
-		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", s.Prefix, stored.ID, member.ClusterID).
-			Hint("if that was a mistake, put %s back in %s/id; if not, this node's cluster has been replaced, and so should it be", member.ClusterID, s.Prefix)
+		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", saved.Prefix, stored.ID, member.ClusterID).
+			Hint("if that was a mistake, put %s back in %s/id; if not, the cluster has been replaced, so replace this instance too", member.ClusterID, saved.Prefix)
 	}
-	if a.Spec != nil && stored.Revision == s.Revision {
+	if a.Spec != nil && stored.Revision == saved.Revision {
 		return nil
 	}
-	place := s.Prefix + "/spec"
-	next, mend, err := r.Open(place, stored.Text)
+	place := saved.Prefix + "/spec"
+	next, violations, err := r.Open(place, stored.Text)
 	if spec.HasUnknownField(err) {
 		return fault.Fail("%w", err).Hint("if that is spelt right, this agent is too old for the spec: install a newer one")
 	}
 	if a.Spec != nil && err == nil {
-		err = addedProblems(a.Mend, mend)
+		err = addedProblems(a.Violations, violations)
 	}
-	if err == nil && next.Name != s.Cluster {
-		err = fmt.Errorf("%s is the spec of cluster %q, and this instance belongs to %q", place, next.Name, s.Cluster)
+	if err == nil && next.Name != saved.Cluster {
+		err = fmt.Errorf("%s is the spec of cluster %q, and this instance belongs to %q", place, next.Name, saved.Cluster)
 	}
 	if err == nil && a.Spec != nil {
 		err = spec.Immutable(a.Spec, next)
@@ -195,7 +196,7 @@ func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) er
 	if err != nil {
 		return fault.Fail("%w", err).Hint("correct the spec, then: agent publish FILE")
 	}
-	a.Spec, a.Mend, s.Spec, s.ClusterID, s.Revision = next, mend, stored.Text, stored.ID, stored.Revision
+	a.Spec, a.Violations, saved.Spec, saved.ClusterID, saved.Revision = next, violations, stored.Text, stored.ID, stored.Revision
 	return nil
 }
 
@@ -205,7 +206,7 @@ var lineNumber = regexp.MustCompile(`line \d+`)
 func gist(p yamldoc.Problem) string { return lineNumber.ReplaceAllString(p.Message, "") }
 
 // addedProblems returns the problems of the next spec that the one in force doesn't have. A running
-// node refuses those, but an old problem doesn't keep other changes from it.
+// node refuses those, but a problem that it already has doesn't block other changes.
 func addedProblems(inForce, next error) error {
 	invalid, ok := errors.AsType[*yamldoc.Invalid](next)
 	if !ok {

@@ -16,7 +16,7 @@ const (
 	savedVersion = 1
 )
 
-// Saved is who this node is, with the last good spec.
+// Saved is this node's identity as it is stored on disk, with the last good spec.
 type Saved struct {
 	FormatVersion int    `json:"formatVersion"`
 	InstanceID    string `json:"instanceID"`
@@ -40,27 +40,28 @@ func ReadSaved(v host.View, instanceID string) (Saved, error) {
 	if err != nil {
 		return Saved{}, err
 	}
-	var s Saved
-	damaged := json.Unmarshal(data, &s) != nil
-	if s.FormatVersion > savedVersion {
-		return Saved{}, fault.Fail("%s has format version %d, and this agent reads version %d", SavedPath, s.FormatVersion, savedVersion).
+	var saved Saved
+	damaged := json.Unmarshal(data, &saved) != nil
+	if saved.FormatVersion > savedVersion {
+		return Saved{}, fault.Fail("%s has format version %d, and this agent reads version %d", SavedPath, saved.FormatVersion, savedVersion).
 			Hint("install the newer agent that wrote it")
 	}
-	if damaged || s.FormatVersion != savedVersion || s.InstanceID != instanceID {
+	if damaged || saved.FormatVersion != savedVersion || saved.InstanceID != instanceID {
 		return Saved{}, nil
 	}
-	return s, nil
+	return saved, nil
 }
 
-// Same reports whether s and other say the same.
-func (s Saved) Same(other Saved) bool {
-	s.FormatVersion = other.FormatVersion
-	return reflect.DeepEqual(s, other)
+// Same reports whether saved and other are equal, apart from their format version.
+func (saved Saved) Same(other Saved) bool {
+	saved.FormatVersion = other.FormatVersion
+	return reflect.DeepEqual(saved, other)
 }
 
-// File renders s. It is private, as a spec may hold a proxy's password.
-func (s Saved) File() (host.File, error) {
-	s.FormatVersion = savedVersion
-	data, err := json.MarshalIndent(s, "", "  ")
+// File returns the file to store at SavedPath. Only root can read it, as a spec may hold a proxy's
+// password.
+func (saved Saved) File() (host.File, error) {
+	saved.FormatVersion = savedVersion
+	data, err := json.MarshalIndent(saved, "", "  ")
 	return host.File{Path: SavedPath, Data: append(data, '\n'), Mode: 0o600}, err
 }

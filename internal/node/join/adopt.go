@@ -12,8 +12,8 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// checkStateless judges a disk that has kubeadm's files and no join state. It is either a node that
-// something else built, or one of the agent's that has lost its join state. Neither is ever cleared.
+// checkStateless checks a disk that has kubeadm's files but no join state. Either another tool built
+// this node, or the agent built it and the join state was lost. In neither case are the files cleared.
 func (n *Joiner) checkStateless(v host.View) (engine.Finding, error) {
 	const afresh = "to start afresh: agent reset --force"
 	if _, err := kubelet.ReadCredentials(v); err != nil {
@@ -41,27 +41,27 @@ func (n *Joiner) adopt(ctx context.Context, m *host.Machine) (state.Join, error)
 	if _, err := n.checkStateless(m); err != nil {
 		return state.Join{}, err
 	}
-	progress := n.newState(state.Joined)
-	progress.Adopted = state.Adopted(m)
+	joinState := n.newState(state.Joined)
+	joinState.Adopted = state.Adopted(m)
 	var published string
 	var err error
-	if progress.CAHash, err = pki.CAHash(m); err != nil {
+	if joinState.CAHash, err = pki.CAHash(m); err != nil {
 		return state.Join{}, err
 	}
-	if progress.Adopted && n.ControlPlane {
-		published, err = n.Rendezvous.Commit(ctx, progress.CAHash)
+	if joinState.Adopted && n.ControlPlane {
+		published, err = n.Rendezvous.Commit(ctx, joinState.CAHash)
 	} else {
 		published, err = n.Rendezvous.CAHash(ctx)
 	}
 	if err != nil {
 		return state.Join{}, err
 	}
-	if published != progress.CAHash {
-		return state.Join{}, fault.Fail("this node's CA is %s, and the published cluster's is %s", progress.CAHash, published).
+	if published != joinState.CAHash {
+		return state.Join{}, fault.Fail("this node's CA is %s, and the published cluster's is %s", joinState.CAHash, published).
 			Hint("it is in another cluster: correct its tag nodeboot:cluster")
 	}
 	if n.ControlPlane {
 		err = n.Rendezvous.Register(ctx)
 	}
-	return progress, err
+	return joinState, err
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// Evidence is what EC2 says of other instances. A hint that destroys something, such as a restore
-// or a termination, is given only on this evidence.
+// Evidence is what EC2 says about other instances. A hint advises a destructive action, such as a
+// restore or a termination, only if this evidence supports it.
 type Evidence struct {
 	OtherControlPlanes func(context.Context) (ec2.Census, error)
 	Census             func(ctx context.Context, recorded map[string]time.Time) (ec2.Census, error)
@@ -29,7 +29,8 @@ type Evidence struct {
 	answer ec2.Census
 }
 
-// ask returns an empty census if AWS doesn't answer.
+// ask returns the census of a subject, from the cache if it is recent. The census is empty if AWS
+// doesn't answer.
 func (e *Evidence) ask(ctx context.Context, about string, census func(context.Context) (ec2.Census, error)) ec2.Census {
 	const lasts = 15 * time.Second
 	if e.about != about || time.Since(e.asked) > lasts {
@@ -43,13 +44,13 @@ func (e *Evidence) ask(ctx context.Context, about string, census func(context.Co
 
 func (n *Joiner) otherControlPlanes(ctx context.Context) ec2.Census {
 	if !n.ControlPlane {
-		return ec2.Census{} // a worker may not read their records
+		return ec2.Census{} // IAM doesn't let a worker read the control planes' records
 	}
 	return n.Evidence.ask(ctx, "control planes", n.Evidence.OtherControlPlanes)
 }
 
-// unjoinable explains a cluster that this node can't get into. ifRunning is the hint for when one
-// of its control planes is running, and ifUnknown for when EC2 hasn't said.
+// unjoinable explains why this node can't join, and picks a hint by the state of the other control
+// planes. ifRunning is the hint if one of them is running, and ifUnknown if EC2 gave no answer.
 func (n *Joiner) unjoinable(ctx context.Context, cause error, ifRunning, ifUnknown string) error {
 	others := n.otherControlPlanes(ctx)
 	if others.String() == "" {
@@ -69,7 +70,7 @@ func (n *Joiner) unjoinable(ctx context.Context, cause error, ifRunning, ifUnkno
 
 func (n *Joiner) explainOnlyOneControlPlane(ctx context.Context) error {
 	return n.unjoinable(ctx, errors.New("the cluster was founded without kubernetes.endpoint, so no second control plane can join"),
-		"this instance is not needed: terminate it", "see what has become of the first: agent fleet")
+		"this instance is not needed: terminate it", "check the state of the first control plane: agent fleet")
 }
 
 func (n *Joiner) explainSilentEndpoint(ctx context.Context, endpoint string, cause error) error {
@@ -104,5 +105,5 @@ func (n *Joiner) explainHeldName(ctx context.Context, node *corev1.Node) error {
 	case len(holder.Stopped) > 0:
 		return held("instance "+id+", which is stopped").Hint(eitherOr, id)
 	}
-	return held("instance " + id).Hint("see what has become of that instance: agent fleet")
+	return held("instance " + id).Hint("check the state of that instance: agent fleet")
 }

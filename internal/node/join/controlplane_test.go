@@ -149,7 +149,7 @@ func TestNothingLeadsAJoinedControlPlaneToTouchItsCluster(t *testing.T) {
 		"everything is down": func(m *machine) { m.endpointDown, m.ssmDown, m.etcdRuns = true, true, false },
 		"the record is lost": func(m *machine) { m.published = "" },
 		"a key is empty":     func(m *machine) { m.put(pkitest.Files{pki.Dir + "/ca.key": nil}) },
-		"the progress is garbage, and the record is another's": func(m *machine) { m.Put(state.JoinPath, "\x00"); m.published = "sha256:other" },
+		"the joinState is garbage, and the record is another's": func(m *machine) { m.Put(state.JoinPath, "\x00"); m.published = "sha256:other" },
 		"etcd's volume is not mounted, and a key is damaged": func(m *machine) {
 			_ = os.RemoveAll(m.Path(kubeadm.EtcdMemberDir))
 			m.put(pkitest.Files{kubeadm.KubeletConf: nil})
@@ -171,7 +171,7 @@ func TestNothingLeadsAJoinedControlPlaneToTouchItsCluster(t *testing.T) {
 	}
 }
 
-func TestLostMarkAndExpiredKubeletCertificateAreMadeAgain(t *testing.T) {
+func TestLostJoinStateAndExpiredKubeletCertificateAreMadeAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.launch(true).converge()
 		runs := m.called("kubeadm")

@@ -70,7 +70,7 @@ func (n *Joiner) fetchCA(ctx context.Context, join kubeadm.Join) ([]byte, error)
 	if err != nil {
 		return nil, n.explainSilentEndpoint(ctx, join.Endpoint, err)
 	}
-	// Each certificate in the bundle would be trusted, so none but the pinned one is kept.
+	// A client would trust every certificate in the bundle, so only the pinned one is kept.
 	ca := offeredCA(info, join.CAHash)
 	if ca == nil {
 		return nil, fault.Wait("%s is served by another cluster: its CA is not %s", join.Endpoint, join.CAHash).
@@ -83,7 +83,7 @@ func (n *Joiner) fetchCA(ctx context.Context, join kubeadm.Join) ([]byte, error)
 	return certutil.EncodeCertificates(ca)
 }
 
-// offeredCA returns the certificate in cluster-info that has a hash, or nil.
+// offeredCA returns the certificate in cluster-info whose public key has the given hash, or nil.
 func offeredCA(info map[string]string, hash string) *x509.Certificate {
 	config, err := clientcmd.Load([]byte(info[bootstrapapi.KubeConfigKey]))
 	if err != nil || config.Clusters[""] == nil {
@@ -106,7 +106,8 @@ func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
 	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
 		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
 	}
-	// A node that joined under such a spec would keep it, and refuse the corrected one.
+	// These settings can't change once a node has joined, so a node that joined with the wrong ones
+	// would refuse the corrected spec.
 	if err := n.Cluster.CheckSame(config); err != nil && !n.Adopt {
 		return fault.Fail("%w", err).Hint("a running cluster can't change that: put the old value back in the spec")
 	}

@@ -28,7 +28,8 @@ const (
 	// be a volume of its own, and a rename can't cross volumes.
 	asideDir = "set-aside"
 
-	// Files with secrets that are needed for a moment lie where a reboot removes them.
+	// These files hold secrets and are needed only briefly. They are under /run, so a reboot removes
+	// them.
 	kubeadmConfig = host.RunDir + "/kubeadm.yaml"
 	temporaryConf = host.RunDir + "/joining.conf"
 
@@ -69,7 +70,8 @@ func present(v host.View, names []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !v.Exists(name) })
 }
 
-// verify checks what kubeadm wrote for a control plane. Its exit code of 0 is no proof.
+// verify checks the files that kubeadm wrote for a control plane. An exit code of 0 doesn't prove that
+// they are complete.
 func verify(v host.View, staticPods ...string) error {
 	errs := []error{pki.Verify(v), kubelet.CheckConfig(v)}
 	for _, name := range kubeconfigs() {
@@ -128,7 +130,7 @@ func (n *Joiner) Stop(ctx context.Context, m *host.Machine) error {
 	return n.StopPods(ctx, m)
 }
 
-// setAside stops all that runs from an attempt's files, and renames them out of the way.
+// setAside stops the kubelet and its pods, and moves kubeadm's files and etcd's data into asideDir.
 func (n *Joiner) setAside(ctx context.Context, m *host.Machine) error {
 	if err := n.Stop(ctx, m); err != nil {
 		return err
@@ -136,8 +138,9 @@ func (n *Joiner) setAside(ctx context.Context, m *host.Machine) error {
 	return moveAside(m, time.Now().UTC().Format("20060102-150405.000"), kubeadmFiles(m))
 }
 
-// clearUnstarted sets aside the files of an attempt from which nothing ran, and records that the
-// files kubeadm writes next are the agent's. Only the latest such attempt is kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
+// clearUnstarted sets aside the files of an earlier attempt that never started a pod. It then writes
+// the join state, which shows that the files kubeadm writes next are the agent's. Only the latest such
+// attempt is kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
 func (n *Joiner) clearUnstarted(m *host.Machine) error {
 	if m.Exists(kubeadm.EtcdMemberDir) {
 		return fault.Fail("%s holds data that this attempt did not make", kubeadm.EtcdDataDir).
@@ -167,8 +170,8 @@ func moveAside(m *host.Machine, attempt string, names []string) error {
 	return nil
 }
 
-// kubeadm runs phases with a configuration that is on disk, and root's alone, only meanwhile.
-// Any secrets are taken out of the error.
+// kubeadm writes config to a file that only root can read, runs kubeadm's phases with it, and removes
+// it. The given secrets are masked in the error.
 func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
 	if err := m.Write(append(slices.Clone(n.Patches), host.File{Path: kubeadmConfig, Data: config, Mode: 0o600})...); err != nil {
 		return err
@@ -185,7 +188,8 @@ func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases
 	return explain(err.Error(), secrets)
 }
 
-// orderFlags follows each run of kubeadm that writes static pods from a ClusterConfiguration. See [kubeadm.OrderFlags].
+// orderFlags restores the order of repeated flags. It must follow each run of kubeadm that writes
+// static pods from a ClusterConfiguration. See [kubeadm.OrderFlags].
 func orderFlags(m *host.Machine, clusterConfig []byte, components ...kubeadm.Component) error {
 	config, err := kubeadm.ParseCluster(clusterConfig)
 	if err != nil {

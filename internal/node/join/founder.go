@@ -27,7 +27,8 @@ import (
 //go:embed seed.yaml
 var seedObjects []byte
 
-// prepareControlPlane has kubeadm write the files of a founder or of a joiner, whichever this is.
+// prepareControlPlane has kubeadm write the files for founding the cluster or for joining it, as the
+// election decides.
 func (n *Joiner) prepareControlPlane(ctx context.Context, m *host.Machine) (state.Join, error) {
 	found, err := n.Rendezvous.Decide(ctx)
 	switch {
@@ -41,17 +42,18 @@ func (n *Joiner) prepareControlPlane(ctx context.Context, m *host.Machine) (stat
 	if err := n.clearUnstarted(m); err != nil {
 		return state.Join{}, err
 	}
-	progress := n.newState(state.Founding)
-	if progress.Input, err = n.prepareFounder(ctx, m); err != nil {
+	joinState := n.newState(state.Founding)
+	if joinState.Input, err = n.prepareFounder(ctx, m); err != nil {
 		return state.Join{}, err
 	}
-	if progress.CAHash, err = pki.CAHash(m); err != nil {
+	if joinState.CAHash, err = pki.CAHash(m); err != nil {
 		return state.Join{}, err
 	}
-	return progress, m.Write(host.File{Path: firstStartNote})
+	return joinState, m.Write(host.File{Path: firstStartNote})
 }
 
-// prepareFounder returns a hash of the configuration that it used.
+// prepareFounder has kubeadm write a first control plane's files. It returns a hash of the
+// configuration that it used.
 func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine) (string, error) {
 	config, err := n.initConfig()
 	if err != nil {
@@ -79,46 +81,46 @@ func (n *Joiner) initConfig() ([]byte, error) {
 	return config, nil
 }
 
-// startCluster runs the new cluster before anybody is told of it. A founder that can't get this
-// far has published nothing, so a corrected spec or another control plane can take its place.
-func (n *Joiner) startCluster(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+// startCluster starts the new cluster before it is published in SSM. A founder that can't get this far
+// has published nothing, so a corrected spec or another control plane can take its place.
+func (n *Joiner) startCluster(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
 	config, err := n.initConfig()
 	if err != nil {
-		return progress, err
+		return joinState, err
 	}
-	if engine.Hash(string(config)) != progress.Input || !m.Exists(firstStartNote) || verify(m, kubeadm.Etcd.Manifest()) != nil {
-		return progress.At(state.Abandoned), nil
+	if engine.Hash(string(config)) != joinState.Input || !m.Exists(firstStartNote) || verify(m, kubeadm.Etcd.Manifest()) != nil {
+		return joinState.At(state.Abandoned), nil
 	}
 	if err := n.startControlPlane(ctx, m); err != nil {
 		if found, undecided := n.Rendezvous.Decide(ctx); undecided == nil && !found {
-			return progress.At(state.Abandoned), nil
+			return joinState.At(state.Abandoned), nil
 		}
-		return progress, err
+		return joinState, err
 	}
-	return progress.At(state.Committing), n.Staying(ctx)
+	return joinState.At(state.Committing), n.Staying(ctx)
 }
 
 // commit publishes the cluster. It is repeated until SSM answers, whatever a read says meanwhile:
 // if a reply was lost, the cluster is published, and this disk is its only copy.
-func (n *Joiner) commit(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+func (n *Joiner) commit(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
 	if err := pki.VerifyShared(m); err != nil {
-		return progress, fault.Fail("the PKI is damaged, and may have been published: %w", err).
+		return joinState, fault.Fail("the PKI is damaged, and may have been published: %w", err).
 			Hint("if no node has joined: agent publish --new-cluster, and replace this instance")
 	}
 	engine.Progress(ctx, "publishing the cluster")
-	published, err := n.Rendezvous.Commit(ctx, progress.CAHash)
+	published, err := n.Rendezvous.Commit(ctx, joinState.CAHash)
 	if err != nil {
-		return progress, err
+		return joinState, err
 	}
-	if published != progress.CAHash {
+	if published != joinState.CAHash {
 		engine.Progress(ctx, "another control plane published first: setting this attempt aside")
-		return progress.At(state.Abandoned), nil
+		return joinState.At(state.Abandoned), nil
 	}
-	return progress.At(state.Seeding), nil
+	return joinState.At(state.Seeding), nil
 }
 
-// startKubelet lets a control plane's kubelet run. A control plane holds the CA, so it signs its
-// own kubelet's certificate, and needs nobody to approve it.
+// startKubelet starts a control plane's kubelet. A control plane holds the CA, so it signs its own
+// kubelet's certificate, and needs nobody to approve it.
 func (n *Joiner) startKubelet(ctx context.Context, m *host.Machine) error {
 	if err := dropDamagedServingCert(m); err != nil {
 		return err
@@ -148,8 +150,8 @@ func (n *Joiner) startControlPlane(ctx context.Context, m *host.Machine) error {
 	if err := n.awaitAPIServer(ctx, m); err != nil {
 		return err
 	}
-	// The kubelet has been backing off from an API server that wasn't there, and would take up to
-	// half a minute to notice it. Its pods run on.
+	// The kubelet has been backing off from an API server that wasn't there, and would take up to half a
+	// minute to notice it. The restart leaves its pods running.
 	return m.Units.Restart(ctx, kubelet.Unit)
 }
 
@@ -176,7 +178,7 @@ func (n *Joiner) awaitAPIServer(ctx context.Context, m *host.Machine) error {
 		Hint("if this lasts, see its log and etcd's: crictl ps -a, then crictl logs ID")
 }
 
-// seed puts into a new or restored cluster what kubeadm would. All of it is safe to repeat.
+// seed creates kubeadm's objects in a new or restored cluster. It is safe to repeat.
 func (n *Joiner) seed(ctx context.Context, m *host.Machine) error {
 	if err := n.startKubelet(ctx, m); err != nil {
 		return err
@@ -192,7 +194,8 @@ func (n *Joiner) seed(ctx context.Context, m *host.Machine) error {
 	if err != nil {
 		return err
 	}
-	// admin.conf has no rights until its binding is made, and names the load balancer.
+	// admin.conf can't be used yet: it has no rights until its binding exists, and it points at the load
+	// balancer. So a short-lived certificate is used instead.
 	ca, err := pki.LoadAuthority(m, pki.ClusterCA)
 	if err != nil {
 		return err
@@ -219,8 +222,8 @@ func (n *Joiner) seed(ctx context.Context, m *host.Machine) error {
 	})
 }
 
-// applySeedObjects stands in for kubeadm's bootstrap-token phase, which can't be run without making
-// a token that gets a certificate for any node's name.
+// applySeedObjects stands in for kubeadm's bootstrap-token phase, which can't be run without making a
+// token whose holder can get a certificate for any node's name.
 func applySeedObjects(ctx context.Context, v host.View, client *kube.Client) error {
 	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 	if err != nil {

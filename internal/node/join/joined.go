@@ -14,12 +14,12 @@ import (
 )
 
 // checkJoined looks after a node that has joined. It changes nothing but the kubelet's credentials.
-func (n *Joiner) checkJoined(ctx context.Context, v host.View, progress state.Join) (engine.Finding, error) {
-	if progress.Adopted {
+func (n *Joiner) checkJoined(ctx context.Context, v host.View, joinState state.Join) (engine.Finding, error) {
+	if joinState.Adopted {
 		return engine.Finding{Note: "adopted"}, nil
 	}
 	if err := n.checkCredentials(v); err != nil {
-		renew := func(ctx context.Context, m *host.Machine) error { return n.replaceCredentials(ctx, m, progress) }
+		renew := func(ctx context.Context, m *host.Machine) error { return n.replaceCredentials(ctx, m, joinState) }
 		return engine.Fix(engine.OnMachine(renew), "give the kubelet new credentials: %v", err), nil
 	}
 	if kubelet.ServingCertDamaged(v) {
@@ -32,7 +32,7 @@ func (n *Joiner) checkJoined(ctx context.Context, v host.View, progress state.Jo
 		return engine.Fix(engine.OnMachine(drop), "remove the kubelet's damaged serving certificate"), nil
 	}
 	if !n.ControlPlane {
-		if endpoint := n.movedTo(ctx, v, progress); endpoint != "" {
+		if endpoint := n.movedTo(ctx, v, joinState); endpoint != "" {
 			return engine.Fix(follow(endpoint), "point the kubelet at %s, where the cluster now is", endpoint), nil
 		}
 		return engine.Finding{}, nil
@@ -43,7 +43,8 @@ func (n *Joiner) checkJoined(ctx context.Context, v host.View, progress state.Jo
 	return engine.Finding{}, nil
 }
 
-// checkCredentials leaves a worker's expired certificate to renewal, which needs its key as proof.
+// checkCredentials accepts a worker's expired certificate. The certificates step replaces that, and
+// needs the old key to prove which node is asking.
 func (n *Joiner) checkCredentials(v host.View) error {
 	if n.ControlPlane {
 		return kubelet.CheckCredentials(v)
@@ -52,7 +53,7 @@ func (n *Joiner) checkCredentials(v host.View) error {
 	return err
 }
 
-func (n *Joiner) replaceCredentials(ctx context.Context, m *host.Machine, progress state.Join) error {
+func (n *Joiner) replaceCredentials(ctx context.Context, m *host.Machine, joinState state.Join) error {
 	if n.ControlPlane {
 		return n.startKubelet(ctx, m)
 	}
@@ -68,7 +69,7 @@ func (n *Joiner) replaceCredentials(ctx context.Context, m *host.Machine, progre
 	if err != nil {
 		return err
 	}
-	if cluster.CAHash != progress.CAHash {
+	if cluster.CAHash != joinState.CAHash {
 		return fault.Fail("the join data is for another CA than this node joined under").Hint("to start afresh: agent reset")
 	}
 	if err := n.requestCertificate(ctx, m, cluster); err != nil {
@@ -87,7 +88,7 @@ func dropDamagedServingCert(m *host.Machine) error {
 // movedTo returns the endpoint at which a worker's cluster has been restored, if it has. SSM is
 // asked only while the known endpoint doesn't answer. If SSM doesn't either, that is not an error:
 // a worker must come back from a reboot without AWS.
-func (n *Joiner) movedTo(ctx context.Context, v host.View, progress state.Join) string {
+func (n *Joiner) movedTo(ctx context.Context, v host.View, joinState state.Join) string {
 	probe, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	if _, err := n.Network.Kube(v, kubeadm.KubeletConf, "").Raw(probe, "/version"); err == nil {
@@ -97,7 +98,7 @@ func (n *Joiner) movedTo(ctx context.Context, v host.View, progress state.Join) 
 	defer cancel()
 	join, err := n.Rendezvous.JoinData(ctx)
 	credentials, _ := kubelet.ReadCredentials(v)
-	if err != nil || join.CAHash != progress.CAHash || join.Endpoint == strings.TrimPrefix(credentials.Server, "https://") {
+	if err != nil || join.CAHash != joinState.CAHash || join.Endpoint == strings.TrimPrefix(credentials.Server, "https://") {
 		return ""
 	}
 	return join.Endpoint

@@ -22,13 +22,14 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// Rendezvous is where the nodes of one cluster meet, as one of them sees it.
+// Rendezvous is the shared store through which nodes elect a founder and find their cluster.
 type Rendezvous interface {
 	// Decide reports whether this control plane is to found the cluster, or else to join it.
 	Decide(ctx context.Context) (found bool, err error)
-	// Commit publishes the cluster unless one has been, and returns the CA hash of the one that is.
+	// Commit publishes the cluster unless one has been, and returns the CA hash of the published
+	// cluster.
 	Commit(ctx context.Context, caHash string) (string, error)
-	// CAHash returns that of the published cluster.
+	// CAHash returns the CA hash of the published cluster.
 	CAHash(ctx context.Context) (string, error)
 	// Register records this control plane's address, and Peers returns all that are recorded.
 	Register(ctx context.Context) error
@@ -64,12 +65,13 @@ type Joiner struct {
 	// Cluster's Version is filled in from KubeadmVersion, which asks the kubeadm that is installed.
 	Cluster        kubeadm.Settings
 	KubeadmVersion func(context.Context) (string, error)
-	// Patches are kubeadm's, under PatchDir.
+	// Patches are kubeadm's patch files, under PatchDir.
 	Patches []host.File
 
 	Rendezvous Rendezvous
 	Network    Network
-	// Staying returns an error if AWS has given notice that the instance is about to stop or end.
+	// Staying returns an error if AWS has given notice that the instance is about to be stopped or
+	// terminated.
 	Staying func(context.Context) error
 	// WhyNoAPI returns the error of a static pod that keeps this node's API server from answering, or nil.
 	WhyNoAPI func(context.Context, host.View) error
@@ -84,14 +86,14 @@ type Joiner struct {
 // Check says what is left to do for the machine to be a node. It judges a control plane that has
 // joined by its disk alone: no failure of the network or the API server can lead to a change.
 func (n *Joiner) Check(ctx context.Context, v host.View) (engine.Finding, error) {
-	progress, err := n.readState(v)
+	joinState, err := n.readState(v)
 	switch {
 	case err != nil:
 		return engine.Finding{}, err
-	case progress.Stage == state.Joined:
-		return n.checkJoined(ctx, v, progress)
-	case progress.Stage != "":
-		return engine.Fix(engine.OnMachine(n.join), "finish joining the cluster, from the stage %s", progress.Stage), nil
+	case joinState.Stage == state.Joined:
+		return n.checkJoined(ctx, v, joinState)
+	case joinState.Stage != "":
+		return engine.Fix(engine.OnMachine(n.join), "finish joining the cluster, from the stage %s", joinState.Stage), nil
 	case len(kubeadmFiles(v)) > 0:
 		return n.checkStateless(v)
 	case n.ControlPlane && !n.Adopt:
@@ -102,26 +104,26 @@ func (n *Joiner) Check(ctx context.Context, v host.View) (engine.Finding, error)
 
 // join takes the machine as far as it can go now. It may be killed at any point.
 func (n *Joiner) join(ctx context.Context, m *host.Machine) error {
-	progress, err := n.readState(m)
+	joinState, err := n.readState(m)
 	if err != nil {
 		return err
 	}
 	if n.Cluster.Version, err = n.KubeadmVersion(ctx); err != nil {
 		return err
 	}
-	for progress.Stage != state.Joined {
-		// An instance that is about to go must not enter the cluster: as one of two etcd voters it
-		// would take the quorum with it. Stages that are not listed may have entered already, and
-		// must be finished. Learning asks by itself, just before the promotion.
-		if slices.Contains([]state.Stage{"", state.Preparing, state.Founding, state.Queuing}, progress.Stage) {
+	for joinState.Stage != state.Joined {
+		// An instance that AWS is about to stop or terminate must not join: as one of two etcd voters it
+		// would take the quorum with it. In the stages not listed here the node may be a member already,
+		// so the join must go on. The Learning stage makes this check itself, just before the promotion.
+		if slices.Contains([]state.Stage{"", state.Preparing, state.Founding, state.Queuing}, joinState.Stage) {
 			if err := n.Staying(ctx); err != nil {
 				return err
 			}
 		}
-		if progress, err = n.advance(ctx, m, progress); err != nil {
+		if joinState, err = n.advance(ctx, m, joinState); err != nil {
 			return err
 		}
-		if err := progress.Write(m); err != nil {
+		if err := joinState.Write(m); err != nil {
 			return err
 		}
 	}
@@ -129,13 +131,13 @@ func (n *Joiner) join(ctx context.Context, m *host.Machine) error {
 }
 
 // advance does the work of one stage, and returns the join state of the next.
-func (n *Joiner) advance(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
-	switch progress.Stage {
+func (n *Joiner) advance(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
+	switch joinState.Stage {
 	case "":
 		if len(kubeadmFiles(m)) > 0 {
 			return n.adopt(ctx, m)
 		}
-		// No join state is written until kubeadm is about to run, as it ties the node to a cluster ID.
+		// The join state ties the node to a cluster ID, so it isn't written until kubeadm is about to run.
 		fallthrough
 	case state.Preparing:
 		if n.ControlPlane {
@@ -145,23 +147,23 @@ func (n *Joiner) advance(ctx context.Context, m *host.Machine, progress state.Jo
 	case state.Abandoned:
 		return n.newState(state.Preparing), n.setAside(ctx, m)
 	case state.Founding:
-		return n.startCluster(ctx, m, progress)
+		return n.startCluster(ctx, m, joinState)
 	case state.Committing:
-		return n.commit(ctx, m, progress)
+		return n.commit(ctx, m, joinState)
 	case state.Reviving:
-		return n.rebuild(ctx, m, progress)
+		return n.rebuild(ctx, m, joinState)
 	case state.Seeding:
-		return progress.At(state.Joined), n.seed(ctx, m)
+		return joinState.At(state.Joined), n.seed(ctx, m)
 	case state.Queuing:
-		return n.addLearner(ctx, m, progress)
+		return n.addLearner(ctx, m, joinState)
 	case state.Admitted:
-		return n.writeEtcdManifest(ctx, m, progress)
+		return n.writeEtcdManifest(ctx, m, joinState)
 	case state.Learning:
-		return n.promote(ctx, m, progress)
+		return n.promote(ctx, m, joinState)
 	case state.Voting:
-		return progress.At(state.Joined), n.startControlPlane(ctx, m)
+		return joinState.At(state.Joined), n.startControlPlane(ctx, m)
 	}
-	return progress, fault.Fail("%s has the unknown stage %q", state.JoinPath, progress.Stage)
+	return joinState, fault.Fail("%s has the unknown stage %q", state.JoinPath, joinState.Stage)
 }
 
 func (n *Joiner) newState(stage state.Stage) state.Join {
@@ -171,21 +173,21 @@ func (n *Joiner) newState(stage state.Stage) state.Join {
 // readState returns the join state, if it is one that this node may act on.
 func (n *Joiner) readState(v host.View) (state.Join, error) {
 	const remedy = "to start afresh: agent reset, then systemctl start nodeboot"
-	progress, err := state.ReadJoin(v)
+	joinState, err := state.ReadJoin(v)
 	if err == nil {
-		err = progress.BelongsTo(n.Instance)
+		err = joinState.BelongsTo(n.Instance)
 	}
 	switch {
-	case err != nil || progress.Stage == "":
-		return progress, err
-	case progress.Stage == state.Preparing && len(kubeadmFiles(v)) == 0:
+	case err != nil || joinState.Stage == "":
+		return joinState, err
+	case joinState.Stage == state.Preparing && len(kubeadmFiles(v)) == 0:
 		return state.Join{}, nil // kubeadm wrote no files, so the node may still change cluster ID or role
-	case progress.ClusterID != n.ClusterID:
-		return progress, fault.Fail("this disk holds a node of the cluster %s, not %s", progress.ClusterID, n.ClusterID).Hint(remedy)
-	case progress.ControlPlane != n.ControlPlane:
-		return progress, fault.Fail("this node joined in another role than its profile now has").Hint("give it its old profile again; or, " + remedy)
+	case joinState.ClusterID != n.ClusterID:
+		return joinState, fault.Fail("this disk holds a node of the cluster %s, not %s", joinState.ClusterID, n.ClusterID).Hint(remedy)
+	case joinState.ControlPlane != n.ControlPlane:
+		return joinState, fault.Fail("this node joined in another role than its profile now has").Hint("give it its old profile again; or, " + remedy)
 	}
-	return progress, progress.CheckData(v)
+	return joinState, joinState.CheckData(v)
 }
 
 // LocalServer returns the URL of the API server on the control plane at an address. The agent and

@@ -27,7 +27,7 @@ type refusal int
 
 func (r refusal) Error() string { return "cluster-info: " + http.StatusText(int(r)) }
 
-// Direct is the real Network, which no proxy is part of. Its zero value is ready for use.
+// Direct is the real Network. It never uses a proxy. Its zero value is ready for use.
 type Direct struct {
 	clients map[[2]string]*kube.Client
 }

@@ -24,7 +24,8 @@ func RemovePods(ctx context.Context, m *host.Machine) error {
 }
 
 // removePods succeeds once no container runs. Removing a pod also tears down its network, for which
-// Calico needs the API server, and that is often gone by now. So that part is only tried.
+// Calico needs the API server, which has often stopped by now. So a failure to remove a pod is
+// ignored.
 func removePods(ctx context.Context, runtime containerRuntime) error {
 	const grace, tidyLimit = 2 * time.Second, 15 * time.Second
 	containers, err := runtime.Containers(ctx)

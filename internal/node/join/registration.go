@@ -39,8 +39,8 @@ type Registration struct {
 	ControlPlane bool
 	// Endpoint is the load balancer, if there is one.
 	Endpoint string
-	// These return the error of a pod that keeps this control plane's API server from answering, and
-	// of one that keeps the node from having a pod network, or nil.
+	// WhyNoAPI returns the error of a pod that keeps this control plane's API server from answering, or
+	// nil. WhyNoNetwork does the same for a pod that keeps the node from having a pod network.
 	WhyNoAPI, WhyNoNetwork func(context.Context, host.View) error
 
 	kubelet kubelet.Monitor
@@ -134,7 +134,8 @@ func (r *Registration) patch(ctx context.Context, name string, want corev1.Node)
 	return nil
 }
 
-// missing returns what the Node lacks of what kubeadm and a cloud controller would give it.
+// missing returns the provider ID, labels and annotations that the Node lacks. Elsewhere, kubeadm and
+// a cloud controller would set them.
 func (r *Registration) missing(v host.View, node *corev1.Node) (want corev1.Node) {
 	if node.Spec.ProviderID == "" {
 		want.Spec.ProviderID = r.ProviderID
@@ -146,7 +147,7 @@ func (r *Registration) missing(v host.View, node *corev1.Node) (want corev1.Node
 	if _, marked := node.Labels[kubeadm.ControlPlaneRole]; r.ControlPlane && !marked {
 		want.Labels = map[string]string{kubeadm.ControlPlaneRole: "", corev1.LabelNodeExcludeBalancers: ""}
 	}
-	// Before 1.34, `kubeadm upgrade` fails without it.
+	// Before 1.34, `kubeadm upgrade` fails on a Node without the CRI socket annotation.
 	running, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
 	if err == nil && running.Minor() < 34 && node.Annotations[criSocketAnnotation] == "" {
 		want.Annotations = map[string]string{criSocketAnnotation: r.CRISocket}
@@ -182,8 +183,8 @@ func (r *Registration) CheckReady(ctx context.Context, v host.View) (engine.Find
 	return finding, fault.Wait("the Node is not Ready: %s", why)
 }
 
-// loopBack says so if a control plane can't reach its own load balancer. The agent and the kubelet
-// don't need to, but kube-proxy does.
+// loopBack returns a warning if a control plane can't reach its own load balancer. The agent and the
+// kubelet don't need to, but kube-proxy does.
 func loopBack(ctx context.Context, endpoint string) string {
 	conn, err := (&net.Dialer{Timeout: 3 * time.Second}).DialContext(ctx, "tcp", endpoint)
 	if err != nil {

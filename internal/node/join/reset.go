@@ -22,18 +22,19 @@ func AsideDirs() []string {
 }
 
 // Reset takes the machine out of its cluster, and sets its files aside. Unless forced, it changes
-// nothing when the cluster would not survive. It returns the name of a Node that it had no right
-// or no way to delete.
+// nothing when the cluster would not survive. If it lacked the permission or the connection to delete
+// its Node, it returns the Node's name.
 //
 // Of the Joiner's fields it needs only Instance, Address, Network and StopPods.
 func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (leftover string, err error) {
-	progress, err := state.ReadJoin(m)
+	joinState, err := state.ReadJoin(m)
 	if err != nil {
 		return "", err
 	}
-	// The member and the Node that a copied disk names are the original's, which may be alive.
-	if copied := progress.BelongsTo(n.Instance) != nil; !copied {
-		if leftover, err = n.leave(ctx, m, progress, force); err != nil {
+	// On a copied disk, the etcd member and the Node belong to the original instance, which may still be
+	// running.
+	if copied := joinState.BelongsTo(n.Instance) != nil; !copied {
+		if leftover, err = n.leave(ctx, m, joinState, force); err != nil {
 			return "", err
 		}
 	}
@@ -43,16 +44,16 @@ func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (leftov
 	return leftover, m.Remove(state.JoinPath)
 }
 
-func (n *Joiner) leave(ctx context.Context, m *host.Machine, progress state.Join, force bool) (leftover string, err error) {
+func (n *Joiner) leave(ctx context.Context, m *host.Machine, joinState state.Join, force bool) (leftover string, err error) {
 	const anyway = "to reset it all the same: agent reset --force"
-	if !force && (progress.Adopted || progress.Stage == "" && len(kubeadmFiles(m)) > 0) {
+	if !force && (joinState.Adopted || joinState.Stage == "" && len(kubeadmFiles(m)) > 0) {
 		return "", fault.Fail("this node was not built by the agent").Hint(anyway)
 	}
 	credentials, _ := kubelet.ReadCredentials(m)
-	if !m.Exists(kubeadm.EtcdMemberDir) || progress.Stage == state.Founding || progress.Stage == state.Abandoned {
+	if !m.Exists(kubeadm.EtcdMemberDir) || joinState.Stage == state.Founding || joinState.Stage == state.Abandoned {
 		return credentials.NodeName, nil
 	}
-	switch err := n.leaveEtcd(ctx, m, progress); {
+	switch err := n.leaveEtcd(ctx, m, joinState); {
 	case err == nil:
 	case force:
 		return credentials.NodeName, nil
@@ -80,9 +81,9 @@ func (n *Joiner) leave(ctx context.Context, m *host.Machine, progress state.Join
 	return leftover, nil
 }
 
-func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, progress state.Join) error {
-	progress.Peers = append(progress.Peers, n.Address)
-	_, members, err := n.members(ctx, m, progress)
+func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, joinState state.Join) error {
+	joinState.Peers = append(joinState.Peers, n.Address)
+	_, members, err := n.members(ctx, m, joinState)
 	if err != nil {
 		return err
 	}
@@ -90,17 +91,18 @@ func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, progress state.
 	if !ok {
 		return nil
 	}
-	// A reset that is cut off after the removal can then still ask the others.
-	progress.Peers = nil
+	// Record the peers first. If the reset is interrupted after this member's removal, the next try can
+	// still ask them.
+	joinState.Peers = nil
 	for _, peer := range members {
-		progress.Peers = append(progress.Peers, peer.Address())
+		joinState.Peers = append(joinState.Peers, peer.Address())
 	}
-	if len(members.Voters()) > 1 && progress.Stage != "" {
-		if err := progress.Write(m); err != nil {
+	if len(members.Voters()) > 1 && joinState.Stage != "" {
+		if err := joinState.Write(m); err != nil {
 			return err
 		}
 	}
-	client, err := n.Network.Etcd(m.View(), progress.Peers...)
+	client, err := n.Network.Etcd(m.View(), joinState.Peers...)
 	if err == nil {
 		err = client.Remove(ctx, member.ID)
 	}

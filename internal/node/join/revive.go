@@ -17,8 +17,8 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// CheckDown refuses while the cluster with this CA still answers. SSM knows only of control planes
-// that ran the agent under this prefix, and others may be keeping the cluster alive.
+// CheckDown returns an error while the cluster with this CA still answers. SSM knows only of control
+// planes that ran the agent under this prefix, and others may be keeping the cluster alive.
 func (n *Joiner) CheckDown(ctx context.Context, caHash string) error {
 	join, _ := n.Rendezvous.JoinData(ctx) // it may well have expired
 	for _, endpoint := range slices.Compact([]string{n.Cluster.Endpoint, join.Endpoint}) {
@@ -34,8 +34,8 @@ func (n *Joiner) CheckDown(ctx context.Context, caHash string) error {
 }
 
 // Revive makes this machine the one control plane of a cluster whose shared PKI and etcd data have
-// been put in place, after [Joiner.Stop]. It only writes the join state. The join step does the rest, which
-// includes putting the new address in cluster-info and in kube-proxy's configuration.
+// been put in place, after [Joiner.Stop]. It only writes the join state. The join step does the rest,
+// including putting the new address in cluster-info and in kube-proxy's configuration.
 func (n *Joiner) Revive(m *host.Machine) error {
 	if err := pki.VerifyShared(m); err != nil {
 		return err
@@ -46,28 +46,29 @@ func (n *Joiner) Revive(m *host.Machine) error {
 	if err := flush(m); err != nil {
 		return err
 	}
-	progress := n.newState(state.Reviving)
+	joinState := n.newState(state.Reviving)
 	var err error
-	if progress.CAHash, err = pki.CAHash(m); err != nil {
+	if joinState.CAHash, err = pki.CAHash(m); err != nil {
 		return err
 	}
-	return progress.Write(m)
+	return joinState.Write(m)
 }
 
-// rebuild has kubeadm make this node's own files anew, around the shared PKI and etcd's data.
-func (n *Joiner) rebuild(ctx context.Context, m *host.Machine, progress state.Join) (state.Join, error) {
+// rebuild has kubeadm make this node's own files again, and keeps the restored shared PKI and etcd
+// data.
+func (n *Joiner) rebuild(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
 	if err := n.Stop(ctx, m); err != nil {
-		return progress, err
+		return joinState, err
 	}
 	// kubeadm would make a new CA in place of a missing one.
 	if err := pki.VerifyShared(m); err != nil {
-		return progress, err
+		return joinState, err
 	}
 	if err := moveAside(m, "before-restore", present(m, ownFiles())); err != nil {
-		return progress, err
+		return joinState, err
 	}
 	_, err := n.prepareFounder(ctx, m)
-	return progress.At(state.Seeding), err
+	return joinState.At(state.Seeding), err
 }
 
 // evictNamesake deletes the Node that a restored cluster has under this node's name, if it is an
@@ -81,7 +82,7 @@ func (n *Joiner) evictNamesake(ctx context.Context, m *host.Machine, client *kub
 		err = client.CoreV1().Nodes().Delete(ctx, n.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 	}
 	if err != nil {
-		return fmt.Errorf("clear the name %s: %w", n.Name, err)
+		return fmt.Errorf("delete the earlier instance's Node %s: %w", n.Name, err)
 	}
 	return m.Units.Restart(ctx, kubelet.Unit)
 }

@@ -20,8 +20,9 @@ type inSSM struct {
 	self         rendezvous.Candidate
 }
 
-// Decide has a founder join like any other once the record exists. It asks only with no cluster on
-// its disk, so it has been reset, and founding again would make a second cluster.
+// Decide tells even the cluster's founder to join once the cluster record exists. A node asks only
+// when its disk holds no cluster, so a founder that asks has been reset, and founding again would make
+// a second cluster.
 func (r inSSM) Decide(ctx context.Context) (bool, error) {
 	decision, err := r.cluster.Decide(ctx, r.self)
 	return decision.Action == rendezvous.Found, err

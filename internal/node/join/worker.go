@@ -56,16 +56,16 @@ func (n *Joiner) joinWorker(ctx context.Context, m *host.Machine) (state.Join, e
 			return state.Join{}, err
 		}
 	}
-	// kubeadm leaves the token there.
+	// kubeadm leaves the join token in this file.
 	if err := m.Remove(kubeadm.BootstrapKubeletConf); err != nil {
 		return state.Join{}, err
 	}
 	if err := flush(m); err != nil {
 		return state.Join{}, err
 	}
-	progress := n.newState(state.Joined)
-	progress.CAHash = cluster.CAHash
-	return progress, m.Units.Start(ctx, kubelet.Unit)
+	joinState := n.newState(state.Joined)
+	joinState.CAHash = cluster.CAHash
+	return joinState, m.Units.Start(ctx, kubelet.Unit)
 }
 
 func (n *Joiner) kubeadmJoin(ctx context.Context, m *host.Machine, cluster discovered) error {
@@ -116,8 +116,8 @@ func (n *Joiner) requestCertificate(ctx context.Context, m *host.Machine, cluste
 	return m.Remove(requestKey)
 }
 
-// request returns a request that is named after its key, which is kept, so that an attempt that
-// was cut off finds its own request again.
+// request returns a private key and a certificate request for it. The key is kept on disk and the
+// request is named after it, so an interrupted attempt finds its own request again.
 func (n *Joiner) request(m *host.Machine) ([]byte, *certificatesv1.CertificateSigningRequest, error) {
 	keyPEM, err := m.ReadFile(requestKey)
 	if _, damaged := keyutil.ParsePrivateKeyPEM(keyPEM); err != nil || damaged != nil {
@@ -144,11 +144,11 @@ func (n *Joiner) request(m *host.Machine) ([]byte, *certificatesv1.CertificateSi
 	}, err
 }
 
-// issued returns a request's certificate, or what stands in its way.
+// issued returns a request's certificate, or the reason why it has none.
 func (n *Joiner) issued(request *certificatesv1.CertificateSigningRequest, registered bool) ([]byte, error) {
 	hint := "the steward approves running workers of this cluster; see agent status on a control plane"
 	if registered {
-		hint = "a registered name gets no new certificate unasked; run on a control plane: kubectl delete node " + n.Name
+		hint = "a registered name gets no new certificate automatically; run on a control plane: kubectl delete node " + n.Name
 	}
 	waiting := fault.Wait("the request %s for the kubelet's certificate is not approved", request.Name).Hint("%s", hint)
 	for _, condition := range request.Status.Conditions {

@@ -90,7 +90,7 @@ func builtByHand(w *world) *machine {
 	return m
 }
 
-func TestAdoptionWritesOnlyTheMark(t *testing.T) {
+func TestAdoptionWritesOnlyTheJoinState(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := builtByHand(w)
 		before := m.files()

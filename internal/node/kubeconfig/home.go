@@ -29,7 +29,7 @@ const (
 	homeDir  = ".kube"
 	homeFile = ".kube/config"
 	homeUser = "nodeboot-admin"
-	// largest keeps a user's file from taking the daemon's memory.
+	// largest limits the size of a user's file, so that reading it can't exhaust the daemon's memory.
 	largest = 4 << 20
 )
 
@@ -106,8 +106,8 @@ func (h Homes) survey(v host.View) (files []pending, warnings []string, err erro
 	return files, warnings, nil
 }
 
-// render returns the user's file as it should be, or nil if it is so. In a file that exists, only
-// the agent's own credentials change, so the user's namespace and other contexts stay.
+// render returns the user's file as it should be, or nil if it needs no change. In a file that exists,
+// only the agent's own credentials change, so the user's namespace and other contexts stay.
 func (h Homes) render(v host.View, who account, admin kube.Access) ([]byte, error) {
 	if _, err := v.Stat(who.home); err != nil {
 		return nil, err
@@ -134,7 +134,8 @@ var errNotOurs = errors.New("the agent didn't write it")
 
 // readHome reads the kubeconfig in a home directory.
 func readHome(v host.View, dir string) (*api.Config, error) {
-	// The user controls all below their home, and a Root follows no link out of it.
+	// The user controls everything in their home, so it is opened as an os.Root, which follows no link
+	// out of it.
 	home, err := os.OpenRoot(v.Path(dir))
 	if err != nil {
 		return nil, err
@@ -146,7 +147,7 @@ func readHome(v host.View, dir string) (*api.Config, error) {
 	}
 	defer func() { _ = file.Close() }()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
-		return nil, errors.New("it is not a plain file of a likely size")
+		return nil, errors.New("it is not a regular file of at most 4 MiB")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, largest))
 	if err != nil {

@@ -19,7 +19,8 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// AdminGroup has every right, through a binding that can be taken away. system:masters needs none.
+// AdminGroup has every right through a ClusterRoleBinding, which can be removed. The rights of
+// system:masters can't be.
 const AdminGroup = "kubeadm:cluster-admins"
 
 // Request says whom a kubeconfig is for.
@@ -52,7 +53,8 @@ func Issue(v host.View, r Request) ([]byte, error) {
 		}
 		cluster.Server = admin.Server
 	} else if isLoopback(r.Server) {
-		// The near end of a port forward isn't in the server's certificate. This name always is.
+		// The local address of a port forward may not be in the server's certificate, but the name
+		// "kubernetes" always is.
 		cluster.TLSServerName = "kubernetes"
 	}
 	pair, err := ca.Client(r.User, r.Groups, r.Validity)

@@ -48,7 +48,7 @@ func Revoke(v host.View, keep ...string) engine.Finding {
 func otherHomes(v host.View, keep []string) []string {
 	accounts, err := readAccounts(v)
 	if err != nil {
-		return nil // without them, a kept user's home would look like a deleted user's
+		return nil // without the accounts, a kept user's home would look like a deleted user's
 	}
 	var seen []fs.FileInfo
 	isNew := func(home string) bool {
@@ -75,8 +75,8 @@ func otherHomes(v host.View, keep []string) []string {
 	return slices.DeleteFunc(homes, func(home string) bool { return !isNew(home) })
 }
 
-// removeCredentials reports whether config had any of the agent's. Their entry stays, empty, so
-// that the user's contexts remain valid and the agent can fill it in again.
+// removeCredentials reports whether config had credentials that the agent wrote. Their entry is
+// emptied but stays, so that the user's contexts remain valid and the agent can fill it in again.
 func removeCredentials(v host.View, config *api.Config) (removed bool) {
 	for name, user := range config.AuthInfos {
 		if strings.HasPrefix(name, homeUser+"@") && isAdmin(v, user.ClientCertificateData) {

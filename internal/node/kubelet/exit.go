@@ -12,7 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
-// settling is how long after an exit the kubelet is still suspect. One that keeps exiting is up
+// settling is how long an exit of the kubelet is still reported. A kubelet that keeps exiting is up
 // for a moment each time, and status shouldn't flicker with it.
 const settling = 5 * time.Second
 
@@ -45,7 +45,7 @@ func LastExit(ctx context.Context, v host.View) string { return lastError(host.J
 
 var (
 	podError = regexp.MustCompile(`^E\d{4} [^\]]*\] "[^"]*" err=("(?:[^"\\]|\\.)*").* pod="([^"]*)"`)
-	// sandboxID differs at each try, and would make one trouble look like many.
+	// sandboxID differs at each try, and would make one repeated error look like many different ones.
 	sandboxID = regexp.MustCompile(` \\*"[0-9a-f]{64}\\*"`)
 )
 

@@ -33,7 +33,7 @@ const (
 	Group      = "system:nodes"
 )
 
-// Credentials is what a kubelet's kubeconfig amounts to.
+// Credentials summarises a kubelet's kubeconfig and client certificate.
 type Credentials struct {
 	NodeName string
 	Server   string
@@ -57,7 +57,7 @@ func ReadCredentials(v host.View) (Credentials, error) {
 	return Credentials{NodeName: name, Server: access.Server, NotAfter: pair.Leaf.NotAfter}, nil
 }
 
-// CheckCredentials reports why the kubelet could not prove itself to the cluster now.
+// CheckCredentials reports why the kubelet could not authenticate to the cluster now.
 func CheckCredentials(v host.View) error {
 	credentials, err := ReadCredentials(v)
 	if err == nil && time.Now().After(credentials.NotAfter) {
@@ -123,7 +123,8 @@ func CheckConfig(v host.View) error {
 	var config struct {
 		StaticPodPath string `json:"staticPodPath"`
 	}
-	// The keys are sorted, so a file that has this one has all that matter.
+	// kubeadm sorts the keys, so a file that isn't cut off before staticPodPath has all the important
+	// ones.
 	if err := yaml.Unmarshal(data, &config); err != nil || config.StaticPodPath == "" {
 		return errors.New(kubeadm.KubeletConfigFile + " is incomplete")
 	}

@@ -20,7 +20,7 @@ func ReadMachine(v host.View) (Machine, error) {
 }
 
 func size(v host.View) (cpus, memoryMiB int, err error) {
-	// The agent's own affinity may be narrower than the machine.
+	// runtime.NumCPU would count only the CPUs in the agent's own affinity mask.
 	cpuinfo, err := v.ReadFile("/proc/cpuinfo")
 	if err != nil {
 		return 0, 0, err

@@ -1,7 +1,7 @@
 // Package kubelet owns the kubelet's settings and credentials, and says why it exits.
 //
-// kubeadm's files under /var/lib/kubelet stay kubeadm's. The agent's settings lie over them, so
-// neither undoes the other.
+// kubeadm's files under /var/lib/kubelet stay kubeadm's. The agent's settings are in drop-ins that
+// override them, so neither undoes the other.
 package kubelet
 
 import (
@@ -71,8 +71,8 @@ func UnitFile(v host.View) []host.File {
 	return []host.File{{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitText)}}
 }
 
-// Registration returns the files that count only when the Node is created. A change to them is no
-// reason to restart: on a live Node, labels and taints are the steward's.
+// Registration returns the files that the kubelet uses only when it creates its Node. A change to them
+// needs no restart, because the steward sets the labels and taints of an existing Node.
 func (s Settings) Registration() ([]host.File, error) {
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
@@ -91,7 +91,7 @@ func (s Settings) Registration() ([]host.File, error) {
 	}, err
 }
 
-// maySet reports whether a kubelet may give itself a label. Any other makes it exit.
+// maySet reports whether a kubelet may give itself a label. Any other label makes the kubelet exit.
 func maySet(key string) bool {
 	prefix, _, prefixed := strings.Cut(key, "/")
 	reserved := strings.HasSuffix("."+prefix, ".kubernetes.io") || strings.HasSuffix("."+prefix, ".k8s.io")

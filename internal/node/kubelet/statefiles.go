@@ -44,7 +44,7 @@ type stateFile struct {
 
 type manager struct {
 	file, policy string
-	// refusal starts the kubelet's error when it can't use the file.
+	// refusal is the start of the kubelet's error when it can't use the file.
 	refusal string
 	fits    func(stateFile) bool
 }
@@ -83,7 +83,8 @@ func findStale(v host.View, dir string, a allocation, starting bool, exit string
 	return stale
 }
 
-// fitsCPUs follows validateState of the kubelet's static CPU policy. What it can't tell, fits.
+// fitsCPUs follows validateState of the kubelet's static CPU policy. It returns true if it lacks the
+// facts to decide.
 func (s stateFile) fitsCPUs(v host.View, a allocation) bool {
 	text, readErr := v.ReadFile("/sys/devices/system/cpu/online")
 	online, onlineErr := cpuset.Parse(strings.TrimSpace(string(text)))

@@ -37,8 +37,8 @@ const (
 	caWarning = 180 * 24 * time.Hour
 )
 
-// users returns the static pods in the order to stop them. The API server goes before its etcd, so
-// that the load balancer finds it closed rather than failing.
+// users returns the static pods that use the certificates, in the order to stop them. The API server
+// stops before its etcd, so that the load balancer finds it closed rather than failing.
 func users() []kubeadm.Component {
 	return []kubeadm.Component{kubeadm.APIServer, kubeadm.Etcd, kubeadm.ControllerManager, kubeadm.Scheduler}
 }
@@ -49,11 +49,11 @@ type Runtime interface {
 	Stop(ctx context.Context, id string, grace time.Duration) error
 }
 
-// ControlPlane renews a control plane's certificates, and restarts their users.
+// ControlPlane renews a control plane's certificates, and restarts the static pods that use them.
 type ControlPlane struct {
-	// Name is the Node's.
+	// Name is the name of the Node.
 	Name string
-	// Validity is that of a new certificate. Renewal starts when less than Margin is left.
+	// Validity is how long a new certificate lasts. Renewal starts when less than Margin is left.
 	Validity, Margin time.Duration
 
 	Kube    *kube.Client
@@ -106,7 +106,7 @@ func (p *ControlPlane) apply(ctx context.Context, m *host.Machine) error {
 	if !m.Exists(restartDue) {
 		return nil
 	}
-	// The file that was written last tells old containers from new ones.
+	// A container that was created before the last file was written still has old certificates.
 	var renewed time.Time
 	for _, l := range leaves {
 		if info, err := m.Stat(l.path); err == nil && info.ModTime().After(renewed) {
@@ -140,13 +140,15 @@ func (p *ControlPlane) renew(ctx context.Context, m *host.Machine, leaves []leaf
 			return err
 		}
 	}
-	// The first to expire goes last: until it is written, the renewal is still seen to be due.
+	// The certificate that expires first is written last, so that after a crash the renewal is still
+	// due.
 	slices.Reverse(files)
 	return m.Write(append([]host.File{{Path: restartDue}}, files...)...)
 }
 
-// takeTurn waits for a safe moment to restart, and asks for less as time runs out. Once a
-// certificate has expired it doesn't wait: this node serves nobody, and can't reach the Lease.
+// takeTurn waits until it is safe to restart: etcd is healthy, and this node holds the Lease. Close to
+// the expiry, it waits only while another node holds the Lease. Once a certificate has expired it
+// doesn't wait at all: this node serves no requests, and can't reach the Lease.
 func (p *ControlPlane) takeTurn(ctx context.Context, left time.Duration) error {
 	if left <= 0 {
 		return nil
@@ -166,7 +168,7 @@ func (p *ControlPlane) takeTurn(ctx context.Context, left time.Duration) error {
 	return nil
 }
 
-// stopUsers stops the containers that were made before a time. The kubelet starts them again.
+// stopUsers stops the containers that were created before the renewal. The kubelet starts them again.
 func (p *ControlPlane) stopUsers(ctx context.Context, renewed time.Time) error {
 	containers, err := p.Runtime.Containers(ctx)
 	if err != nil {

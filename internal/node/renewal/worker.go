@@ -32,7 +32,7 @@ type Worker struct {
 	JoinData func(context.Context) (rendezvous.JoinData, error)
 	Connect  func(kube.Access) *kube.Client
 
-	request string // the name of the one that is pending
+	request string // the name of the pending certificate request
 }
 
 // Check finds what is due, with the next expiry as its note.
@@ -48,7 +48,7 @@ func (w *Worker) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	return finding, nil
 }
 
-// apply asks for a certificate with the join token, and installs it once the steward has agreed.
+// apply asks for a certificate with the join token, and installs it once the steward has approved it.
 func (w *Worker) apply(ctx context.Context, m *host.Machine) error {
 	access, expired, err := kubeletPair(m)
 	if err != nil {
@@ -74,7 +74,8 @@ func (w *Worker) apply(ctx context.Context, m *host.Machine) error {
 	if err := kubelet.Install(m, server, pki.Pair{Cert: issued, Key: key}); err != nil {
 		return err
 	}
-	// Losing this restart costs only time: a kubelet with an expired certificate keeps exiting.
+	// A crash before this restart costs only time: a kubelet with an expired certificate keeps exiting,
+	// and systemd starts it again.
 	return m.Units.Restart(ctx, kubelet.Unit)
 }
 
@@ -111,7 +112,8 @@ func (w *Worker) obtain(ctx context.Context, client *kube.Client, expired tls.Ce
 	return csr.Status.Certificate, nil
 }
 
-// returnRequest proves by its signature that it comes from the holder of the expired certificate.
+// returnRequest builds a certificate request that is signed with the expired certificate's key, which
+// proves that it comes from the same node.
 func returnRequest(key crypto.PrivateKey, expired *x509.Certificate) (*certificatesv1.CertificateSigningRequest, error) {
 	request, err := certutil.MakeCSR(key, &expired.Subject, nil, nil)
 	previous := pem.EncodeToMemory(&pem.Block{Type: certutil.CertificateBlockType, Bytes: expired.Raw})

@@ -27,16 +27,18 @@ type Stage string
 const (
 	// Preparing: kubeadm's files may be incomplete. On a control plane, nothing has run from them.
 	Preparing Stage = "preparing"
-	// Abandoned: this attempt's etcd ran, holds no vote in the published cluster, and is to be set aside.
+	// Abandoned: this attempt's etcd has run, but is no voter in the published cluster. Its files are to
+	// be set aside.
 	Abandoned Stage = "abandoned"
 
 	// Founding: the files of a new cluster are complete, and nobody else knows of it.
 	Founding Stage = "founding"
-	// Committing: the cluster may have been published. Only the record can say that it wasn't.
+	// Committing: the cluster may have been published. Only the cluster record in SSM can show that it
+	// wasn't.
 	Committing Stage = "committing"
 	// Reviving: the shared PKI and etcd's data are those of a cluster being restored.
 	Reviving Stage = "reviving"
-	// Seeding: the cluster is this node's, and may lack kubeadm's objects.
+	// Seeding: this node has founded or restored the cluster, which may still lack kubeadm's objects.
 	Seeding Stage = "seeding"
 
 	// Queuing: a joining control plane's files are complete, except for etcd's manifest.
@@ -45,7 +47,7 @@ const (
 	Admitted Stage = "admitted"
 	// Learning: the learner may be running, and may have been promoted.
 	Learning Stage = "learning"
-	// Voting: the member has its vote.
+	// Voting: this node's etcd member is a voter.
 	Voting Stage = "voting"
 
 	// Joined is final: only `agent reset` and `agent restore` leave it.
@@ -53,7 +55,7 @@ const (
 )
 
 // Join is the join state. It says which instance and cluster kubeadm's files on this disk were made
-// for, and how far they have come. It holds no secret.
+// for, and how far the init or join has come. It holds no secret.
 type Join struct {
 	Format       int    `json:"format"`
 	Instance     string `json:"instance"`
@@ -64,7 +66,8 @@ type Join struct {
 	CAHash       string `json:"caHash,omitempty"`
 	// Input is a hash of the configuration that a founder's files were made from.
 	Input string `json:"input,omitempty"`
-	// MemberID and Peers are this node's etcd member, and the addresses of all, while it joins.
+	// MemberID is this node's etcd member, and Peers the addresses of all members. They are set while it
+	// joins.
 	MemberID uint64       `json:"memberID,omitempty,string"`
 	Peers    []netip.Addr `json:"peers,omitempty"`
 }
@@ -99,8 +102,8 @@ func (j Join) BelongsTo(instance string) error {
 		Hint("build images with agent bake; to use this copy anyway: agent reset, then systemctl start nodeboot")
 }
 
-// Bound reports whether the node is tied to its cluster ID and role. Until kubeadm has written
-// files that count, both may still change.
+// Bound reports whether the node is tied to its cluster ID and role. Both may still change until the
+// Preparing stage is over.
 func (j Join) Bound() bool { return j.Stage != "" && j.Stage != Preparing }
 
 // CheckData refuses a control plane whose etcd has run in the cluster, and whose data is now

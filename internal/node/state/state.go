@@ -1,5 +1,5 @@
-// Package state says what this machine is to its cluster: whether it has joined, whether it was
-// adopted, and whether it runs etcd. It looks only at the disk, so it answers without a network.
+// Package state says whether this machine has joined a cluster, whether it was adopted, and whether it
+// runs etcd. It looks only at the disk, so it answers without a network.
 package state
 
 import (
@@ -43,7 +43,8 @@ func Adopted(v host.View) bool {
 func RunsEtcd(v host.View) bool { return v.Exists(kubeadm.Etcd.Manifest()) }
 
 // KubeletShouldRun reports whether the kubelet has all that it needs. While its credentials are
-// damaged or etcd's data is missing, the join step says so, and starts it when it can.
+// damaged or etcd's data is missing, the join step reports that, and starts the kubelet once it can
+// run.
 func KubeletShouldRun(v host.View) bool {
 	j, _ := ReadJoin(v)
 	return j.Stage == Joined && j.CheckData(v) == nil && kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)

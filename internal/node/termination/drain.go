@@ -21,7 +21,7 @@ import (
 // silent server, for longer than a Spot notice lasts.
 const roundLimit = 10 * time.Second
 
-// drain makes one round, and returns nil once no pod is left to move.
+// drain cordons the node and tries once to evict each pod. It returns nil once no pod is left to move.
 func (h *Handler) drain(ctx context.Context, p *progress, deadline time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
@@ -67,7 +67,8 @@ func (h *Handler) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time
 	if time.Until(deadline) > forceMargin {
 		err = pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
 	} else {
-		// The budget is about to be broken anyway, and this way the pod is told.
+		// The instance's end will break the disruption budget anyway. A deletion at least lets the pod
+		// shut down cleanly.
 		err = pods.Delete(ctx, pod.Name, *options)
 	}
 	switch {
@@ -84,7 +85,8 @@ func (h *Handler) evict(ctx context.Context, pod *corev1.Pod, deadline time.Time
 func stays(pod *corev1.Pod, since time.Time) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(pod)
-	// Such a pod was put here in spite of the cordon, and its successor would be too.
+	// A pod that tolerates the cordon and was created during the drain would only be replaced by another
+	// on this node.
 	returned := pod.CreationTimestamp.After(since) && slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 	})

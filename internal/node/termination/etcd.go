@@ -26,7 +26,8 @@ func (m EtcdMember) Leave(ctx context.Context) error {
 	if !state.RunsEtcd(m.View) {
 		return nil
 	}
-	// If an earlier try got through, this member has stopped, and only the others can say so.
+	// If an earlier try removed this member, it has stopped, and only the other members can confirm the
+	// removal.
 	peers, _ := m.Peers(ctx) // without SSM, ask this member alone
 	client, err := etcd.New(m.View, append(peers, m.Address)...)
 	if err != nil {

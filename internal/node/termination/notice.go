@@ -9,7 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// Notices is the part of IMDS that tells of an instance's end.
+// Notices is the part of IMDS that announces that an instance will be stopped or terminated.
 type Notices interface {
 	SpotNotice(context.Context) (*imds.SpotNotice, error)
 	LifecycleState(context.Context) (imds.LifecycleState, error)
@@ -23,7 +23,8 @@ type notice struct {
 	hook     bool      // a lifecycle hook holds the instance
 }
 
-// Staying returns a waiting fault if AWS has given notice that the instance is about to stop or end.
+// Staying returns a waiting fault if AWS has given notice that the instance is about to be stopped or
+// terminated.
 func Staying(ctx context.Context, notices Notices) error {
 	n, err := readNotice(ctx, notices, true)
 	if err == nil && n.reason != "" {

@@ -23,22 +23,22 @@ const (
 
 	// hookTime is how long leaving may take when Auto Scaling holds the instance, and sets no time.
 	hookTime = 5 * time.Minute
-	// This long before the deadline, disruption budgets are ignored (forceMargin), and then the
-	// drain is given up (finishMargin), which leaves time to get out of etcd.
+	// Disruption budgets are ignored from forceMargin before the deadline. The drain is given up at
+	// finishMargin before it, which leaves time to leave etcd.
 	forceMargin  = 40 * time.Second
 	finishMargin = 15 * time.Second
 )
 
 // Handler takes one node out of service, and puts it back.
 type Handler struct {
-	// Name is the Node's.
+	// Name is the name of the Node.
 	Name    string
 	Notices Notices
 	Kube    *kube.Client
 	Records host.Records
 	// LeaveEtcd is nil on a worker.
 	LeaveEtcd func(context.Context) error
-	// CompleteHook lets Auto Scaling go on.
+	// CompleteHook completes the lifecycle hook, so that Auto Scaling stops holding the instance.
 	CompleteHook func(context.Context) error
 }
 
@@ -91,8 +91,9 @@ func (h *Handler) comeBack(ctx context.Context, p progress) error {
 	return h.Records.Write(host.File{Path: progressFile, Absent: true})
 }
 
-// leave goes through the stages, as far as it can now. A stage that still fails when its time is up
-// is skipped: the instance ends regardless, and the steward clears up after it.
+// leave goes through the stages, as far as it can now. A stage that still fails when its time is up is
+// skipped: AWS stops or terminates the instance regardless, and the steward removes what a terminated
+// one leaves behind.
 func (h *Handler) leave(ctx context.Context, n notice, p *progress, inCluster bool) error {
 	deadline := n.deadline
 	if deadline.IsZero() {

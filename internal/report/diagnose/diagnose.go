@@ -1,7 +1,7 @@
-// Package diagnose puts a cause and a remedy to errors that any step can meet.
+// Package diagnose adds a cause and a remedy to errors that any step can meet.
 //
-// What only one subject can know is explained there: a denied IAM action by
-// awsapi, a failed pull by containerd, and so on.
+// An error that belongs to one subject is explained in that subject's package, such as a denied IAM
+// action in aws, or a failed pull in containerd.
 package diagnose
 
 import (
@@ -28,14 +28,14 @@ var (
 	sourcePort  = regexp.MustCompile(`(tcp|udp) \S+:\d+->`)
 )
 
-// Explain returns err in plain words where it knows the cause, and with any
-// secret masked. A remedy that the step gave is kept, unless the disk or the
-// clock is behind it all.
+// Explain returns err in plain words where it knows the cause, and with any secret masked. A remedy
+// that the step gave is kept, unless the cause is a full disk or a wrong clock.
 func Explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	// A source port differs at each try, and would make one trouble look like many.
+	// A source port differs at each try, and would make one repeated error look like many different
+	// ones.
 	message := sourcePort.ReplaceAllString(redact.Secrets(err.Error()), "$1 ")
 	remedy, failed := redact.Secrets(fault.Remedy(err)), fault.Failed(err)
 	switch {
@@ -53,7 +53,7 @@ func Explain(err error) error {
 	return fault.Wait("%w", reworded).Hint("%s", remedy)
 }
 
-// cause is an error in other words.
+// cause wraps an error, and replaces its message.
 type cause struct {
 	message string
 	err     error

@@ -29,11 +29,11 @@ type Announcer struct {
 	record    checkpoint.Record
 	heartbeat *time.Timer // nil before the first record, and once closed
 	ready     bool
-	// told holds what the console has heard of each step's present trouble.
+	// told holds the lines written to the console about each step since it last settled.
 	told map[string][]string
 }
 
-// NewAnnouncer returns an announcer that has said nothing yet.
+// NewAnnouncer returns an announcer that has reported nothing yet.
 func NewAnnouncer(m *host.Machine, log *slog.Logger) *Announcer {
 	return &Announcer{machine: m, log: log, told: map[string][]string{}}
 }
@@ -79,10 +79,11 @@ func (a *Announcer) writeMetrics() {
 	}
 }
 
-// news is each failure, each wait that comes with a remedy, and the node becoming ready.
+// news returns the lines that the console doesn't have yet: one for each failure, one for each wait
+// that has a hint, and one when the node becomes ready.
 func (a *Announcer) news(r checkpoint.Record) []string {
-	// EC2 keeps only the console's last 64 KB. Failures get as many lines again
-	// as waits, so that a long wait can't silence one.
+	// EC2 keeps only the console's last 64 KB. So each step's lines are limited. The limit is twice as
+	// high for failures, so that a long wait can't hide one.
 	const mostWaits = 10
 	var lines []string
 	for _, s := range slices.Concat(r.Steps, r.Steward) {

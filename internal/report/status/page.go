@@ -25,8 +25,8 @@ const (
 	cyan   style = "36"
 )
 
-// page is text for a terminal. All that comes from the checkpoint must pass
-// through paint or paragraph, which make it harmless.
+// page is text for a terminal. All that comes from the checkpoint must pass through paint or
+// paragraph, which neutralise control characters.
 type page struct {
 	strings.Builder
 	colour bool

@@ -47,7 +47,7 @@ type Notice struct {
 	Hint    string `json:"hint,omitempty"`
 }
 
-// Read looks at the machine. Whatever keeps it from knowing is in the report.
+// Read looks at the machine. Anything that it can't read becomes a notice in the report.
 func Read(v host.View) Report {
 	const start = "sudo systemctl start nodeboot; if it exits: sudo agent logs"
 	record, err := checkpoint.Load(v)
@@ -64,7 +64,7 @@ func Read(v host.View) Report {
 		r.State, r.DaemonRunning = stateOf(record), record.DaemonRunning(v)
 		if !r.DaemonRunning {
 			if r.State != Failed {
-				r.State = NotStarted // nothing has seen how the node is now
+				r.State = NotStarted // without the daemon, the recorded state may be out of date
 			}
 			r.notice("the daemon is not running; this is what it last saw", start)
 		} else if judged := record.ClusterHealth(); len(judged) > 0 {
@@ -82,7 +82,7 @@ func Read(v host.View) Report {
 
 func (r *Report) notice(message, hint string) { r.Notices = append(r.Notices, Notice{message, hint}) }
 
-// stateOf judges the node alone: neither advisory steps nor the steward's count.
+// stateOf judges the node alone: it ignores advisory steps and the steward's steps.
 func stateOf(r checkpoint.Record) State {
 	has := func(state engine.State) bool {
 		return slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return !s.Advisory && s.State == state })

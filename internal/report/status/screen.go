@@ -11,8 +11,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
-// Screen returns the report in 80 columns. Trouble comes last, so that it is
-// what stays in view if there is more than a screenful.
+// Screen returns the report in 80 columns. Errors come last, so that they stay in view if there is
+// more than a screenful.
 func (r Report) Screen(colour bool) string {
 	p := &page{colour: colour}
 	r.heading(p)
@@ -99,7 +99,8 @@ func grid(p *page, title string, steps []engine.Status) {
 	}
 }
 
-// cluster gives a control plane's verdict on the cluster. What is wrong is told with the other troubles.
+// cluster gives a control plane's verdict on the cluster. The details are printed later, with the
+// other errors.
 func (r Report) cluster(p *page) {
 	if r.ClusterHealthy == nil {
 		return

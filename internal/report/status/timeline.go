@@ -67,7 +67,8 @@ func heldUp(bars []bar, step int) int {
 	return latest
 }
 
-// awaits adds to a step's needs the waits that cross from one list of steps to another.
+// awaits reports whether b had to wait for other. Besides b's Needs, that covers waits between the
+// daemon's, the node's and the steward's steps, which Needs can't express.
 func (b bar) awaits(other bar) bool {
 	switch {
 	case slices.Contains(b.Needs, other.Name):
@@ -89,7 +90,7 @@ func (r Report) draw(p *page, bars []bar) {
 	if boot.IsZero() || boot.After(first) {
 		boot = first
 	}
-	// On a machine that was up long before the agent came, the steps would be slivers.
+	// On a machine that was up long before the agent came, the steps' bars would be too short to read.
 	origin := boot
 	if first.Sub(boot) > 3*end.Sub(first) {
 		origin = first

@@ -39,7 +39,7 @@ func missingDebs(ctx context.Context, v host.View, names []string) ([]string, er
 }
 
 func installDebs(ctx context.Context, m *host.Machine, names, env []string) error {
-	// Left to itself, Ubuntu's needrestart restarts services after an install, the network's too.
+	// By default, Ubuntu's needrestart restarts services after an install, the network's too.
 	env = append(env, "DEBIAN_FRONTEND=noninteractive", "NEEDRESTART_SUSPEND=1")
 	run := func(name string, args ...string) error {
 		_, err := m.RunCommand(ctx, host.Command{Name: name, Args: args, Env: env})
@@ -47,7 +47,7 @@ func installDebs(ctx context.Context, m *host.Machine, names, env []string) erro
 	}
 	// One dead repository fails the update, and may have nothing to do with these packages.
 	updating := run("apt-get", "update", "--quiet", "--error-on=any")
-	// With --no-remove, a name that ends in "-", or a conflict, can't take anything away.
+	// With --no-remove, a name that ends in "-", or a conflict, can't uninstall a package.
 	install := append([]string{"install", "--quiet", "--yes", "--no-remove", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold"}, names...)
 	err := run("apt-get", install...)
 	if err != nil && strings.Contains(err.Error(), "dpkg was interrupted") {

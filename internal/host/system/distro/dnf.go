@@ -25,7 +25,8 @@ func missingRPMs(ctx context.Context, v host.View, names []string) (missing []st
 	return missing, nil
 }
 
-// installRPMs has no lock to look out for: dnf waits for its own.
+// installRPMs needn't handle a held lock as installDebs does, because dnf waits for its lock by
+// itself.
 func installRPMs(ctx context.Context, m *host.Machine, names, env []string) error {
 	args := append([]string{"install", "--assumeyes", "--setopt=install_weak_deps=False"}, names...)
 	_, err := m.RunCommand(ctx, host.Command{Name: "dnf", Args: args, Env: env})

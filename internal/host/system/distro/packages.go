@@ -14,10 +14,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 )
 
-// packagePattern can't match an option.
+// packagePattern matches no name that starts with a dash, which the package manager would read as an
+// option.
 var packagePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+:=~-]*$`)
 
-// Packages are a profile's OS packages. Those that Kubernetes needs are implied.
+// Packages are a profile's OS packages. Those that Kubernetes needs are always added.
 type Packages struct {
 	Names []string
 	// Env is added to the package manager's environment.

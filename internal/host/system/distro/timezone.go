@@ -54,7 +54,7 @@ func (z Timezone) apply(_ context.Context, m *host.Machine) error {
 	return m.Write(z.files(m)...)
 }
 
-// files returns Debian's second record of the zone, where there is one.
+// files returns /etc/timezone, where Debian also records the zone, if the machine has that file.
 func (z Timezone) files(v host.View) []host.File {
 	if !v.Exists("/etc/timezone") {
 		return nil

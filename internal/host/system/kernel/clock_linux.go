@@ -4,7 +4,7 @@ import "golang.org/x/sys/unix"
 
 // clockSynchronised reports whether a time service is disciplining the kernel's clock.
 func clockSynchronised() bool {
-	// systemd's test too. The kernel lets the error grow to 16 s when nothing corrects it, while
+	// systemd uses the same test. The kernel lets the error grow to 16 s when nothing corrects it, while
 	// the STA_UNSYNC flag also stays set under a chrony that leaves the hardware clock alone.
 	const unsynchronisedMicroseconds = 16_000_000
 	var clock unix.Timex

@@ -18,7 +18,7 @@ const header = "# Written by nodeboot. Change it through the cluster's spec.\n"
 
 var modulePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]*$`)
 
-// Modules are a profile's kernel modules. Those that Kubernetes needs are implied.
+// Modules are a profile's kernel modules. Those that Kubernetes needs are always added.
 type Modules []string
 
 func (mods Modules) all() []string {
@@ -56,7 +56,7 @@ func (mods Modules) Check(ctx context.Context, v host.View) (engine.Finding, err
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(mods.apply)}, err
 }
 
-// apply loads them. The file comes last, so that it never names a module that doesn't load.
+// apply loads the modules. The file comes last, so that it never names a module that doesn't load.
 func (mods Modules) apply(ctx context.Context, m *host.Machine) error {
 	file, err := mods.File()
 	if err != nil {

@@ -6,8 +6,8 @@ import "context"
 
 // Nodes run Linux. These let the commands that work anywhere be built for a laptop that doesn't.
 
-// clockSynchronised can't tell here.
+// clockSynchronised always returns false on other systems.
 func clockSynchronised() bool { return false }
 
-// ReadAhead is only advice, and none is given here.
+// ReadAhead does nothing on other systems.
 func ReadAhead(context.Context, string) {}

@@ -40,8 +40,8 @@ func findSwap(v host.View) (s swap, err error) {
 		s.fstab = []host.File{{Path: "/etc/fstab", Data: []byte(text)}}
 	}
 
-	// Generators, for fstab, GPT partitions and zram, make a unit of each device that they find.
-	// People write their own, and enable them. Masking ends both kinds.
+	// Generators, for fstab, GPT partitions and zram, make a unit of each device that they find. People
+	// write their own, and enable them. Masking disables both kinds.
 	for _, dir := range []string{"/run/systemd/generator", "/run/systemd/generator.late", unitDir} {
 		entries, _ := v.ReadDir(dir) // a generator's directory exists only if it wrote something
 		for _, entry := range entries {
@@ -84,7 +84,7 @@ func CheckSwap(_ context.Context, v host.View) (engine.Finding, error) {
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(disableSwap)}, err
 }
 
-// disableSwap makes those changes.
+// disableSwap makes the changes that CheckSwap finds.
 func disableSwap(ctx context.Context, m *host.Machine) error {
 	s, err := findSwap(m)
 	if err != nil {

@@ -27,7 +27,7 @@ const (
 
 var sysctlPattern = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_:@*?-]+)+$`)
 
-// Sysctls are a profile's kernel settings. Those that Kubernetes needs are implied. As in
+// Sysctls are a profile's kernel settings. Those that Kubernetes needs are always added. As in
 // sysctl.d, a key may be a glob, which stands for each setting that no other key names exactly.
 type Sysctls map[string]string
 
@@ -55,7 +55,8 @@ func KubeletDefaults() Sysctls {
 
 // minimums are raised on a machine that has less, unless the profile sets them.
 func minimums() map[string]int {
-	// The kernel's 128 are used up at about 50 pods, and then new containers fail to start.
+	// The default of 128 inotify instances is used up at about 50 pods, and then new containers fail to
+	// start.
 	return map[string]int{"fs.inotify.max_user_instances": 8192}
 }
 
@@ -70,7 +71,8 @@ func (s Sysctls) With(more Sysctls) Sysctls {
 	return all
 }
 
-// ChangedBy returns a setting of s to which the key, which may be a glob, gives another value, or "".
+// ChangedBy returns the name of a setting in s that key=value would change, or "". The key may be a
+// glob.
 func (s Sysctls) ChangedBy(key, value string) string {
 	for _, name := range slices.Sorted(maps.Keys(s)) {
 		if matched, _ := path.Match(procPath(Dotted(key)), procPath(name)); matched && !sameValue(value, s[name]) {
@@ -80,8 +82,8 @@ func (s Sysctls) ChangedBy(key, value string) string {
 	return ""
 }
 
-// Files returns the files that set them at boot. The minimums sort early, so that an image's higher
-// values hold. The rest sort after the distributions' 99-sysctl.conf.
+// Files returns the files that apply the settings at boot. The minimums sort early, so that an image's
+// higher values hold. The rest sort after the distributions' 99-sysctl.conf.
 func (s Sysctls) Files() ([]host.File, error) {
 	all, least, text := implied().With(s), []byte(header), []byte(header)
 	for _, key := range slices.Sorted(maps.Keys(minimums())) {
@@ -116,8 +118,8 @@ func (s Sysctls) Check(_ context.Context, v host.View) (engine.Finding, error) {
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, err
 }
 
-// apply sets them. If a name is misspelt nothing is set, and the files are written only once the
-// kernel has taken every value.
+// apply sets the kernel's values. If a name is misspelt nothing is set, and the files are written only
+// once the kernel has taken every value.
 func (s Sysctls) apply(_ context.Context, m *host.Machine) error {
 	files, err := s.Files()
 	if err != nil {
@@ -131,7 +133,7 @@ func (s Sysctls) apply(_ context.Context, m *host.Machine) error {
 		}
 	}
 	for _, key := range unset {
-		// What a glob matched may be gone by now, as pods' interfaces come and go.
+		// A setting that a glob matched may no longer exist, as pods' interfaces are created and deleted.
 		if err := m.WriteKernel(procPath(key), wanted[key]+"\n"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fault.Fail("set %s to %s: %w", key, wanted[key], err).Hint("correct sysctls in the spec")
 		}

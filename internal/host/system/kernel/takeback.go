@@ -17,12 +17,13 @@ const sysctlRecord undo.Record[setting] = "sysctls"
 
 // setting is the record's entry for one sysctl.
 type setting struct {
-	// Values holds the agent's value. If that replaced an earlier one of its own, it holds that
-	// too, since the change may not have been made.
+	// Values holds the value that the agent set. If that replaced an earlier value of the agent's, it
+	// holds that too, since a crash may have come before the change.
 	Values []string `json:"values"`
 	// Before is nil if it is unknown, because an earlier release had set the value.
 	Before *string `json:"before,omitempty"`
-	// StaysForBoot is the boot during which it left the spec and could not be taken back.
+	// StaysForBoot is set if the setting was removed from the spec and could not be undone. It is the ID
+	// of that boot.
 	StaysForBoot *string `json:"staysForBoot,omitempty"`
 }
 
@@ -108,8 +109,8 @@ func (s Sysctls) leaving(v host.View, entries map[string]setting) []string {
 	})
 }
 
-// earlier returns the value to go back to. Where Kubernetes needs one, it is that: what the machine
-// had before it became a node would break it now.
+// earlier returns the value to go back to. For a setting that Kubernetes needs, that is Kubernetes'
+// value, because the machine's original one would break the node.
 func (e setting) earlier(key string) (string, bool) {
 	if value, needed := Forwarding().With(KubeletDefaults())[key]; needed {
 		return value, true
@@ -158,6 +159,6 @@ func setAtBoot(v host.View) Sysctls {
 func holds(v host.View, key, value string) bool { return len(Sysctls{key: value}.unset(v)) == 0 }
 
 func bootID(v host.View) string {
-	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, all boots are one
+	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, every boot has the same empty ID
 	return strings.TrimSpace(string(id))
 }

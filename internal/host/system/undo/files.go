@@ -13,7 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/unit"
 )
 
-// warnFor is how long status tells of a file that was left in place. Keeping it may be the right
+// warnFor is how long status warns about a file that was left in place. Keeping it may be the right
 // answer, so the warning must end by itself.
 const warnFor = 7 * 24 * time.Hour
 
@@ -83,7 +83,7 @@ func (f Files) Extend(v host.View, write engine.Finding, writeErr error) (engine
 	switch {
 	case writeErr != nil && len(leaving.Changes) == 0:
 		return finding, writeErr
-	case writeErr != nil: // a file that is leaving may be its cause; if not, the next check reports it
+	case writeErr != nil: // a file to be taken back may cause the error; if not, the next check reports it
 	case len(write.Changes) > 0:
 		finding.Changes, finding.Apply = write.Changes, engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
 			if err := record(ctx, m); err != nil {
@@ -94,7 +94,8 @@ func (f Files) Extend(v host.View, write engine.Finding, writeErr error) (engine
 	case !f.Adopted && unrecorded(entries, wanted):
 		finding.Changes, finding.Apply = []host.Change{{Summary: "record which files are the spec's", Initial: true}}, record
 	}
-	// This comes last, since the step's own action may remove a file whose original is to return.
+	// Taking back comes last, since the step's own action may remove a file whose original is to be
+	// restored.
 	finding.Also(leaving)
 	return finding, nil
 }
@@ -120,7 +121,7 @@ func (f Files) record(m *host.Machine, wanted map[string]string) error {
 			return err
 		}
 		entry, known := entries[name]
-		// A file that was left in place and changed since is somebody else's again.
+		// A file that was left in place and changed since no longer counts as the agent's.
 		if !known || !entry.Left.IsZero() && !entry.holds(now) {
 			if entry = (File{}); now != digest || f.changesMode(m, name) {
 				if entry.Before, err = save(m, name, now); err != nil {

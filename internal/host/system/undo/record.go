@@ -30,7 +30,7 @@ type stored[Entry any] struct {
 
 func (r Record[Entry]) path() string { return path.Join(Dir, string(r)+".json") }
 
-// Read returns the entries, of which a machine with no record has none.
+// Read returns the entries. There are none if the machine has no record.
 func (r Record[Entry]) Read(v host.View) (map[string]Entry, error) {
 	data, err := v.ReadFile(r.path())
 	if errors.Is(err, fs.ErrNotExist) {
