@@ -111,7 +111,7 @@ func (m *Machine) write(f File) (err error) {
 	} else {
 		err = m.WriteFrom(f.Path, f.mode(), bytes.NewReader(f.Data))
 	}
-	if err != nil || f.Secret {
+	if err != nil || f.Secret || !HoldsSecret(m, f.Path) {
 		return err
 	}
 	return m.Remove(secretRecord(f.Path))
