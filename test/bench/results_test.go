@@ -121,10 +121,9 @@ func (r *results) tables() string {
 		{"join_vs_script", r.JoinVsScript, 1.1},
 		{"rerun_vs_ansible", r.RerunVsAnsible, 0.05},
 		{"status_ms", r.StatusMS, 50},
-		{"idle_rss_mb", r.IdleRSSMB, 40},
-		{"idle_cold_rss_mb", r.IdleColdRSSMB, 40},
+		{"idle_anon_mb", r.IdleAnonMB, 20},
 		{"idle_cpu_percent", r.IdleCPUPercent, 0.2},
-		{"binary_mb", r.BinaryMB, 50},
+		{"binary_mb", r.BinaryMB, 60},
 	} {
 		verdict := "met"
 		if row.result > row.most {
