@@ -24,6 +24,11 @@ func writes(e *Env) engine.Step {
 	return step
 }
 
+// controllers sees that a controller manager and a scheduler are at work.
+func controllers(e *Env) engine.Step {
+	return clusterHealth(e, "controllers", health.Checker{Kube: e.Kube}.CheckControllers)
+}
+
 // etcdQuorum sees that every member of etcd answers, and that it has raised no alarm.
 func etcdQuorum(e *Env) engine.Step {
 	step := clusterHealth(e, "etcd", health.Quorum{Etcd: localEtcd(e), Others: e.OtherControlPlanes}.Check)
@@ -46,7 +51,8 @@ func lastBackup(e *Env) engine.Step {
 		return clusterHealth(e, "last-backup", idleStep("", "none: the spec has no backup section").Check)
 	}
 	list := func(ctx context.Context) ([]backup.Entry, error) { return e.Backups.Bucket.List(ctx, e.ClusterID) }
-	step := clusterHealth(e, "last-backup", (&health.Backups{List: list, Interval: e.Spec.Backup.Interval}).Check)
+	joined := func() time.Time { return state.JoinedAt(e.View) }
+	step := clusterHealth(e, "last-backup", (&health.Backups{List: list, Interval: e.Spec.Backup.Interval, Since: joined}).Check)
 	step.MaxBackoff = healthInterval
 	return step
 }

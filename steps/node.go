@@ -54,6 +54,7 @@ func Node(e *Env) []engine.Step {
 		stewardPresent(e),
 		writes(e),
 		etcdQuorum(e),
+		controllers(e),
 		addonsWork(e),
 		lastBackup(e),
 		clusterReport(e),

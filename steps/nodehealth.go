@@ -24,7 +24,9 @@ func services(e *Env) engine.Step {
 
 // podNetwork sees that pods on this node can reach the rest of the cluster.
 func podNetwork(e *Env) engine.Step {
-	return nodeHealth("pod-network", "ready", podNetworkHealth(e).Check)
+	step := nodeHealth("pod-network", "ready", podNetworkHealth(e).Check)
+	step.Grace = 25 * time.Second // when a node is lost, its DNS pod and its tunnel stay listed for a while
+	return step
 }
 
 // staticPods sees that a control plane's four pods are ready.

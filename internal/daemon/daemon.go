@@ -100,7 +100,8 @@ func (d *Daemon) Assign(work Work) {
 	}
 	d.Keeper.Identify(work.Identity)
 	d.Keeper.SetSteps(slices.Concat(d.own, steps))
-	d.replace(d.node, steps, engine.Policy{Interval: work.Interval, Hold: holdOnNode(d.Machine, work), Joined: state.HasJoined(d.Machine)})
+	joined := func() bool { return state.HasJoined(d.Machine) }
+	d.replace(d.node, steps, engine.Policy{Interval: work.Interval, Hold: holdOnNode(d.Machine, work), Joined: joined})
 	d.steward.assign(work)
 }
 

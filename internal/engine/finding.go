@@ -21,6 +21,9 @@ type Finding struct {
 	Warning string
 	// Gauges are figures for the metrics, by name without the prefix nodeboot_.
 	Gauges map[string]float64
+	// InPlace goes with an error about something that is set up as it should be, but doesn't work.
+	// The steps that need this one then start anyway, since one of them may be the cure.
+	InPlace bool
 }
 
 // Action makes a finding's changes. It is an OnMachine, an OnCluster, or several of those.

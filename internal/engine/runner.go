@@ -16,8 +16,9 @@ type Policy struct {
 	Interval time.Duration
 	// Hold says why a repair's changes must not be made now, or returns "" if they may be. Optional.
 	Hold func([]host.Change) string
-	// Joined says that the node is past its first bootstrap, so that duties ignore their Needs.
-	Joined bool
+	// Joined reports whether the node is past its first bootstrap, so that duties ignore their
+	// Needs. Optional.
+	Joined func() bool
 }
 
 // Runner keeps a list of steps true. Each step runs, and is replaced, independently of the others,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
 )
 
 func content(e *Engine, name string) string {
@@ -82,7 +83,7 @@ func TestDutyWaitsForItsNeedsOnlyUntilTheNodeHasJoined(t *testing.T) {
 			duty := file("duty", "broken")
 			duty.Mode = Duty
 			steps := []Step{observer("broken", func() error { return fault.Fail("no") }), duty, file("repair", "broken")}
-			if err := e.Start(t.Context()).Replace(steps, Policy{Interval: time.Minute, Joined: joined}); err != nil {
+			if err := e.Start(t.Context()).Replace(steps, Policy{Interval: time.Minute, Joined: func() bool { return joined }}); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(time.Minute)
@@ -91,6 +92,52 @@ func TestDutyWaitsForItsNeedsOnlyUntilTheNodeHasJoined(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDutyStartsWhenTheNodeJoinsThoughANeedIsStuck(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		var joined atomic.Bool
+		duty := file("duty", "broken")
+		duty.Mode = Duty
+		steps := []Step{observer("broken", func() error { return fault.Wait("not yet") }), duty}
+		if err := e.Start(t.Context()).Replace(steps, Policy{Interval: time.Minute, Joined: joined.Load}); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		wantState(t, e, "duty", Pending, "")
+		joined.Store(true)
+		time.Sleep(2 * resultLasts)
+		wantState(t, e, "duty", Done, "")
+	})
+}
+
+func TestStepKeepsItsResultWhileItsNeedIsOnlySlow(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		runner := e.Start(t.Context())
+		for _, takes := range []time.Duration{0, 4 * resultLasts} {
+			steps := []Step{observer("slow", func() error { time.Sleep(takes); return nil }), file("next", "slow")}
+			if err := runner.Replace(steps, Policy{Interval: time.Hour}); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(3 * resultLasts)
+			wantState(t, e, "next", Done, "")
+		}
+		time.Sleep(2 * resultLasts)
+	})
+}
+
+func TestStepThatIsInPlaceButBrokenHoldsNothingUp(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		broken := Step{Name: "broken", Check: func(context.Context, host.View) (Finding, error) {
+			return Finding{InPlace: true}, fault.Wait("its pods crash")
+		}}
+		if err := e.Start(t.Context()).Replace([]Step{broken, file("cure", "broken")}, Policy{Interval: time.Minute}); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		wantState(t, e, "broken", Waiting, "its pods crash")
+		wantState(t, e, "cure", Done, "")
+	})
 }
 
 func TestMachineLockDelaysOnlyChangesToTheMachine(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 // tracker keeps one step's Status in the record, and logs each change to it. It is safe for
@@ -80,6 +81,7 @@ func (t *tracker) progress(doing string) {
 
 // conclude records the end of an attempt.
 func (t *tracker) conclude(finding Finding, held string, err error) {
+	finding.Warning = redact.Secrets(finding.Warning)
 	t.update(func(s *Status) {
 		if s.Finished.IsZero() || !s.State.Settled() {
 			s.Attempts++

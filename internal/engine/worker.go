@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,11 +45,9 @@ func newWorkers(e *Engine, steps []Step, policy Policy) []*worker {
 	for i, step := range steps {
 		w := &worker{engine: e, policy: policy, step: step, settled: make(chan struct{}), woken: make(chan error, 1)}
 		w.settle = sync.OnceFunc(func() { close(w.settled) })
-		if independent := step.Mode == Duty || step.Health != ""; !independent || !policy.Joined {
-			for _, name := range step.Needs {
-				w.needs = append(w.needs, byName[name])
-				byName[name].needed = true
-			}
+		for _, name := range step.Needs {
+			w.needs = append(w.needs, byName[name])
+			byName[name].needed = true
 		}
 		workers[i], byName[step.Name] = w, w
 	}
@@ -84,16 +83,8 @@ func (w *worker) converge(active, applying context.Context) error {
 // begin waits for the step's needs, and starts its Watch. The caller calls stop either way.
 func (w *worker) begin(ctx context.Context) (stop func(), ok bool) {
 	w.status = newTracker(w.engine, w.step)
-	expiry := time.After(resultLasts)
-	for needs := w.needs; len(needs) > 0; {
-		select {
-		case <-needs[0].settled:
-			needs = needs[1:]
-		case <-expiry:
-			w.status.pending()
-		case <-ctx.Done():
-			return func() {}, false
-		}
+	if !w.awaitNeeds(ctx) {
+		return func() {}, false
 	}
 	w.status.started()
 
@@ -103,6 +94,29 @@ func (w *worker) begin(ctx context.Context) (stop func(), ok bool) {
 		watching.Go(func() { w.watch(ctx) })
 	}
 	return func() { cancel(); watching.Wait() }, true
+}
+
+func (w *worker) awaitNeeds(ctx context.Context) bool {
+	tick := time.NewTicker(resultLasts)
+	defer tick.Stop()
+	for needs := w.needs; len(needs) > 0 && !w.ignoresNeeds(); {
+		select {
+		case <-needs[0].settled:
+			needs = needs[1:]
+		case <-tick.C:
+			// A need whose check is only slow still shows its last result, and so does this step.
+			if slices.ContainsFunc(needs, func(need *worker) bool { return !w.engine.Statuses.Get(need.step.Name).State.Settled() }) {
+				w.status.pending()
+			}
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (w *worker) ignoresNeeds() bool {
+	return (w.step.Mode == Duty || w.step.Health != "") && w.policy.Joined != nil && w.policy.Joined()
 }
 
 func (w *worker) watch(ctx context.Context) {
@@ -150,6 +164,9 @@ func (w *worker) attempt(active, applying context.Context) error {
 	finding, held, err := w.reconcile(active, applying)
 	if active.Err() != nil {
 		return context.Cause(active) // being stopped says nothing about the step
+	}
+	if finding.InPlace {
+		w.settle()
 	}
 	if err == nil {
 		w.failingSince = time.Time{}

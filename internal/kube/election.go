@@ -40,7 +40,9 @@ func (e Election) Run(ctx context.Context, lead func(term context.Context)) {
 }
 
 func (e Election) term(ctx context.Context, lead func(context.Context)) {
-	lock := &observedLock{observe: e.Observe, Interface: &resourcelock.LeaseLock{
+	term, end := context.WithCancel(ctx)
+	defer end()
+	lock := &observedLock{observe: e.Observe, lost: end, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: StewardLease},
 		Client:     e.Client.CoordinationV1(),
 		LockConfig: resourcelock.ResourceLockConfig{Identity: e.Identity},
@@ -57,10 +59,8 @@ func (e Election) term(ctx context.Context, lead func(context.Context)) {
 	}()
 	select {
 	case held := <-won:
-		term, end := context.WithCancel(ctx)
 		context.AfterFunc(held, end)
 		lead(term)
-		end()
 	case <-ctx.Done():
 	}
 	stopElecting()
@@ -83,6 +83,9 @@ func release(ctx context.Context, lock resourcelock.Interface) {
 type observedLock struct {
 	resourcelock.Interface
 	observe func(holder string, err error)
+	// lost is called when another has taken the Lease from this holder, as after a freeze of its
+	// machine. The elector would try for a whole renewDeadline before it gave up.
+	lost func()
 
 	held    bool
 	backoff time.Duration
@@ -101,6 +104,9 @@ func (l *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	record, raw, err := l.Interface.Get(limited)
 	switch {
 	case err == nil && record.HolderIdentity != "" && record.HolderIdentity != l.Identity():
+		if l.held {
+			l.lost()
+		}
 		// A holder that has stopped renewing is about to be replaced: the write will say how that went.
 		if time.Since(record.RenewTime.Time) < leaseDuration || l.backoff == 0 {
 			l.backoff = 0

@@ -12,7 +12,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clienttesting "k8s.io/client-go/testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
@@ -53,6 +57,40 @@ func TestLeaseIsTakenAtOnceAndHandedOverOnlyAfterTheWorkStops(t *testing.T) {
 		time.Sleep(12 * time.Second)
 		expect("second")
 		stopSecond()
+		all.Wait()
+	})
+}
+
+func TestTermEndsAsSoonAsAnotherHolderIsSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := kubetest.New(t)
+		var taken atomic.Bool
+		cluster.Typed.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			if action.GetVerb() == "update" {
+				return taken.Load(), nil, apierrors.NewConflict(schema.GroupResource{}, kube.StewardLease, errors.New("changed"))
+			}
+			return taken.Load(), &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: new("second"), LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NowMicro()),
+			}}, nil
+		})
+		ctx, stop := context.WithCancel(t.Context())
+		var all sync.WaitGroup
+		var working atomic.Bool
+		all.Go(func() {
+			kube.Election{Client: cluster.Client, Identity: "first"}.Run(ctx, func(term context.Context) {
+				working.Store(true)
+				<-term.Done()
+				working.Store(false)
+			})
+		})
+		time.Sleep(time.Minute)
+		before := working.Load()
+		taken.Store(true)
+		time.Sleep(3 * time.Second)
+		if !before || working.Load() {
+			t.Errorf("it worked before: %t, and after: %t", before, working.Load())
+		}
+		stop()
 		all.Wait()
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 const (
@@ -224,7 +225,8 @@ func details(parts ...string) string {
 // Brief makes one line of a message from an object's status, which may be pages of a tool's output.
 func Brief(message string) string {
 	const most = 600
-	line := []rune(strings.Join(strings.Fields(message), " "))
+	// Secrets are masked first, since one that has been cut in two is no longer recognised.
+	line := []rune(strings.Join(strings.Fields(redact.Secrets(message)), " "))
 	if len(line) > most {
 		return string(line[:most/2]) + " ... " + string(line[len(line)-most/2:])
 	}

@@ -107,7 +107,7 @@ func commands(t *testing.T, agent program, path ...string) []string {
 // exitCodes runs the commands that work anywhere. Scenarios in test/e2e check those of a node.
 func exitCodes(t *testing.T, agent program) []string {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"valid.yaml": "name: demo\n", "invalid.yaml": "name: demo\nnmae: x\n"} {
+	for name, text := range map[string]string{"valid.yaml": "name: demo\n", "invalid.yaml": "name: demo\nnonsense: x\n"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("apiVersion: nodeboot/v1\nkind: Cluster\n"+text), 0o600); err != nil {
 			t.Fatal(err)
 		}

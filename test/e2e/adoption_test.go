@@ -78,7 +78,11 @@ func TestAdoption(t *testing.T) {
 	empty := l.Launch(t, "control-plane")
 	old := []*lab.Node{plane, worker}
 	for _, node := range old {
-		_, _ = node.TryExec("systemctl", "is-system-running", "--wait") // a degraded system will do
+		// Until systemd listens, even asking it to wait fails.
+		lab.Eventually(t, node.Name+" to boot", func() error {
+			_, err := node.TryExec("sh", "-c", "systemctl is-system-running --wait | grep -xE 'running|degraded'")
+			return err
+		})
 		node.Shell(t, adoptionPlaybook)
 	}
 	worker.Shell(t, strings.TrimSpace(plane.Shell(t, adoptionInit))+" --ignore-preflight-errors SystemVerification")

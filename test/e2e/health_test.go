@@ -18,7 +18,7 @@ import (
 var watchFor = flag.Duration("watch", 2*time.Minute, "how long TestHealthyClusterIsNeverReportedUnhealthy watches")
 
 // healthSpec takes the worker's settings.
-const healthSpec = `name: health
+const healthSpec = `name: ops
 reconcile: {interval: 3s}
 argocd: {enabled: false}
 profiles:
@@ -27,7 +27,7 @@ profiles:
   other: {role: worker}
   hidden-images:
     role: worker
-    commands: [{name: disk, run: [mount, -t, tmpfs, disk, /var/lib/containerd], check: [mountpoint, -q, /var/lib/containerd]}]
+    commands: [{name: disk, run: [mount, -t, tmpfs, disk, /var/lib/containerd], check: [grep, -q, "^disk ", /proc/mounts]}]
 `
 
 // How soon a node that breaks, or is mended, must show as such.
@@ -81,7 +81,7 @@ func (health) statusSays(t *testing.T, since time.Time, node *lab.Node, code int
 
 func (h health) fleetSays(t *testing.T, since time.Time, code int, phrase string) {
 	t.Helper()
-	says(t, "fleet", since, inFleet, code, phrase, func() (string, error) { return h.TryAgent("fleet", "health") })
+	says(t, "fleet", since, inFleet, code, phrase, func() (string, error) { return h.TryAgent("fleet", "ops") })
 }
 
 // shows requires that what has just been broken shows in time, and clears in time once it is mended.
@@ -92,7 +92,7 @@ func (h health) shows(t *testing.T, node *lab.Node, phrase string, mend func()) 
 	defer mend()
 	h.statusSays(t, broken, node, 3, phrase)
 	h.fleetSays(t, broken, 3, "")
-	out, _ := h.TryAgent("fleet", "health")
+	out, _ := h.TryAgent("fleet", "ops")
 	t.Logf("\n%s\n%s", node.Status(), out)
 
 	mend()
@@ -141,7 +141,14 @@ func (h health) fullEtcd(t *testing.T) {
 func (h health) badFlag(t *testing.T, component string) {
 	manifest := "/etc/kubernetes/manifests/" + component + ".yaml"
 	h.plane.Shell(t, "cp "+manifest+" /root/good.yaml; sed 's/^    - "+component+"$/&\\n    - --nope=1/' /root/good.yaml >/root/bad.yaml; cp /root/bad.yaml "+manifest)
-	h.shows(t, h.plane, component+" exits: unknown flag: --nope", func() { h.plane.Exec(t, "cp", "/root/good.yaml", manifest) })
+	h.shows(t, h.plane, component+" exits: unknown flag: --nope", func() {
+		h.plane.Exec(t, "cp", "/root/good.yaml", manifest)
+		// A scheduler that has lost the API server backs off for up to a minute, and isn't ready meanwhile.
+		lab.Eventually(t, "the scheduler to be ready", func() error {
+			_, err := h.plane.TryExec("curl", "--fail", "--silent", "--insecure", "https://127.0.0.1:10259/readyz")
+			return err
+		})
+	})
 }
 
 func (h health) stoppedDaemon(t *testing.T) {
@@ -159,7 +166,7 @@ func (h health) lostPower(t *testing.T) {
 	lift := sync.OnceFunc(h.Fault(t, "outage", "ec2", "--node", h.other.Name))
 	h.other.Start(t)
 	h.WaitDone(t, h.other)
-	if out, err := h.TryAgent("fleet", "health"); err == nil {
+	if out, err := h.TryAgent("fleet", "ops"); err == nil {
 		t.Errorf("a report from before the start counts:\n%s", out)
 	}
 	lift()
@@ -187,7 +194,7 @@ func (h health) crashingFelix(t *testing.T) {
 func TestHealthyClusterIsNeverReportedUnhealthy(t *testing.T) {
 	l := lab.Start(t)
 	l.S3(t, "PUT", "/backups", "")
-	l.Run(t, "up", "--keep", lab.WriteFile(t, `name: health
+	l.Run(t, "up", "--keep", lab.WriteFile(t, `name: ops
 kubernetes: {endpoint: "`+lab.Endpoint+`"}
 argocd: {enabled: false}
 backup: {bucket: backups, interval: 5m}
@@ -210,7 +217,7 @@ backup: {bucket: backups, interval: 5m}
 		} else if due := *watchFor * time.Duration(len(stewards)) / 4; len(stewards) < 3 && time.Since(start) > due && strings.HasPrefix(now, "i-") {
 			l.Kubectl(t, "patch", "lease", "nodeboot-steward", "--namespace=kube-system", "--type=merge", `--patch={"spec":{"holderIdentity":"nobody"}}`)
 		}
-		if out, err := l.TryAgent("fleet", "health"); err != nil {
+		if out, err := l.TryAgent("fleet", "ops"); err != nil {
 			t.Fatalf("after %s, fleet says:\n%s", time.Since(start), out)
 		}
 		for _, node := range nodes {
@@ -223,7 +230,7 @@ backup: {bucket: backups, interval: 5m}
 	// The journal has each change of a step's state, also those that fell between two looks.
 	for _, node := range nodes {
 		journal := node.Exec(t, "journalctl", "--unit=nodeboot", "--output=cat", "--since=@"+strconv.FormatInt(start.Unix()+1, 10))
-		if line := regexp.MustCompile(`(?m)^(ready|registered|services|pod-network|static-pods|steward|writes|etcd|addons|last-backup): (waiting|failed).*`).FindString(journal); line != "" {
+		if line := regexp.MustCompile(`(?m)^(ready|registered|services|pod-network|static-pods|steward|writes|etcd|controllers|addons|last-backup): (waiting|failed).*`).FindString(journal); line != "" {
 			t.Errorf("%s logged: %s", node.Name, line)
 		}
 	}

@@ -96,7 +96,10 @@ func TestOperate(t *testing.T) {
 		if _, err := worker.TryExec("agent", "logs", "flies"); lab.ExitCode(err) != 2 {
 			t.Errorf("an unknown step: %v", err)
 		}
-		worker.Exec(t, "grep", "-x", "nodeboot_ready 1", "/run/nodeboot/metrics/nodeboot.prom")
+		lab.Eventually(t, "the restarted daemon's metrics", func() error {
+			_, err := worker.TryExec("grep", "-x", "nodeboot_ready 1", "/run/nodeboot/metrics/nodeboot.prom")
+			return err
+		})
 	})
 	t.Run("the Pending pods run once a node fits", func(t *testing.T) {
 		l.WaitKubectl(t, "1", "-n", "argocd", "get", "deployment", "argocd-repo-server", "-o", "jsonpath={.status.readyReplicas}")
@@ -147,7 +150,7 @@ func operatePlan(t *testing.T, n *lab.Node) {
 	// The daemon would mend the file before plan could see it.
 	n.Exec(t, "systemctl", "stop", "nodeboot")
 	defer n.Exec(t, "systemctl", "start", "nodeboot")
-	if err := operateHas(operateStatus(n), ": ready", "the daemon is not running"); err != nil {
+	if err := operateHas(operateStatus(n), ": daemon not running", "this is what it last saw"); err != nil {
 		t.Error(err)
 	}
 	n.WriteFile(t, "/srv/small/note", "edited by hand\n")

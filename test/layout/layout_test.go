@@ -37,7 +37,7 @@ var layers = [][]string{
 	{"kubeadm"},
 	{"internal/engine"},
 	{"internal/host"},
-	{"internal/fault"},
+	{"internal/fault", "internal/report/redact"},
 }
 
 // place returns the longest folder in layers that holds a package, and its layer.

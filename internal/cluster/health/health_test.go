@@ -57,6 +57,27 @@ func TestStewardMustBeRenewingItsLease(t *testing.T) {
 	}
 }
 
+func TestControllersMustBeRenewingTheirLeases(t *testing.T) {
+	for name, c := range map[string]struct {
+		lease       string
+		ago, period int32
+		want        string
+	}{
+		"both are":                {lease: "kube-scheduler", ago: 2, period: 15},
+		"the scheduler is not":    {lease: "kube-scheduler", ago: 40, period: 15, want: "no kube-scheduler has been at work"},
+		"nor the other":           {lease: "kube-controller-manager", ago: 40, period: 15, want: "no kube-controller-manager"},
+		"its Lease is a long one": {lease: "kube-scheduler", ago: 40, period: 137},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: c.lease}, Spec: coordinationv1.LeaseSpec{
+				LeaseDurationSeconds: &c.period, RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Duration(c.ago) * time.Second)},
+			}}
+			_, err := Checker{Kube: kubetest.New(t, lease).Client}.CheckControllers(t.Context(), nil)
+			want(t, err, c.want)
+		})
+	}
+}
+
 // members is an etcd of three voters.
 type members struct {
 	noQuorum bool
@@ -85,20 +106,25 @@ func (m members) Healthy(_ context.Context, address netip.Addr) error {
 func TestWritesMustPassAdmissionAndBeStored(t *testing.T) {
 	for name, c := range map[string]struct {
 		answer error
+		only   string
 		etcd   members
 		want   string
 	}{
 		"they do":                     {},
 		"a policy refuses the probe":  {answer: apierrors.NewForbidden(schema.GroupResource{}, "probe", errors.New("it lacks a label"))},
 		"a webhook has no server":     {answer: apierrors.NewInternalError(errors.New(`failed calling webhook "x.test": no Service`)), want: `webhook "x.test"`},
+		"one for pods has none":       {only: "pods", answer: apierrors.NewInternalError(errors.New(`failed calling webhook "x.test"`)), want: "takes no new pods"},
 		"the API server is not there": {answer: errors.New("connection refused"), want: "connection refused"},
 		"etcd is full":                {etcd: members{alarms: []string{"NOSPACE"}}, want: "takes no writes: etcd has raised the alarm NOSPACE"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			api := kubetest.New(t)
-			api.Typed.PrependReactor("create", "configmaps", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			api.Typed.PrependReactor("create", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 				if len(action.(clienttesting.CreateActionImpl).CreateOptions.DryRun) == 0 {
 					t.Error("the probe is a real write")
+				}
+				if c.only != "" && c.only != action.GetResource().Resource {
+					return true, nil, nil
 				}
 				return true, nil, c.answer
 			})
@@ -164,7 +190,8 @@ func TestBackupIsOverdueByItsAgeWhateverS3Does(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var entries []backup.Entry
 		var s3Error error
-		b := &Backups{Interval: time.Hour, List: func(context.Context) ([]backup.Entry, error) { return entries, s3Error }}
+		joined := time.Now()
+		b := &Backups{Interval: time.Hour, Since: func() time.Time { return joined }, List: func(context.Context) ([]backup.Entry, error) { return entries, s3Error }}
 		after := func(d time.Duration, text string) {
 			t.Helper()
 			time.Sleep(d)
@@ -175,7 +202,11 @@ func TestBackupIsOverdueByItsAgeWhateverS3Does(t *testing.T) {
 		}
 		after(0, "")
 		after(11*time.Minute, "has no backup")
-		entries = []backup.Entry{{Time: time.Now()}}
+		b = &Backups{Interval: b.Interval, Since: b.Since, List: b.List} // as after a restart of the daemon
+		after(0, "has no backup")
+		s3Error = errors.New("S3 is down")
+		after(0, "can't see whether the cluster has a backup: S3 is down")
+		entries, s3Error = []backup.Entry{{Time: time.Now()}}, nil
 		after(0, "")
 		s3Error = errors.New("S3 is down")
 		after(119*time.Minute, "")

@@ -69,10 +69,24 @@ func (r Record) SetUp() bool {
 	return r.Resolved && !slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return !s.Advisory && s.Health == "" && !s.State.Settled() })
 }
 
-// ClusterHealth returns the steps by which a control plane judges the cluster. The cluster is
-// healthy if all of them are done.
+// ClusterHealth returns the steps by which a control plane judges the cluster.
 func (r Record) ClusterHealth() []engine.Status {
 	return slices.DeleteFunc(slices.Clone(r.Steps), func(s engine.Status) bool { return s.Health != engine.ClusterHealth })
+}
+
+// ClusterVerdict reports whether all of those steps are done. There is no verdict on a worker, nor
+// while some have yet to look and none has found trouble.
+func (r Record) ClusterVerdict() (healthy, judged bool) {
+	steps := r.ClusterHealth()
+	healthy = len(steps) > 0
+	for _, s := range steps {
+		if looking := s.Error == nil && (s.State == engine.Pending || s.State == engine.Running); looking {
+			healthy = false
+		} else if s.State != engine.Done {
+			return false, true
+		}
+	}
+	return healthy, healthy
 }
 
 // Parse reads a checkpoint.

@@ -36,11 +36,11 @@ func (p Plan) Failed() bool {
 
 // OwnResult returns the part of the plan that is the result of `agent apply`. It leaves out the
 // steward's duties and the node's advisory ones: the daemon does those all the time, so one that is
-// due at this moment says nothing about the apply. It also leaves out the advisory health checks,
-// which are about the rest of the cluster.
+// due at this moment says nothing about the apply. It also leaves out the advisory health checks
+// and the health of add-ons, which are about the rest of the cluster.
 func (p Plan) OwnResult() Plan {
 	duty := func(o engine.Outcome) bool { return o.Step.Mode == engine.Duty }
-	p.Steward = slices.DeleteFunc(slices.Clone(p.Steward), duty)
+	p.Steward = slices.DeleteFunc(slices.Clone(p.Steward), func(o engine.Outcome) bool { return duty(o) || o.Finding.InPlace })
 	p.Node = slices.DeleteFunc(slices.Clone(p.Node), func(o engine.Outcome) bool { return o.Step.Advisory && (duty(o) || o.Step.Health != "") })
 	return p
 }

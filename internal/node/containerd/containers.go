@@ -16,6 +16,8 @@ type Container struct {
 	Name, Pod, Namespace string
 	Running              bool
 	Created              time.Time
+	// Restart says that the kubelet started it because an earlier run in the same pod had ended.
+	Restart bool
 	// Log is the file that holds what it printed.
 	Log string
 }
@@ -32,6 +34,7 @@ func (c Client) Containers(ctx context.Context) (containers []Container, err err
 				Namespace: found.Labels["io.kubernetes.pod.namespace"],
 				Running:   found.State == cri.ContainerState_CONTAINER_RUNNING,
 				Created:   time.Unix(0, found.CreatedAt),
+				Restart:   found.GetMetadata().GetAttempt() > 0,
 				Log:       logPath(found),
 			})
 		}

@@ -22,8 +22,8 @@ import (
 // overlay is a node's network, with one peer. Its DNS server is a real one, on loopback.
 type overlay struct {
 	*machine
-	check                    *PodNetwork
-	dnsDown, tunnelDown, off bool
+	check                             *PodNetwork
+	dnsDown, tunnelDown, off, booting bool
 }
 
 var peer = network.Peer{Tunnel: netip.MustParseAddr("192.168.1.0"), Node: netip.MustParseAddr("10.0.0.2")}
@@ -37,6 +37,9 @@ func newOverlay(t *testing.T) *overlay {
 			switch to := netip.MustParseAddrPort(address).Addr(); {
 			case address == "10.96.0.10:53" && !o.dnsDown:
 				return net.Dial(protocol, dns)
+			case to == peer.Node && !o.off && !o.booting:
+				conn, _ := net.Pipe()
+				return conn, nil
 			case to == peer.Node && !o.off, to == peer.Tunnel && !o.off && !o.tunnelDown:
 				return nil, syscall.ECONNREFUSED
 			}
@@ -121,16 +124,19 @@ func TestPodNetworkIsJudgedByWhatWorks(t *testing.T) {
 		"a rolling update replaces it":          {func(o *overlay) { o.pod("calico-node", false, 5*time.Second) }, ""},
 		"it is missing":                         {func(o *overlay) { o.deletePod("calico-node") }, "no calico-node pod"},
 		"kube-proxy is missing":                 {func(o *overlay) { o.deletePod("kube-proxy") }, "no kube-proxy pod"},
-		"DNS is silent":                         {func(o *overlay) { o.dnsDown = true }, "10.96.0.10 does not resolve"},
-		"DNS doesn't know the cluster":          {func(o *overlay) { o.Put(kubeadm.KubeletConfigFile, "clusterDomain: other.test") }, "no such host"},
-		"the DNS Service was deleted":           {noDNS, "DNS Service"},
-		"VXLAN is dropped":                      {func(o *overlay) { o.dnsDown, o.tunnelDown = true, true }, "UDP 4789"},
-		"the same, with CoreDNS on this node":   {func(o *overlay) { o.tunnelDown, o.containers = true, []containerd.Container{localDNS} }, "UDP 4789"},
-		"the only other node is off":            {func(o *overlay) { o.off, o.containers = true, []containerd.Container{localDNS} }, ""},
-		"another CNI":                           {func(o *overlay) { o.check.Calico = false; o.deletePod("calico-node"); o.pod("cilium", true, time.Hour) }, ""},
-		"another CNI that is broken":            {func(o *overlay) { o.check.Calico = false; o.pod("cilium", false, time.Hour) }, "cilium is not ready"},
-		"no kube-proxy, by choice":              {func(o *overlay) { o.check.KubeProxy, o.dnsDown = false, true; o.deletePod("kube-proxy") }, ""},
-		"no CoreDNS, by choice":                 {func(o *overlay) { o.check.CoreDNS = false; noDNS(o) }, ""},
+		"the only other node is booting": {func(o *overlay) {
+			o.booting, o.tunnelDown, o.containers = true, true, []containerd.Container{localDNS}
+		}, ""},
+		"DNS is silent":                       {func(o *overlay) { o.dnsDown = true }, "10.96.0.10 does not resolve"},
+		"DNS doesn't know the cluster":        {func(o *overlay) { o.Put(kubeadm.KubeletConfigFile, "clusterDomain: other.test") }, "no such host"},
+		"the DNS Service was deleted":         {noDNS, "DNS Service"},
+		"VXLAN is dropped":                    {func(o *overlay) { o.dnsDown, o.tunnelDown = true, true }, "UDP 4789"},
+		"the same, with CoreDNS on this node": {func(o *overlay) { o.tunnelDown, o.containers = true, []containerd.Container{localDNS} }, "UDP 4789"},
+		"the only other node is off":          {func(o *overlay) { o.off, o.containers = true, []containerd.Container{localDNS} }, ""},
+		"another CNI":                         {func(o *overlay) { o.check.Calico = false; o.deletePod("calico-node"); o.pod("cilium", true, time.Hour) }, ""},
+		"another CNI that is broken":          {func(o *overlay) { o.check.Calico = false; o.pod("cilium", false, time.Hour) }, "cilium is not ready"},
+		"no kube-proxy, by choice":            {func(o *overlay) { o.check.KubeProxy, o.dnsDown = false, true; o.deletePod("kube-proxy") }, ""},
+		"no CoreDNS, by choice":               {func(o *overlay) { o.check.CoreDNS = false; noDNS(o) }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOverlay(t)

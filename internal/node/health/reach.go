@@ -48,10 +48,10 @@ func queryDNS(ctx context.Context, n Network, server netip.Addr, domain string) 
 		}
 	}
 	return fault.Wait("the cluster's DNS Service at %s does not resolve %s: %s", server, name, why).
-		Hint("if this lasts on every node, see CoreDNS in agent fleet; if on some, see that nothing drops their pod traffic")
+		Hint("if this lasts on every node, see CoreDNS in agent fleet, and any NetworkPolicy in kube-system; if on some, see that nothing drops their pod traffic")
 }
 
-// The ports by which other nodes are tried. A refusal is as good an answer as any.
+// The ports by which other nodes are tried.
 const (
 	kubeProxyPort = 10256
 	kubeletPort   = 10250
@@ -70,15 +70,20 @@ func checkOverlay(ctx context.Context, n Network) error {
 	for _, peer := range peers[:min(len(peers), mostTried)] {
 		tunnels, nodes = append(tunnels, peer.Tunnel), append(nodes, peer.Node)
 	}
-	// The kubelet logs each connection that is closed unused, so its port is the second choice.
-	if anyAnswers(ctx, n, tunnels, kubeProxyPort) || anyAnswers(ctx, n, tunnels, kubeletPort) || !anyAnswers(ctx, n, nodes, kubeletPort, kubeadm.APIPort) {
+	// A refusal proves that the overlay carries packets. At a node's own address it is no evidence,
+	// since a node that is booting refuses there, and has no tunnel yet. The kubelet logs each
+	// connection that is closed unused, so its port is the second choice.
+	carried := func(err error) bool { return err == nil || errors.Is(err, syscall.ECONNREFUSED) }
+	accepted := func(err error) bool { return err == nil }
+	if anyAnswers(ctx, n, carried, tunnels, kubeProxyPort) || anyAnswers(ctx, n, carried, tunnels, kubeletPort) ||
+		!anyAnswers(ctx, n, accepted, nodes, kubeletPort, kubeadm.APIPort) {
 		return nil
 	}
 	return fault.Wait("other nodes answer at their own addresses, but not over the pod network's VXLAN").
 		Hint("allow UDP 4789 between all nodes, in security groups, network ACLs and host firewalls")
 }
 
-func anyAnswers(ctx context.Context, n Network, addresses []netip.Addr, ports ...uint16) bool {
+func anyAnswers(ctx context.Context, n Network, counts func(error) bool, addresses []netip.Addr, ports ...uint16) bool {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
 	var answered atomic.Bool
@@ -90,7 +95,7 @@ func anyAnswers(ctx context.Context, n Network, addresses []netip.Addr, ports ..
 				if err == nil {
 					_ = conn.Close()
 				}
-				if err == nil || errors.Is(err, syscall.ECONNREFUSED) {
+				if counts(err) {
 					answered.Store(true)
 					cancel()
 				}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -67,14 +69,16 @@ func (s StaticPods) judge(ctx context.Context, v host.View, c kubeadm.Component)
 		return fault.Wait("%s can't run: %w", c, explained(err.Error())).Hint("put the file back as kubeadm wrote it; another control plane's shows how")
 	}
 	probed, unready := probe(ctx, container)
-	if probed && unready == nil {
-		return nil
-	}
 	runs, err := runsOf(ctx, s.Runtime, metav1.NamespaceSystem, c.Pod(s.Node))
-	if err != nil {
+	hint := fmt.Sprintf("see its log: crictl ps -a --name %s, then crictl logs ID; its settings are in %s", c, c.Manifest())
+	switch {
+	case unready == nil && betweenCrashes(v, runs):
+		return fault.Wait("%s does not stay up: %s", c, lastWords(v, runs[1])).Hint("%s", hint)
+	case unready == nil && probed:
+		return nil // an adopted node may have another runtime, whose containers can't be listed
+	case err != nil:
 		return err
 	}
-	hint := fmt.Sprintf("see its log: crictl ps -a --name %s, then crictl logs ID; its settings are in %s", c, c.Manifest())
 	if len(runs) == 0 || !runs[0].Running {
 		if len(runs) > 0 {
 			if said := lastWords(v, runs[0]); said != "" {
@@ -94,6 +98,18 @@ func (s StaticPods) judge(ctx context.Context, v host.View, c kubeadm.Component)
 			Hint("the kubelet's probes and joining nodes are anonymous: take anonymous-auth=false out of %s and the spec", c.Manifest())
 	}
 	return fault.Wait("%s is not ready: %w", c, unready).Hint("%s", hint)
+}
+
+// betweenCrashes reports whether a container has only just been restarted, after a short run. Runs
+// from before the node joined or booted don't count, since those end for good reasons.
+func betweenCrashes(v host.View, runs []containerd.Container) bool {
+	const shortRun = 6 * time.Minute // a little over the kubelet's longest back-off
+	if len(runs) < 2 || !runs[0].Running || !runs[0].Restart || time.Since(runs[0].Created) > afterCrash {
+		return false
+	}
+	earlier := time.Since(runs[1].Created)
+	uptime, known := host.Uptime(v)
+	return earlier < shortRun && runs[1].Created.After(state.JoinedAt(v)) && (!known || earlier < uptime)
 }
 
 func readManifest(v host.View, c kubeadm.Component) (corev1.Container, error) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -25,6 +26,11 @@ func (m *machine) serve(c kubeadm.Component, status int, body string) *httptest.
 
 func TestStaticPodThatIsNotReadyIsQuoted(t *testing.T) {
 	down := func(m *machine, c kubeadm.Component) { m.serve(c, http.StatusOK, "").Close() }
+	restarted := func(m *machine, last, earlier time.Duration) {
+		m.ran("kube-scheduler-me", true)
+		m.ran("kube-scheduler-me", false, "panic: nil map")
+		m.containers[0].Restart, m.containers[0].Created, m.containers[1].Created = true, ago(last), ago(earlier)
+	}
 	for name, c := range map[string]struct {
 		arrange     func(*machine)
 		want, noAPI string
@@ -34,6 +40,14 @@ func TestStaticPodThatIsNotReadyIsQuoted(t *testing.T) {
 			down(m, kubeadm.ControllerManager)
 			m.ran("kube-controller-manager-me", false, "Error: unknown flag: --nope", "Usage:")
 		}, want: "kube-controller-manager exits: unknown flag: --nope"},
+		"the scheduler is up between two crashes": {arrange: func(m *machine) { restarted(m, 10*time.Second, time.Minute) }, want: "does not stay up: nil map"},
+		"it has stayed up since":                  {arrange: func(m *machine) { restarted(m, time.Minute, 2*time.Minute) }},
+		"it was restarted once":                   {arrange: func(m *machine) { restarted(m, time.Second, 30*time.Minute) }},
+		"the node was rebooted":                   {arrange: func(m *machine) { restarted(m, time.Second, time.Minute); m.Put("/proc/uptime", "20.5 1") }},
+		"the kubelet can't reach the API server": {arrange: func(m *machine) {
+			down(m, kubeadm.APIServer)
+			m.journal = `E0101 00:00:00.1 1 mirror_client.go:139] "Failed deleting a mirror pod" err="connection refused" pod="kube-system/kube-apiserver-me"`
+		}, want: "the kubelet has not started kube-apiserver"},
 		"the API server lacks a file": {arrange: func(m *machine) {
 			down(m, kubeadm.APIServer)
 			m.ran("kube-apiserver-me", false, `E0101 00:00:00.1 1 run.go:72] "command failed" err="open /etc/audit.yaml: no such file"`)

@@ -55,7 +55,8 @@ func PodError(ctx context.Context, v host.View, pod string) string {
 	found := ""
 	for _, line := range slices.Backward(strings.Split(host.Journal(ctx, v, Unit), "\n")) {
 		match := podError.FindStringSubmatch(line)
-		if match == nil || match[2] != pod {
+		// A static pod runs without its mirror pod, so an error about that explains nothing.
+		if match == nil || match[2] != pod || strings.Contains(line, "mirror pod") {
 			continue
 		}
 		text, _ := strconv.Unquote(match[1])

@@ -121,7 +121,7 @@ func (p *Publisher) publish(ctx context.Context) error {
 	defer cancel()
 	record := p.Record()
 	// A daemon that has just started has no verdict yet, and must not replace a good one.
-	judged := !slices.ContainsFunc(record.ClusterHealth(), func(s engine.Status) bool { return s.Error == nil && !s.State.Settled() })
+	_, judged := record.ClusterVerdict()
 	steward := len(record.Steward) > 0 && judged
 	if !steward && time.Now().Before(p.readAt) {
 		return nil
@@ -184,9 +184,9 @@ func (p *Publisher) compose(ctx context.Context, record checkpoint.Record) rende
 
 // judge returns the verdict, the steps behind it, the root Application, and the steward's troubles.
 func judge(r checkpoint.Record) rendezvous.Health {
-	report := rendezvous.Health{Cluster: r.Cluster, Author: r.InstanceID, Healthy: true}
+	report := rendezvous.Health{Cluster: r.Cluster, Author: r.InstanceID}
+	report.Healthy, _ = r.ClusterVerdict()
 	for _, s := range r.ClusterHealth() {
-		report.Healthy = report.Healthy && s.State == engine.Done
 		report.Checks = append(report.Checks, checkOf(s, false))
 		if seconds, ok := s.Gauges[backupGauge]; ok {
 			report.LastBackup = time.Unix(int64(seconds), 0).UTC()

@@ -44,9 +44,8 @@ func Metrics(r checkpoint.Record, now time.Time) []byte {
 	family("ready", "gauge", "Whether the node works now.")(truth(r.Ready()))
 	family("steward", "gauge", "Whether this node does the cluster-wide work.")(truth(len(r.Steward) > 0))
 	family("heartbeat_timestamp_seconds", "gauge", "When the daemon last wrote these metrics.")(float64(now.Unix()))
-	if judges := r.ClusterHealth(); len(judges) > 0 {
-		unhealthy := slices.ContainsFunc(judges, func(s engine.Status) bool { return s.State != engine.Done })
-		family("cluster_healthy", "gauge", "Whether this control plane finds the cluster healthy.")(truth(!unhealthy))
+	if healthy, judged := r.ClusterVerdict(); judged {
+		family("cluster_healthy", "gauge", "Whether this control plane finds the cluster healthy.")(truth(healthy))
 	}
 
 	gauges := map[string]float64{}

@@ -34,7 +34,7 @@ type Report struct {
 	State         State     `json:"state"`
 	Time          time.Time `json:"time"`
 	DaemonRunning bool      `json:"daemonRunning"`
-	// ClusterHealthy is given by a control plane whose daemon is running.
+	// ClusterHealthy is given by a control plane whose daemon is running, once it has looked.
 	ClusterHealthy *bool `json:"clusterHealthy,omitempty"`
 	// Notices are about the machine and the daemon, not about one step.
 	Notices []Notice `json:"notices,omitempty"`
@@ -67,8 +67,8 @@ func Read(v host.View) Report {
 				r.State = NotStarted // without the daemon, the recorded state may be out of date
 			}
 			r.notice("the daemon is not running; this is what it last saw", start)
-		} else if judged := record.ClusterHealth(); len(judged) > 0 {
-			r.ClusterHealthy = new(!slices.ContainsFunc(judged, func(s engine.Status) bool { return s.State != engine.Done }))
+		} else if healthy, judged := record.ClusterVerdict(); judged {
+			r.ClusterHealthy = &healthy
 		}
 	}
 	for _, warning := range record.Warnings {

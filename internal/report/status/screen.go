@@ -107,16 +107,13 @@ func (r Report) cluster(p *page) {
 	}
 	var parts []string
 	for _, s := range r.ClusterHealth() {
-		switch {
-		case s.State == engine.Done && s.Note != "" && *r.ClusterHealthy:
-			parts = append(parts, s.Name+" "+s.Note)
-		case s.State != engine.Done:
+		if s.State != engine.Done {
 			parts = append(parts, s.Name+" is "+string(s.State))
 		}
 	}
 	p.newline()
 	if *r.ClusterHealthy {
-		p.paragraph(green, "", "The cluster is healthy: "+strings.Join(parts, ", "))
+		p.paragraph(green, "", "The cluster is healthy.")
 	} else {
 		p.paragraph(yellow, "", "The cluster is not healthy: "+strings.Join(parts, ", "))
 	}

@@ -68,6 +68,7 @@ func (in *installer) check(ctx context.Context, _ host.View) (engine.Finding, er
 	}
 	if err == nil && len(finding.Changes) == 0 {
 		err = in.Health(ctx)
+		finding.InPlace = err != nil
 	}
 	finding.Note = cmp.Or(finding.Note, version)
 	return finding, err

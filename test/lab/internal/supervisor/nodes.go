@@ -111,6 +111,12 @@ func (l *Lab) Power(p Power, truncated *[]string) error {
 	case "reboot":
 		return m.Reboot()
 	case "start":
+		// EC2's launch time is that of the last start. A reboot leaves it.
+		l.instances.Update(p.Node, func(i *vpc.Instance) {
+			if i.State == vpc.Stopped {
+				i.Launched = time.Now().UTC()
+			}
+		})
 		return m.Start()
 	}
 	*truncated, err = m.PowerOff(p.LoseUnsynced)
