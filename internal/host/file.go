@@ -18,7 +18,7 @@ import (
 type File struct {
 	Path string
 	Data []byte
-	// Mode is 0644 if unset. The content of a file that others may not read never shows in a diff.
+	// Mode is 0644 if unset. A diff hides the content if others may not read the file, now or afterwards.
 	Mode fs.FileMode
 	// Absent asks for there to be no such file.
 	Absent bool
@@ -54,7 +54,7 @@ func (f File) diff(v View) (Change, error) {
 	case missing && f.Absent:
 		return Change{}, nil
 	case missing:
-		return Change{Summary: "create " + f.Path, Diff: f.unified(v, nil)}, nil
+		return Change{Summary: "create " + f.Path, Diff: f.unified(v, nil, f.mode())}, nil
 	case err != nil:
 		return Change{}, err
 	case f.Absent:
@@ -65,7 +65,7 @@ func (f File) diff(v View) (Change, error) {
 	case err != nil:
 		return Change{}, err
 	case !bytes.Equal(have, f.Data):
-		return Change{Summary: "write " + f.Path, Diff: f.unified(v, have)}, nil
+		return Change{Summary: "write " + f.Path, Diff: f.unified(v, have, info.Mode())}, nil
 	case info.Mode().Perm() != f.mode().Perm():
 		return Change{Summary: fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, info.Mode().Perm(), f.mode().Perm())}, nil
 	case f.Secret && !HoldsSecret(v, f.Path):
@@ -74,8 +74,8 @@ func (f File) diff(v View) (Change, error) {
 	return Change{}, nil
 }
 
-func (f File) unified(v View, have []byte) string {
-	if f.mode()&0o004 == 0 || f.Secret || HoldsSecret(v, f.Path) {
+func (f File) unified(v View, have []byte, haveMode fs.FileMode) string {
+	if f.mode()&haveMode&0o004 == 0 || f.Secret || HoldsSecret(v, f.Path) {
 		return "(content hidden: the file is private)\n"
 	}
 	return udiff.Unified(f.Path, f.Path, string(have), string(f.Data))

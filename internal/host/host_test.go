@@ -45,6 +45,17 @@ func TestDiffShowsPublicContentOnly(t *testing.T) {
 	}
 }
 
+func TestDiffHidesAPrivateFileThatBecomesPublic(t *testing.T) {
+	h := hosttest.New(t)
+	if err := h.Write(host.File{Path: "/key", Data: []byte("hunter2"), Mode: 0o640}); err != nil {
+		t.Fatal(err)
+	}
+	changes, err := host.Diff(h, host.File{Path: "/key", Data: []byte("public")})
+	if err != nil || len(changes) != 1 || strings.Contains(changes[0].Diff, "hunter2") {
+		t.Errorf("got %+v, %v", changes, err)
+	}
+}
+
 func TestNameCannotLeaveTheRoot(t *testing.T) {
 	if h := hosttest.New(t); h.Path("/../../etc/passwd") != h.Path("/etc/passwd") {
 		t.Error("a name climbed out of the root")
