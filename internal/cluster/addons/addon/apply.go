@@ -121,7 +121,10 @@ func (p *plan) entryLeftAlone(t task) *entry {
 	}
 	kept := *old
 	if p.record.Input != p.Input {
-		kept.Rendered = t.Rendered
+		// A skipped change keeps the old digest, so that undoing the change ends the warning.
+		if kept.Skipped = t.Skipped; !t.Skipped {
+			kept.Rendered = t.Rendered
+		}
 	}
 	return &kept
 }
@@ -153,5 +156,6 @@ func (a Addon) applyObject(ctx context.Context, t task) (*entry, error) {
 	if a.Policy == Enforce {
 		t.Live = liveDigest(live)
 	}
+	t.Skipped, t.Whole = false, a.Policy != Seed && t.holdsData()
 	return &t.entry, nil
 }

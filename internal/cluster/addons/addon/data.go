@@ -75,6 +75,9 @@ func (a Addon) readSSM(ctx context.Context, secret item) (map[string]string, err
 
 // checkSecrets finds the Secrets whose values have changed in SSM.
 func (a Addon) checkSecrets(ctx context.Context) (finding engine.Finding, err error) {
+	if finding.Warning, err = a.skippedSecrets(ctx); err != nil {
+		return finding, err
+	}
 	var stale []task
 	for _, secret := range a.Secrets {
 		packed, err := pack(secret)
@@ -92,7 +95,7 @@ func (a Addon) checkSecrets(ctx context.Context) (finding engine.Finding, err er
 		values, err := a.readSSM(ctx, packed)
 		if err != nil {
 			// The Secret still has its value, so nothing that needs it has to wait.
-			finding.Warning = fmt.Sprintf("%s can't follow SSM: %v", packed.Ref, err)
+			finding.Warning = strings.TrimPrefix(fmt.Sprintf("%s; %s can't follow SSM: %v", finding.Warning, packed.Ref, err), "; ")
 			continue
 		}
 		maps.DeleteFunc(values, func(key, value string) bool { return manifest.Text(live.Object, "data", key) == value })
@@ -115,6 +118,24 @@ func (a Addon) checkSecrets(ctx context.Context) (finding engine.Finding, err er
 	return finding, nil
 }
 
+// skippedSecrets returns a warning that names the Secrets whose change in the spec was not applied.
+func (a Addon) skippedSecrets(ctx context.Context) (string, error) {
+	if a.Policy != Seed {
+		return "", nil
+	}
+	r, err := loadRecord(ctx, a.Env.Kube, a.Name)
+	if err != nil {
+		return "", err
+	}
+	var warnings []string
+	for _, e := range r.Objects {
+		if e.Skipped {
+			warnings = append(warnings, fmt.Sprintf("%s has been taken over, so its change in the spec is not applied; undo the change, or delete the Secret to have it seeded again", e.Ref))
+		}
+	}
+	return strings.Join(warnings, "; "), nil
+}
+
 // ownerOfAll returns the agent's field manager that still owns all of these keys. It returns ""
 // if something else manages the Secret, or has changed one of the keys. They may belong together,
 // as an access key and its ID do, so the agent then sets none of them.
@@ -123,8 +144,7 @@ func ownerOfAll(live *unstructured.Unstructured, keys []string) string {
 		return ""
 	}
 	for _, manager := range []string{seedManager, kube.Manager} {
-		owned := ownedKeys(live, manager)
-		if !slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(owned, key) }) {
+		if containsAll(ownedKeys(live, manager), keys) {
 			return manager
 		}
 	}

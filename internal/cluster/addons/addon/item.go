@@ -17,6 +17,8 @@ type item struct {
 	workload bool
 	// empty says that it has no data or labels, so that applying it gives its manager no field.
 	empty bool
+	// keys are those of a ConfigMap or a Secret.
+	keys []string
 
 	// These are as in manifest.Object.
 	ifAbsent   bool
@@ -31,7 +33,7 @@ func pack(o manifest.Object) (item, error) {
 		return item{}, fmt.Errorf("%s: %w", o, err)
 	}
 	packed := item{
-		body: body, workload: o.IsWorkload(),
+		body: body, workload: o.IsWorkload(), keys: dataKeys(o),
 		empty:    len(dataKeys(o))+len(o.GetLabels()) == 0,
 		ifAbsent: o.IfAbsent, fromSSM: o.FromSSM, trimValues: o.TrimValues, random: o.Random,
 	}

@@ -30,6 +30,11 @@ type observation struct {
 	// incomplete says that a seed and an add-on share this object, and that only the other one's
 	// fields are there. That happens when the object is deleted, and the other makes it again first.
 	incomplete bool
+	// erased says that the add-on's manager owns no key but a seed's. An earlier release applied seeds
+	// under that manager, which erased the add-on's keys. Applying the object once settles it.
+	erased bool
+	// foreignKeys are the keys of a seeded Secret that somebody else has set or changed.
+	foreignKeys []string
 }
 
 // observe reads the objects of these entries, and returns what it saw in the same order.
@@ -40,14 +45,15 @@ func (a Addon) observe(ctx context.Context, entries []entry, r *record) ([]obser
 	others := sync.OnceValues(func() (*record, error) { return loadOtherRecords(ctx, a.Env.Kube, a.Name) })
 	for i, e := range entries {
 		group.Go(fault.Recovered(func() (err error) {
-			seen[i], err = a.observeOne(ctx, e, r.find(e.Ref) != nil, others)
+			seen[i], err = a.observeOne(ctx, e, r.find(e.Ref), others)
 			return err
 		}))
 	}
 	return seen, group.Wait()
 }
 
-func (a Addon) observeOne(ctx context.Context, e entry, recorded bool, others func() (*record, error)) (seen observation, err error) {
+func (a Addon) observeOne(ctx context.Context, e entry, old *entry, others func() (*record, error)) (seen observation, err error) {
+	recorded := old != nil
 	seen.manager = kube.Manager
 	if a.Policy == Seed {
 		seen.manager = seedManager
@@ -67,6 +73,8 @@ func (a Addon) observeOne(ctx context.Context, e entry, recorded bool, others fu
 	switch {
 	case a.Policy != Seed:
 		seen.incomplete = bySeed && !byAgent
+		seen.erased = bySeed && byAgent && e.holdsData() && !seen.claimed && (old == nil || !old.Whole) &&
+			containsAll(ownedKeys(live, seedManager), ownedKeys(live, kube.Manager))
 	case byAgent && !bySeed && recorded:
 		addons, err := others()
 		if err != nil {
@@ -75,6 +83,9 @@ func (a Addon) observeOne(ctx context.Context, e entry, recorded bool, others fu
 		if seen.incomplete = addons.find(e.Ref) != nil; !seen.incomplete {
 			seen.manager = kube.Manager
 		}
+	}
+	if a.Policy == Seed && e.Kind == "Secret" {
+		seen.foreignKeys = foreignKeys(live)
 	}
 	seen.incomplete = seen.incomplete && e.holdsData() && !seen.claimed
 	return seen, nil

@@ -2,11 +2,15 @@ package addon
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
+	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 // TrackingAnnotation is how Argo CD marks the objects that it manages.
@@ -56,4 +60,15 @@ func ownedKeys(live *unstructured.Unstructured, manager string) []string {
 		}
 	}
 	return keys
+}
+
+// foreignKeys returns the keys of a Secret that neither of the agent's managers owns.
+func foreignKeys(live *unstructured.Unstructured) []string {
+	data, _ := live.Object["data"].(manifest.Fields)
+	owned := append(ownedKeys(live, seedManager), ownedKeys(live, kube.Manager)...)
+	return slices.DeleteFunc(slices.Collect(maps.Keys(data)), func(key string) bool { return slices.Contains(owned, key) })
+}
+
+func containsAll(all, keys []string) bool {
+	return !slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(all, key) })
 }

@@ -47,7 +47,7 @@ func (a Addon) intact(ctx context.Context, r *record) (bool, error) {
 		return false, err
 	}
 	for i, e := range r.Objects {
-		if !seen[i].exists || seen[i].incomplete || a.Policy == Enforce && seen[i].digest != e.Live {
+		if !seen[i].exists || seen[i].incomplete || seen[i].erased || a.Policy == Enforce && seen[i].digest != e.Live {
 			return false, nil
 		}
 	}
@@ -77,6 +77,7 @@ func (a Addon) compare(ctx context.Context, r *record, wanted rendering) (*plan,
 		switch {
 		case i < len(wanted.items):
 			object := wanted.items[i]
+			object.Skipped = a.skips(object, r, seen[i])
 			p.tasks = append(p.tasks, task{object, a.decide(object, r, seen[i], takenOver), seen[i].manager})
 		case seen[i].exists && !seen[i].claimed:
 			p.surplus = append(p.surplus, e.Ref)
@@ -91,6 +92,16 @@ func (a Addon) prunes(e entry, r *record) bool {
 	return a.Policy != Seed && r.Input != a.Input && !slices.Contains([]string{manifest.CRDKind, "Namespace", "Secret"}, e.Kind)
 }
 
+// skips reports whether the spec has changed a seeded Secret that something else has taken over.
+// Applying it would write the values in SSM over those that have been rotated since.
+func (a Addon) skips(wanted item, r *record, live observation) bool {
+	old := r.find(wanted.Ref)
+	if a.Policy != Seed || wanted.Kind != "Secret" || old == nil || old.Rendered == wanted.Rendered {
+		return false
+	}
+	return live.claimed || slices.ContainsFunc(wanted.keys, func(key string) bool { return slices.Contains(live.foreignKeys, key) })
+}
+
 // decide says what to do about one object, without undoing what others have done to it.
 func (a Addon) decide(wanted item, r *record, live observation, takenOver bool) action {
 	old := r.find(wanted.Ref)
@@ -101,9 +112,9 @@ func (a Addon) decide(wanted item, r *record, live observation, takenOver bool) 
 		return leave // even if it is missing: the new owner may have removed it on purpose
 	case !live.exists:
 		return create
-	case live.incomplete && !wanted.empty:
+	case live.incomplete && !wanted.empty, live.erased:
 		return update
-	case wanted.ifAbsent, old == nil && live.claimed && a.Policy != Enforce:
+	case wanted.ifAbsent, wanted.Skipped, old == nil && live.claimed && a.Policy != Enforce:
 		return leave
 	case changed:
 		return update

@@ -43,6 +43,11 @@ type entry struct {
 	Live string `json:"live,omitempty"`
 	// Serves is, for a CRD, the group and version under which its kind appears.
 	Serves string `json:"serves,omitempty"`
+	// Skipped says that a change to a seeded Secret was not applied, because it has been taken over.
+	Skipped bool `json:"skipped,omitempty"`
+	// Whole says that an add-on's ConfigMap or Secret was applied by an agent whose seeds have their
+	// own field manager, so that no seed has erased its keys.
+	Whole bool `json:"whole,omitempty"`
 }
 
 // loadRecord returns an empty record for one that is missing or damaged. The next apply rebuilds it.
