@@ -41,8 +41,9 @@ func containerRuntime(e *Env) engine.Step {
 // containerdUndoable returns the files of containerd that may have replaced somebody else's.
 // containerd reads drop-ins when it starts, and a registry's hosts.toml at every pull.
 func (e *Env) containerdUndoable(ctx context.Context, v host.View, files *secret.Files) (dropIns, mirrors undo.Files) {
-	dropIns, mirrors = e.undoable("containerd", nil), e.undoable("mirrors", nil)
+	dropIns, mirrors = e.undoable("containerd", nil), e.undoable(mirrorsRecord, nil)
 	dropIns.Reader = containerd.Unit
+	mirrors.Sibling, mirrors.Unmarked = filesRecord, false // the agent's hosts.toml has a header
 	for _, t := range files.Templates {
 		mirrors.Named = append(mirrors.Named, t.Path)
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/system/undo"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // files writes the profile's own files, some perhaps from SSM, and takes back those that it no longer has.
@@ -26,14 +29,34 @@ func files(e *Env) engine.Step {
 				}
 			}
 			finding, err := wanted.Check(ctx, v)
-			return e.undoable("files", wanted.Resolve(ctx, v).Files).Extend(v, finding, err)
+			return e.filesUndoable(wanted.Resolve(ctx, v).Files).Extend(v, finding, err)
 		},
 	}
 }
 
+// A registry's hosts.toml can move between these two records.
+const (
+	filesRecord   undo.Record[undo.File] = "files"
+	mirrorsRecord undo.Record[undo.File] = "mirrors"
+)
+
+// filesUndoable is undoable for the files step, whose files the control plane and the kubelet may need.
+func (e *Env) filesUndoable(wanted []host.File) undo.Files {
+	files := e.undoable(filesRecord, wanted)
+	files.Sibling = mirrorsRecord
+	files.Users = undo.Users{StaticPods: kubeadm.ManifestDir, Configs: []string{
+		kubeadm.KubeletConfigFile, kubeadm.KubeletFlagsFile, kubelet.ConfigDir, kubelet.DropIn,
+	}}
+	mirrors, _ := containerd.MirrorFiles(e.Profile.Containerd.Mirrors) // the containerd step reports the error
+	for _, t := range mirrors {
+		files.Named = append(files.Named, t.Path)
+	}
+	return files
+}
+
 // undoable describes one step's share of the profile's files, so that they can be taken back.
 func (e *Env) undoable(record undo.Record[undo.File], wanted []host.File) undo.Files {
-	files := undo.Files{Record: record, Wanted: wanted, Adopted: e.Adopted}
+	files := undo.Files{Record: record, Wanted: wanted, Unmarked: true, Adopted: e.Adopted}
 	for _, f := range e.Profile.Files {
 		files.Named = append(files.Named, f.Path)
 	}

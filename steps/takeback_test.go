@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -69,5 +70,89 @@ func TestNodeTakesBackAFileOfItsImage(t *testing.T) {
 	}
 	if applyDefaults(t, h, files, "{}"); h.Exists("/etc/motd") {
 		t.Error("it is still there")
+	}
+}
+
+func TestFileStaysWhileAStaticPodOrTheKubeletNamesIt(t *testing.T) {
+	const (
+		pod  = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+		spec = "{files: [{path: /etc/k/a.yaml, content: 'ca: ca.crt'}, {path: /etc/k/ca.crt, content: x}, {path: /etc/k/a, content: x}]}"
+	)
+	for name, c := range map[string]struct{ user, text string }{
+		"a flag":       {pod, "spec: {containers: [{command: [--encryption-provider-config=/etc/k/a.yaml]}]}"},
+		"a file mount": {pod, "spec: {volumes: [{name: v, hostPath: {path: /etc/k/a.yaml}}]}"},
+		"a directory that is mounted elsewhere": {pod, `spec:
+  containers: [{command: [--audit-policy-file=/in/a.yaml], volumeMounts: [{name: v, mountPath: /in}]}]
+  volumes: [{name: v, hostPath: {path: /etc/k/}}]`},
+		"the kubelet": {"/var/lib/kubelet/config.yaml", "tlsCertFile: /etc/k/a.yaml\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := hosttest.New(t)
+			applyDefaults(t, h, files, spec)
+			h.Put(c.user, c.text)
+			e, _ := worker(t, "")
+			if err := enginetest.Fix(t, h.Machine, files(e).Check); err != nil {
+				t.Fatal(err)
+			}
+			finding, _ := files(e).Check(t.Context(), h)
+			if !h.Exists("/etc/k/a.yaml") || !h.Exists("/etc/k/ca.crt") || h.Exists("/etc/k/a") || !strings.Contains(finding.Warning, c.user+" still names it") {
+				left, _ := h.ReadDir("/etc/k")
+				t.Errorf("left %v, and warned %q", left, finding.Warning)
+			}
+			h.Put(c.user, "")
+			if applyDefaults(t, h, files, "{}"); h.Exists("/etc/k/a.yaml") || h.Exists("/etc/k/ca.crt") {
+				t.Error("they stay, though nothing names them")
+			}
+		})
+	}
+}
+
+func TestStaticPodAndItsFileLeaveTogether(t *testing.T) {
+	h := hosttest.New(t)
+	applyDefaults(t, h, files, "{files: [{path: /etc/kubernetes/manifests/vip.yaml, content: 'path: /etc/vip'}, {path: /etc/vip, content: x}]}")
+	if applyDefaults(t, h, files, "{}"); h.Exists("/etc/vip") {
+		t.Error("it is still there")
+	}
+}
+
+func TestResolvConfIsPutBackThoughTheKubeletNamesIt(t *testing.T) {
+	h := hosttest.New(t)
+	h.Put("/etc/resolv.conf", "theirs")
+	h.Put("/var/lib/kubelet/config.yaml", "resolvConf: /etc/resolv.conf\n")
+	applyDefaults(t, h, files, "{files: [{path: /etc/resolv.conf, content: ours}]}")
+	if applyDefaults(t, h, files, "{}"); h.Get("/etc/resolv.conf") != "theirs" {
+		t.Errorf("it holds %q", h.Get("/etc/resolv.conf"))
+	}
+}
+
+func TestHostsFileMovesBetweenFilesAndMirrors(t *testing.T) {
+	const (
+		hosts    = "/etc/containerd/certs.d/docker.io/hosts.toml"
+		asFile   = "{files: [{path: " + hosts + ", content: '# ours'}]}"
+		asMirror = "{containerd: {mirrors: {docker.io: ['https://example.com']}}}"
+	)
+	for _, specs := range [][]string{{asFile, asMirror, "{}"}, {asMirror, asFile, "{}"}} {
+		for _, order := range [][]func(*Env) engine.Step{{files, containerRuntime}, {containerRuntime, files}} {
+			for _, before := range []string{"", "# theirs"} {
+				h := hosttest.New(t)
+				install(h, "v2.3.7")
+				if before != "" {
+					h.Put(hosts, before)
+				}
+				for _, defaults := range specs {
+					e, _ := worker(t, "defaults: "+defaults)
+					e.View = h.View()
+					for _, step := range order {
+						// With nothing to change, the step waits for containerd, which doesn't run here.
+						if err := enginetest.Fix(t, h.Machine, step(e).Check); err != nil && !strings.Contains(err.Error(), "containerd to answer") {
+							t.Fatal(err)
+						}
+					}
+				}
+				if data, _ := h.ReadFile(hosts); string(data) != before {
+					t.Errorf("after %q it holds %q, want %q", specs, data, before)
+				}
+			}
+		}
 	}
 }

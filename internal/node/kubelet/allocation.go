@@ -34,12 +34,12 @@ type allocation struct {
 // they will be once wanted is written.
 func configLayers(v host.View, wanted []host.File) [][]byte {
 	dropIns := map[string][]byte{}
-	entries, _ := v.ReadDir(configDir) // there is none before the first apply
+	entries, _ := v.ReadDir(ConfigDir) // there is none before the first apply
 	for _, entry := range entries {
-		dropIns[entry.Name()], _ = v.ReadFile(path.Join(configDir, entry.Name()))
+		dropIns[entry.Name()], _ = v.ReadFile(path.Join(ConfigDir, entry.Name()))
 	}
 	for _, f := range wanted {
-		if path.Dir(f.Path) == configDir {
+		if path.Dir(f.Path) == ConfigDir {
 			dropIns[path.Base(f.Path)] = f.Data
 		}
 	}

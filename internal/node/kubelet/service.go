@@ -27,7 +27,8 @@ const (
 	// DropIn is on every node whose kubelet the agent set up.
 	DropIn = "/etc/systemd/system/kubelet.service.d/20-nodeboot.conf"
 
-	configDir  = "/etc/kubernetes/nodeboot/kubelet.conf.d"
+	// ConfigDir holds the drop-ins of the kubelet's configuration.
+	ConfigDir  = "/etc/kubernetes/nodeboot/kubelet.conf.d"
 	labelsFile = "/etc/kubernetes/nodeboot/labels.env"
 )
 
@@ -47,7 +48,7 @@ func (s Settings) Service() (unit.Service, error) {
 	config, err := kubeadm.KubeletConfig(s.Kubelet)
 	return unit.Service{Unit: Unit, Files: []host.File{
 		{Path: DropIn, Data: s.dropIn()},
-		{Path: configDir + "/50-nodeboot.conf", Data: config},
+		{Path: ConfigDir + "/50-nodeboot.conf", Data: config},
 	}}, err
 }
 
@@ -87,7 +88,7 @@ func (s Settings) Registration() ([]host.File, error) {
 	taints, err := kubeadm.KubeletTaints(s.Taints)
 	return []host.File{
 		{Path: labelsFile, Data: []byte("NODE_LABELS=" + joined + "\n")},
-		{Path: configDir + "/40-taints.conf", Data: taints},
+		{Path: ConfigDir + "/40-taints.conf", Data: taints},
 	}, err
 }
 
@@ -117,7 +118,7 @@ func (s Settings) dropIn() []byte {
 	args := []string{
 		"--kubeconfig=" + kubeadm.KubeletConf,
 		"--config=" + kubeadm.KubeletConfigFile,
-		"--config-dir=" + configDir,
+		"--config-dir=" + ConfigDir,
 		"--hostname-override=" + s.NodeName,
 		"--node-ip=" + s.Address.String(),
 	}

@@ -1,21 +1,15 @@
 package undo
 
 import (
+	"bytes"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/host/unit"
 )
-
-// warnFor is how long status warns about a file that was left in place. Keeping it may be the right
-// answer, so the warning must end by itself.
-const warnFor = 7 * 24 * time.Hour
 
 // Files are the files that one step writes for the spec.
 type Files struct {
@@ -27,6 +21,13 @@ type Files struct {
 	Named []string
 	// Reader is a unit that must be restarted when a file is taken back. Optional.
 	Reader string
+	// Users keep a file in place for as long as they name it. Optional.
+	Users Users
+	// Sibling is the record of another step, from which a path may move to this one. Optional.
+	Sibling Record[File]
+	// Unmarked says that nothing in these files shows who wrote them. A replaced file may then be
+	// one that an earlier release wrote for an earlier spec.
+	Unmarked bool
 	// Adopted is for a node on which every change counts as drift. Files that already match the
 	// spec are then recorded only along with a real change.
 	Adopted bool
@@ -42,17 +43,12 @@ type File struct {
 	Written []string `json:"written"`
 	// Left is when the file left the spec, if it could not be taken back.
 	Left time.Time `json:"left,omitzero"`
+	// Restored is the digest of a file that was put back at Left, and that may hold an old credential.
+	Restored string `json:"restored,omitempty"`
 }
 
 func (f File) holds(digest string) bool {
 	return slices.Contains(f.Written, digest) || f.Before != nil && f.Before.Digest == digest
-}
-
-func (f File) whyLeft(name string) string {
-	if f.Before == nil {
-		return name + " has left the spec, and stays because it may not be the agent's own; change or remove it by hand if it is"
-	}
-	return name + " has left the spec, and stays because it was changed after the agent wrote it"
 }
 
 func (f Files) digests() map[string]string {
@@ -115,6 +111,9 @@ func (f Files) record(m *host.Machine, wanted map[string]string) error {
 	if err != nil {
 		return err
 	}
+	if err := f.takeFromSibling(m, entries, wanted); err != nil {
+		return err
+	}
 	for name, digest := range wanted {
 		now, err := digestAt(m, name)
 		if err != nil {
@@ -124,7 +123,7 @@ func (f Files) record(m *host.Machine, wanted map[string]string) error {
 		// A file that was left in place and changed since no longer counts as the agent's.
 		if !known || !entry.Left.IsZero() && !entry.holds(now) {
 			if entry = (File{}); now != digest || f.changesMode(m, name) {
-				if entry.Before, err = save(m, name, now); err != nil {
+				if entry.Before, err = save(m, name, now, f.Record.copyPath(name)); err != nil {
 					return err
 				}
 			}
@@ -138,6 +137,43 @@ func (f Files) record(m *host.Machine, wanted map[string]string) error {
 	return f.Record.Write(m, entries)
 }
 
+// takeFromSibling moves the sibling's entries for wanted paths into entries, and stores both records.
+// Otherwise the file that the sibling wrote would be saved as the original.
+func (f Files) takeFromSibling(m *host.Machine, entries map[string]File, wanted map[string]string) error {
+	if f.Sibling == "" {
+		return nil
+	}
+	theirs, err := f.Sibling.Read(m)
+	if err != nil {
+		return err
+	}
+	for name, entry := range theirs {
+		if _, ok := wanted[name]; !ok {
+			continue
+		}
+		if entry.Before.isFile() {
+			data, err := m.ReadFile(f.Sibling.copyPath(name))
+			if err != nil {
+				return err
+			}
+			if err := m.WriteFrom(f.Record.copyPath(name), 0o600, bytes.NewReader(data)); err != nil {
+				return err
+			}
+		}
+		entries[name] = entry
+		if err := f.Record.Write(m, entries); err != nil {
+			return err
+		}
+		if err := (Files{Record: f.Sibling}).update(m, name, nil); err != nil {
+			return err
+		}
+		if err := m.Remove(f.Sibling.copyPath(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (f Files) changesMode(v host.View, name string) bool {
 	return slices.ContainsFunc(f.Wanted, func(file host.File) bool {
 		if file.Path != name {
@@ -146,63 +182,6 @@ func (f Files) changesMode(v host.View, name string) bool {
 		changes, _ := host.Diff(v, host.File{Path: name, Data: file.Data, Mode: file.Mode}) // the write reports a file that can't be read
 		return len(changes) > 0
 	})
-}
-
-// checkLeaving finds what to do about each recorded file that the spec no longer names.
-func (f Files) checkLeaving(v host.View, entries map[string]File, wanted map[string]string) (engine.Finding, error) {
-	var finding engine.Finding
-	var warnings []string
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		entry := entries[name]
-		if _, ok := wanted[name]; ok || slices.Contains(f.Named, name) || !entry.Left.IsZero() && time.Since(entry.Left) > warnFor {
-			continue
-		}
-		now, err := digestAt(v, name)
-		switch {
-		case err != nil:
-			return finding, err
-		case !entry.Left.IsZero():
-			if now != nothing && (entry.Before != nil || entry.holds(now)) {
-				warnings = append(warnings, entry.whyLeft(name))
-			}
-		case entry.Before != nil && entry.holds(now):
-			finding.Also(f.takeBack(name, entry.Before))
-		default:
-			entry.Left = time.Now()
-			finding.Also(engine.Finding{
-				Changes: []host.Change{{Summary: "stop managing " + name + ", and leave it as it is", Initial: true}},
-				Apply:   engine.OnMachine(func(_ context.Context, m *host.Machine) error { return f.update(m, name, &entry) }),
-			})
-		}
-	}
-	finding.Warning = strings.Join(warnings, "; ")
-	return finding, nil
-}
-
-func (f Files) takeBack(name string, before *original) engine.Finding {
-	change := host.Change{Summary: "put back the earlier " + name}
-	if before.Digest == nothing {
-		change.Summary = "remove " + name
-	}
-	reader := unit.Service{Unit: f.Reader, IfStarted: true}
-	if f.Reader != "" {
-		change.Summary, change.Disruptive = fmt.Sprintf("%s, and restart %s", change.Summary, f.Reader), true
-	}
-	return engine.Finding{Changes: []host.Change{change}, Apply: engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
-		restore := func() error {
-			if err := before.restore(m, name); err != nil {
-				return fmt.Errorf("take back %s: %w", name, err)
-			}
-			if err := f.update(m, name, nil); err != nil {
-				return err
-			}
-			return m.Remove(copyPath(name))
-		}
-		if f.Reader == "" {
-			return restore()
-		}
-		return reader.RestartAfter(ctx, m, restore)
-	})}
 }
 
 // update replaces one entry, or with nil removes it.

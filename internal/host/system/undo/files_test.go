@@ -65,7 +65,7 @@ func TestReplacedFileIsKeptPrivatelyAndPutBack(t *testing.T) {
 		h := hosttest.New(t)
 		must(t, h.Write(host.File{Path: motd, Data: []byte("theirs"), Mode: 0o640}))
 		converge(t, h, holding(first))
-		for _, name := range []string{Dir, copyPath(motd), Dir + "/files.json"} {
+		for _, name := range []string{Dir, holding().Record.copyPath(motd), Dir + "/files.json"} {
 			if info, err := h.Stat(name); err != nil || info.Mode().Perm()&0o077 != 0 {
 				t.Errorf("%s is not private: %v", name, err)
 			}
@@ -185,5 +185,41 @@ func TestRecordOfVersionOneOpensAndOthersAreRefused(t *testing.T) {
 		if _, statErr := h.Stat(motd); fault.Failed(err) == opens || errors.Is(statErr, os.ErrNotExist) != opens {
 			t.Errorf("%q: %v, %v", record, err, statErr)
 		}
+	}
+}
+
+func TestSecretInAFileFromBeforeTheRecordIsRemoved(t *testing.T) {
+	h, rotated := hosttest.New(t), holding("two")
+	rotated.Wanted[0].Secret = true
+	h.Put(motd, "one")
+	converge(t, h, holding("one"))
+	converge(t, h, rotated)
+	if warning := converge(t, h, holding()); h.Exists(motd) || host.HoldsSecret(h, motd) || warning != "" {
+		t.Errorf("it is there: %t; warned %q", h.Exists(motd), warning)
+	}
+}
+
+func TestOldCredentialNeverComesBackUnnoticed(t *testing.T) {
+	none := Files{Record: "files", Unmarked: true}
+	for name, c := range map[string]struct {
+		before, spec  host.File
+		want, warning string
+	}{
+		"a rotated key":  {host.File{Data: []byte("old"), Mode: 0o600}, host.File{Mode: 0o600}, "new", none.Record.copyPath(motd)},
+		"a tighter mode": {host.File{Data: []byte("new")}, host.File{Mode: 0o600}, "new", "stays because the file that it replaced"},
+		"moved to SSM":   {host.File{Data: []byte("old")}, host.File{Secret: true}, "old", "the file that it replaced is back"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, some := hosttest.New(t), none
+			c.before.Path, c.spec.Path, c.spec.Data = motd, motd, []byte("new")
+			some.Wanted = []host.File{c.spec}
+			must(t, h.Write(c.before))
+			for range 2 { // the file comes back to the spec, and leaves again
+				converge(t, h, some)
+				if warning := converge(t, h, none); h.Get(motd) != c.want || !strings.Contains(warning, c.warning) {
+					t.Errorf("got %q, and warned %q", h.Get(motd), warning)
+				}
+			}
+		})
 	}
 }

@@ -45,7 +45,7 @@ func digestAt(v host.View, name string) (string, error) {
 }
 
 // original is what was at a path before the agent wrote there: nothing, a link, or a file whose
-// content is at copyPath.
+// content is at the record's copyPath.
 type original struct {
 	Digest string      `json:"digest"`
 	Link   string      `json:"link,omitempty"`
@@ -54,10 +54,15 @@ type original struct {
 	GID    int         `json:"gid,omitempty"`
 }
 
-func copyPath(name string) string { return fmt.Sprintf("%s/%x", Dir, sha256.Sum256([]byte(name))) }
+func (o *original) isFile() bool { return o != nil && o.Digest != nothing && o.Link == "" }
 
-// save keeps what is at a path, whose digest is given.
-func save(m *host.Machine, name, digest string) (*original, error) {
+// copyPath is where a record keeps the earlier content of a file.
+func (r Record[Entry]) copyPath(name string) string {
+	return fmt.Sprintf("%s/%s-%x", Dir, r, sha256.Sum256([]byte(name)))
+}
+
+// save keeps what is at a path, whose digest is given. A file's content goes to copyPath.
+func save(m *host.Machine, name, digest, copyPath string) (*original, error) {
 	o := &original{Digest: digest}
 	if digest == nothing {
 		return o, nil
@@ -81,18 +86,18 @@ func save(m *host.Machine, name, digest string) (*original, error) {
 	if err := m.MkdirAll(Dir, 0o700); err != nil {
 		return nil, err
 	}
-	return o, m.WriteFrom(copyPath(name), 0o600, bytes.NewReader(data))
+	return o, m.WriteFrom(copyPath, 0o600, bytes.NewReader(data))
 }
 
 // restore puts o back. It can be cut off anywhere, and run again.
-func (o *original) restore(m *host.Machine, name string) error {
+func (o *original) restore(m *host.Machine, name, copyPath string) error {
 	switch {
 	case o.Digest == nothing:
 		return m.Write(host.File{Path: name, Absent: true})
 	case o.Link != "":
 		return m.Symlink(o.Link, name)
 	}
-	data, err := m.ReadFile(copyPath(name))
+	data, err := m.ReadFile(copyPath)
 	if err != nil {
 		return err
 	}
