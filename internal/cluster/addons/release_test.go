@@ -20,7 +20,7 @@ type record struct {
 	Format   int
 	Input    string
 	Finished bool
-	Objects  []map[string]string
+	Objects  []map[string]any
 }
 
 // The files testdata/release-*.json are the records that the first release wrote for the specs
@@ -55,6 +55,9 @@ func TestRecordsAreThoseThatTheFirstReleaseWrote(t *testing.T) {
 			if err := json.Unmarshal([]byte(configMap.Data["record.json"]), &r); err != nil {
 				t.Fatal(err)
 			}
+			for _, object := range r.Objects {
+				delete(object, "whole") // it was added since, and is no digest
+			}
 			got[configMap.Name] = r
 		}
 
@@ -62,7 +65,7 @@ func TestRecordsAreThoseThatTheFirstReleaseWrote(t *testing.T) {
 		// so a running cluster gets the new check only with its next change to the spec's argocd.
 		for _, records := range []map[string]record{got, want} {
 			objects := records["nodeboot-addon-argocd"].Objects
-			delete(objects[slices.IndexFunc(objects, func(o map[string]string) bool { return o["name"] == "argocd-cm" })], "rendered")
+			delete(objects[slices.IndexFunc(objects, func(o map[string]any) bool { return o["name"] == "argocd-cm" })], "rendered")
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: -release +now:\n%s", name, diff)
