@@ -28,6 +28,7 @@ func publishCommand() *cobra.Command {
 		Use:   "publish FILE",
 		Short: "Validate a spec, and store it in SSM",
 		Long: `Publish validates a spec, and stores its text in SSM, where nodes read it.
+If the spec patches an add-on, it downloads that manifest and tries the patches.
 It refuses a change that a running cluster can't take, such as the pod range,
 and one that leaves an instance without its profile. It asks before a change
 that evicts pods or strands nodes: a new NoExecute taint, or --new-cluster.`,
@@ -42,6 +43,9 @@ that evicts pods or strands nodes: a new NoExecute taint, or --new-cluster.`,
 			}
 			next, text, err := readSpec(args[0])
 			if err != nil {
+				return err
+			}
+			if err := checkPatches(c, args[0], text, downloader(next)); err != nil {
 				return err
 			}
 			session, err := aws.OnLaptop(ctx, region)

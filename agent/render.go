@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"strings"
 
@@ -79,6 +80,11 @@ func absolute(mirror string) (string, error) {
 }
 
 func listFiles(sample node.Config) (text []byte, err error) {
+	for _, proxy := range []*string{&sample.Profile.Proxy.HTTP, &sample.Profile.Proxy.HTTPS} {
+		if u, err := url.Parse(*proxy); err == nil && u.User != nil {
+			*proxy = u.Redacted()
+		}
+	}
 	files, err := sample.Files()
 	for _, f := range files {
 		text = fmt.Appendf(text, "==> %s <==\n%s\n\n", f.Path, strings.TrimSuffix(string(f.Data), "\n"))

@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,13 @@ func kubeletTypeMeta() metav1.TypeMeta {
 // KubeletConfig renders a file for the kubelet's --config-dir. The kubelet lays it over kubeadm's
 // own file, which `kubeadm upgrade` is thus free to rewrite.
 func KubeletConfig(k Kubelet) ([]byte, error) {
+	// kubeadm prints an unset field as "". Pasted into a spec, that must not erase the agent's value.
+	extra := maps.Clone(k.Extra)
+	for _, field := range []string{"containerRuntimeEndpoint", "providerID", "cgroupDriver"} {
+		if extra[field] == "" {
+			delete(extra, field)
+		}
+	}
 	return document(kubelet.KubeletConfiguration{
 		TypeMeta:                 kubeletTypeMeta(),
 		ProviderID:               k.ProviderID,
@@ -38,7 +46,7 @@ func KubeletConfig(k Kubelet) ([]byte, error) {
 			"memory":            fmt.Sprintf("%dMi", reservedMiB(k.MemoryMiB)),
 			"ephemeral-storage": "1Gi",
 		},
-	}, k.Extra)
+	}, extra)
 }
 
 // KubeletTaints renders a file for --config-dir with the taints that a Node is created with.

@@ -151,6 +151,7 @@ func (r *reader) checkSecret(v *yamldoc.Value, s *Secret, seen map[string]*yamld
 	for _, entry := range v.Get("data").Children {
 		r.checkKey(entry, dataKey, "a Secret's key")
 	}
+	r.checkSecretKeys(v.Get("type"), v.Get("annotations"), v.Get("data"))
 	for _, namespace := range slices.Concat(v.Get("namespace").Items(), v.Get("namespaces").Items()) {
 		r.checkNamespace(namespace)
 		r.CheckUnique(seen, namespace, namespace.Text()+"/"+s.Name, "Secret and namespace")
@@ -197,24 +198,5 @@ func (r *reader) checkManifestSource(v *yamldoc.Value) {
 		r.Report(address, "a download needs its sha256; get it with: curl -fsSL URL | sha256sum")
 	case address.Empty() && !sum.Empty():
 		r.Report(sum, "only a url has a checksum")
-	}
-}
-
-// checkSeed checks one object of an inline manifest.
-func (r *reader) checkSeed(v *yamldoc.Value) {
-	if !r.Want(v, yamldoc.Map, "a Kubernetes object") {
-		return
-	}
-	r.Require(v.Get("apiVersion"), v.Get("kind"))
-	kind, name := v.Get("kind").Text(), v.Get("metadata", "name")
-	if strings.HasSuffix(kind, "List") && name.Empty() {
-		for _, item := range v.Get("items").Items() {
-			r.checkSeed(item)
-		}
-		return
-	}
-	r.Require(name)
-	if kind == "AppProject" {
-		r.inlineProjects = append(r.inlineProjects, name.Text())
 	}
 }

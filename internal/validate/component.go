@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
@@ -15,6 +16,8 @@ var (
 	flagName = regexp.MustCompile(`^[a-z][a-z0-9_.-]*$`)
 	// fileFlag matches the names of the flags that take a file or a directory.
 	fileFlag = regexp.MustCompile(`(file|config|-path|-dir|-certificate|-certificate-authority|-key|log-outputs)$`)
+	// inputFlag matches those of them that take nothing but a file to read.
+	inputFlag = regexp.MustCompile(`(file|config)$`)
 )
 
 // trustStores are the directories of CA certificates that kubeadm mounts for the API server and the controller manager.
@@ -26,12 +29,17 @@ func trustStores() []string {
 // kubeadm mounts into the program's pod.
 func (c checker) checkComponent(s component, mounted ...string) {
 	c.checkVolumes(s)
+	lacking := c.filesThatControlPlanesLack()
 	for _, arg := range s.Get("extraArgs").Children {
 		name := arg.Get("name")
 		if !flagName.MatchString(name.Text()) {
 			c.refuse(name, "%s is not a flag's name; write {name: FLAG, value: VALUE}, with no leading dashes", yamldoc.Quote(name.Text()))
 		} else if fileFlag.MatchString(strings.ReplaceAll(name.Text(), "_", "-")) {
 			c.checkMounted(s, name.Text(), arg.Get("value"), mounted)
+			if onNode := s.hostPath(arg.Get("value").Text()); lacking[onNode] && isInput(name.Text()) {
+				c.refuse(arg.Get("value"), "--%s needs %s on every control plane, and only other profiles have it; move it to defaults.files, or to each control plane's profile",
+					name.Text(), yamldoc.Quote(onNode))
+			}
 		}
 	}
 	for _, name := range []string{"insecure-port", "insecure-bind-address", "port", "address", "logtostderr", "alsologtostderr", "log-dir", "log-file", "pod-eviction-timeout"} {
@@ -66,6 +74,9 @@ func (c checker) checkVolumes(s component) {
 // checkMounted refuses a flag that names a file of the node which the program's pod can't see.
 func (c checker) checkMounted(s component, flag string, value *yamldoc.Value, mounted []string) {
 	for _, name := range words(value) {
+		if isInput(flag) && name != "" && !path.IsAbs(name) {
+			c.refuse(value, "--%s names %s, and the program runs in a pod; give the file's absolute path in that pod", flag, yamldoc.Quote(name))
+		}
 		volume := s.volumeAt(name)
 		switch {
 		case !path.IsAbs(name) || within(name, "/dev") || flag == "cert-dir":
@@ -78,6 +89,42 @@ func (c checker) checkMounted(s component, flag string, value *yamldoc.Value, mo
 			c.refuse(value, "--%s names %s, which this program's pod doesn't mount; add its directory to %s.extraVolumes", flag, yamldoc.Quote(name), s.Key)
 		}
 	}
+}
+
+func isInput(flag string) bool {
+	return inputFlag.MatchString(flag) && strings.ReplaceAll(flag, "_", "-") != "runtime-config"
+}
+
+// filesThatControlPlanesLack returns the paths that some profile's files have, and some control plane's don't.
+func (c checker) filesThatControlPlanesLack() map[string]bool {
+	controlPlanes, having := 0, map[string]int{}
+	for _, p := range c.cluster.Profiles {
+		n := 0
+		if p.Role == spec.ControlPlane {
+			n = 1
+		}
+		controlPlanes += n
+		for _, f := range p.Files {
+			having[f.Path] += n
+		}
+	}
+	for _, f := range c.cluster.Defaults.Files {
+		delete(having, f.Path)
+	}
+	lacking := map[string]bool{}
+	for name, n := range having {
+		lacking[name] = n < controlPlanes
+	}
+	return lacking
+}
+
+// hostPath returns where a path in the pod is on the node. kubeadm's own volumes keep their paths.
+func (s component) hostPath(name string) string {
+	volume := s.volumeAt(name)
+	if volume == nil {
+		return name
+	}
+	return path.Join(volume.Get("hostPath").Text(), strings.TrimPrefix(path.Clean(name), path.Clean(volume.Get("mountPath").Text())))
 }
 
 // volumeAt returns the entry of extraVolumes that holds a path in the pod, or nil.

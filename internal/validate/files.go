@@ -2,15 +2,11 @@ package validate
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
-	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -177,28 +173,10 @@ func (p profile) checkFiles(rendered []string) {
 		case len(name) > 1024 || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > 200 }):
 			p.refuse(at, "over the limit of 1024 bytes for a path, or of 200 for a name in it")
 		default:
-			p.checkContent(entry.Get("content"), name, f.Content)
+			p.checkContent(entry, name, f.Content.Plain)
 		}
 		if mode := entry.Get("mode"); !mode.Empty() && strings.Trim(mode.Text(), "0o") == "" {
 			p.refuse(mode, "the agent writes no file with mode 0; use 0400")
 		}
-	}
-}
-
-var execStart = regexp.MustCompile(`(?m)^\s*ExecStart\s*=`)
-
-// checkContent refuses a file that has a path of its own, and takes the place of one of the agent's all the same.
-func (p profile) checkContent(at *yamldoc.Value, name string, content spec.Text) {
-	switch dir, base := path.Dir(name), path.Base(name); {
-	case dir == kubeadm.ManifestDir && !strings.HasPrefix(base, "."): // the kubelet reads every other name, etcd.yaml.bak too
-		var pod struct {
-			Metadata struct{ Name, Namespace string }
-		}
-		_ = yaml.Unmarshal([]byte(content.Plain), &pod) // the kubelet skips what it can't read
-		if pod.Metadata.Namespace == "kube-system" && slices.Contains(controlPlanePods(), pod.Metadata.Name) {
-			p.refuse(at, "this static pod would take the place of kubeadm's %s; %s", pod.Metadata.Name, clusterConfiguration)
-		}
-	case dir == path.Dir(kubelet.DropIn) && path.Ext(base) == ".conf" && name > kubelet.DropIn && execStart.MatchString(content.Plain):
-		p.refuse(at, "this ExecStart would replace the kubelet's command line, which the agent writes; use kubelet.extraArgs")
 	}
 }

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
@@ -57,18 +58,28 @@ func (c checker) checkClusterConfiguration() {
 			c.refuse(gate, "kubeadm has no feature gate of its own by this name; give Kubernetes' gates as the flag feature-gates in each component's extraArgs")
 		}
 	}
-	if host, _, err := net.SplitHostPort(k.Endpoint); err == nil {
-		for _, text := range []string{k.PodCIDR, k.ServiceCIDR} {
-			prefix, _ := netip.ParsePrefix(text) // package spec reports a bad range
-			if address, err := netip.ParseAddr(host); err == nil && prefix.Contains(address) {
-				c.refuse(c.root.Get("kubernetes", "endpoint"), "the endpoint lies in the cluster's own range %s; choose a podCIDR and a serviceCIDR outside the VPC", prefix)
-			}
-		}
-	}
+	c.checkEndpoint()
 	c.checkAPIServer(c.component("apiServer"))
 	c.checkControllerManager(c.component("controllerManager"))
 	c.checkScheduler(c.component("scheduler"))
 	c.checkEtcd(c.component("etcd", "local"))
+}
+
+func (c checker) checkEndpoint() {
+	at, k := c.root.Get("kubernetes", "endpoint"), c.cluster.Kubernetes
+	host, port, _ := net.SplitHostPort(k.Endpoint) // package spec reports a bad endpoint
+	for _, text := range []string{k.PodCIDR, k.ServiceCIDR} {
+		prefix, _ := netip.ParsePrefix(text) // and a bad range
+		if address, err := netip.ParseAddr(host); err == nil && prefix.Contains(address) {
+			c.refuse(at, "the endpoint lies in the cluster's own range %s; choose a podCIDR and a serviceCIDR outside the VPC", prefix)
+		}
+	}
+	// The loopback does work for a lone control plane, and with a proxy on each node. Such a proxy
+	// has another port, unless the cluster was built by other means.
+	hasWorkers := slices.ContainsFunc(c.cluster.ProfileNames(), func(name string) bool { return c.cluster.Profiles[name].Role == spec.Worker })
+	if onEveryNode(host) && port == strconv.Itoa(kubeadm.APIPort) && hasWorkers && !c.cluster.Adopt {
+		c.refuse(at, "each worker would look for the API server on itself; give the load balancer's name, or leave it out for a single control plane")
+	}
 }
 
 var imageRepository = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*(:\d+)?(/[a-z0-9][a-z0-9_.-]*)*/?$`)
@@ -130,6 +141,22 @@ func (c checker) checkAPIServer(s component) {
 	c.refuseFlag(s, "enable-admission-plugins", func(*yamldoc.Value) bool {
 		return slices.ContainsFunc(s.flagWords("enable-admission-plugins"), func(name string) bool { return name == "PodSecurityPolicy" || name == "SecurityContextDeny" })
 	}, "names a plugin that Kubernetes removed, and the API server exits; use PodSecurity")
+	c.checkNodeRestriction(s)
+	c.refuseFlag(s, "service-node-port-range", func(v *yamldoc.Value) bool {
+		_, err := utilnet.ParsePortRange(v.Text())
+		return err != nil
+	}, "must be a range of ports such as 30000-32767, or the API server exits")
+	c.refuseFlag(s, "runtime-config", func(*yamldoc.Value) bool {
+		has := func(entries ...string) bool {
+			return slices.ContainsFunc(s.flagWords("runtime-config"), func(entry string) bool { return slices.Contains(entries, entry) })
+		}
+		return has("v1=false", "api/v1=false") || has("api/all=false", "api/ga=false") && !has("api/ga=true", "v1", "v1=true", "api/v1", "api/v1=true")
+	}, "turns off the core API, which every node needs; name only the groups to turn off, or add api/ga=true")
+	c.checkFlagTypes(s.flag, flagTypes{
+		integers:  "audit-log-maxage audit-log-maxbackup audit-log-maxsize max-mutating-requests-inflight max-requests-inflight v",
+		booleans:  "audit-log-compress profiling",
+		durations: "event-ttl request-timeout service-account-max-token-expiration shutdown-delay-duration",
+	})
 	c.refuseFlag(s, "secure-port", not(strconv.Itoa(kubeadm.APIPort)), "must be %d, where the agent finds each API server; set the balancer's port in kubernetes.endpoint", kubeadm.APIPort)
 	c.refuseFlag(s, "advertise-address", func(v *yamldoc.Value) bool { return !isUnspecified(v.Text()) }, perNode+"use kubernetes.endpoint")
 	c.refuseFlag(s, "bind-address", func(v *yamldoc.Value) bool { return !isUnspecified(v.Text()) }, "must be 0.0.0.0, as the API server is reached at the node's address and on the loopback; leave it out")
@@ -143,6 +170,23 @@ func (c checker) checkAPIServer(s component) {
 	c.checkAnonymousAccess(s)
 }
 
+// checkNodeRestriction guards kubeadm's --enable-admission-plugins=NodeRestriction, which the spec's flag replaces.
+func (c checker) checkNodeRestriction(s component) {
+	const plugin = "NodeRestriction"
+	enabled, disabled := s.flagWords("enable-admission-plugins"), s.flagWords("disable-admission-plugins")
+	if !given(s.flag("enable-admission-plugins")) {
+		enabled = []string{plugin}
+	}
+	if !slices.Contains(enabled, plugin) && !slices.Contains(disabled, plugin) {
+		c.refuse(s.flag("enable-admission-plugins"), "--enable-admission-plugins replaces kubeadm's list, and without %s any node could change other nodes and their pods; "+
+			"add it, or name it in disable-admission-plugins if you mean that", plugin)
+	}
+	if i := slices.IndexFunc(disabled, func(name string) bool { return slices.Contains(enabled, name) }); i >= 0 {
+		c.refuse(s.flag("disable-admission-plugins"), "%s is both enabled and disabled, and the API server exits on that; "+
+			"give enable-admission-plugins, which is %s by default, without it", yamldoc.Quote(disabled[i]), plugin)
+	}
+}
+
 const (
 	localEtcd = "https://127.0.0.1:2379"
 	perNode   = "differs on each control plane, and kubeadm sets it; "
@@ -153,10 +197,27 @@ func isUnspecified(text string) bool {
 	return err == nil && address.IsUnspecified()
 }
 
+// onEveryNode reports whether every node has that address to listen on.
+func onEveryNode(host string) bool { return isUnspecified(host) || isLoopback(host) }
+
+const oneNodesAddress = "is one node's address, and every node gets this setting; use 0.0.0.0"
+
+// checkServing checks where the controller manager or the scheduler listens.
+func (c checker) checkServing(s component, port string) {
+	c.refuseFlag(s, "secure-port", not(port), "must be %s, where kubeadm's probes ask, or the kubelet keeps restarting the pod; leave it out", port)
+	c.refuseFlag(s, "bind-address", func(v *yamldoc.Value) bool { return !onEveryNode(v.Text()) }, oneNodesAddress)
+}
+
 func (c checker) checkControllerManager(s component) {
 	k := c.cluster.Kubernetes
 	c.checkComponent(s, append(trustStores(), kubeadm.PKIDir, kubeadm.ControllerManagerConf, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec")...)
 	c.checkLeaderElection(s)
+	c.checkServing(s, "10257")
+	c.checkFlagTypes(s.flag, flagTypes{
+		integers:  "kube-api-burst terminated-pod-gc-threshold v",
+		booleans:  "allocate-node-cidrs profiling",
+		durations: "cluster-signing-duration node-monitor-grace-period node-monitor-period",
+	})
 	c.refuseFlag(s, "cluster-cidr", not(k.PodCIDR), "differs from kubernetes.podCIDR; set only that")
 	c.refuseFlag(s, "service-cluster-ip-range", not(k.ServiceCIDR), "differs from kubernetes.serviceCIDR; set only that")
 	pods, _ := netip.ParsePrefix(k.PodCIDR) // package spec reports a bad range
@@ -185,6 +246,8 @@ func (c checker) checkControllerManager(s component) {
 
 func (c checker) checkScheduler(s component) {
 	c.checkComponent(s, kubeadm.SchedulerConf)
+	c.checkServing(s, "10259")
+	c.checkFlagTypes(s.flag, flagTypes{integers: "v", booleans: "profiling"})
 	c.checkLeaderElection(s)
 }
 
@@ -199,6 +262,13 @@ func (c checker) checkEtcd(s component) {
 	for _, name := range []string{"name", "initial-cluster", "initial-cluster-state", "initial-advertise-peer-urls", "advertise-client-urls"} {
 		c.refuseFlag(s, name, always, perNode+"leave it out")
 	}
+	c.checkFlagTypes(s.flag, flagTypes{integers: "election-timeout heartbeat-interval max-request-bytes quota-backend-bytes snapshot-count"})
+	c.refuseFlag(s, "listen-metrics-urls", func(v *yamldoc.Value) bool {
+		return slices.ContainsFunc(words(v), func(address string) bool {
+			u, err := url.Parse(address)
+			return err == nil && net.ParseIP(u.Hostname()) != nil && !onEveryNode(u.Hostname())
+		})
+	}, oneNodesAddress)
 	c.refuseFlag(s, "data-dir", not(kubeadm.EtcdDataDir), "must be /var/lib/etcd, where the agent looks for the cluster; mount a volume there")
 	c.refuseFlag(s, "wal-dir", func(v *yamldoc.Value) bool { return !v.Empty() }, "would put etcd's log where the agent neither restores nor protects it; mount a volume at /var/lib/etcd")
 	c.refuseFlag(s, "force-new-cluster", isTrue, "would drop the other members at every start; use agent restore")
@@ -210,11 +280,10 @@ func (c checker) checkEtcd(s component) {
 // checkAnonymousAccess looks into the API server's authentication-config, if that is one of the spec's files.
 func (c checker) checkAnonymousAccess(s component) {
 	flag := s.flag("authentication-config")
-	volume := s.volumeAt(flag.Text())
-	if volume == nil {
+	if flag.Empty() {
 		return
 	}
-	onNode := path.Join(volume.Get("hostPath").Text(), strings.TrimPrefix(flag.Text(), path.Clean(volume.Get("mountPath").Text())))
+	onNode := s.hostPath(flag.Text())
 	for _, name := range c.cluster.ProfileNames() {
 		if c.cluster.Profiles[name].Role != spec.ControlPlane {
 			continue

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"path"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,6 +35,19 @@ func (p profile) kubeletSetting(field, flag string) *yamldoc.Value {
 	return p.at(append([]string{"kubelet", "config"}, strings.Split(field, ".")...)...)
 }
 
+// kubeletList returns the entries of a list in kubelet.config, with the profile's after the
+// defaults', or the flag that overrides the list.
+func (p profile) kubeletList(field, flag string) []*yamldoc.Value {
+	if v := p.kubeletFlag(flag); given(v) {
+		return v.Items()
+	}
+	return p.entries("kubelet", "config", field)
+}
+
+// inForce reports whether v, a result of kubeletSetting, counts as set. kubeadm prints an unset
+// field as "", and the agent's value replaces that. An empty flag does reach the kubelet.
+func inForce(v *yamldoc.Value) bool { return !v.Empty() || given(v) && v.Parent.Key == "extraArgs" }
+
 func (p profile) checkKubelet() {
 	if len(p.Kubelet.Config) == 0 && len(p.Kubelet.ExtraArgs) == 0 {
 		return
@@ -42,7 +55,11 @@ func (p profile) checkKubelet() {
 	p.checkKubeletNeeds()
 	p.checkClusterDNS()
 	p.checkKubeletValues()
-	p.checkKubeletResources()
+	p.checkKubeletFlagTypes()
+	p.checkReservations()
+	p.checkEvictions()
+	p.checkEnforcement()
+	p.checkReservedMemory()
 }
 
 // checkKubeletNeeds refuses settings that undo what the agent or the cluster relies on.
@@ -57,12 +74,12 @@ func (p profile) checkKubeletNeeds() {
 		{"", "bootstrap-kubeconfig", "leave it out"},
 		{"", "node-ip", "leave it out"},
 	} {
-		if v := setting(own.field, own.flag); given(v) && (v.Kind != yamldoc.List || len(v.Children) > 0) {
+		if v := setting(own.field, own.flag); inForce(v) && (v.Kind != yamldoc.List || len(v.Children) > 0) {
 			p.refuse(v, "the agent sets this for each node; %s", own.instead)
 		}
 	}
 	p.checkFixed(setting("cgroupDriver", "cgroup-driver"), "systemd", "containerd uses systemd's cgroups, so the kubelet must too; leave it out")
-	if v := setting("containerRuntimeEndpoint", "container-runtime-endpoint"); given(v) && resolveLinks(strings.TrimPrefix(v.Text(), "unix://")) != containerd.Socket {
+	if v := setting("containerRuntimeEndpoint", "container-runtime-endpoint"); inForce(v) && resolveLinks(strings.TrimPrefix(v.Text(), "unix://")) != containerd.Socket {
 		p.refuse(v, "containerd listens at %s; leave it out", containerd.Endpoint)
 	}
 	p.checkFixed(setting("clusterDomain", "cluster-domain"), p.cluster.Kubernetes.DNSDomain(),
@@ -94,6 +111,18 @@ func (p profile) checkKubeletNeeds() {
 	if v := setting("serverTLSBootstrap", "rotate-server-certificates"); isFalse(v) && verified && setting("tlsCertFile", "tls-cert-file").Empty() {
 		p.refuse(v, "the API server trusts only kubelet certificates from the cluster's CA, so logs and exec would fail; leave it out")
 	}
+	const rotation = "RotateKubeletServerCertificate"
+	gate, ok := p.kubeletMap("featureGates", "feature-gates", "=")[rotation]
+	if !ok { // this flag adds to the field, where others replace it
+		gate.at = p.at("kubelet", "config", "featureGates", rotation)
+		gate.text = gate.at.Text()
+	}
+	if meansFalse(gate.text) && !isFalse(setting("serverTLSBootstrap", "rotate-server-certificates")) {
+		p.refuse(gate.at, "the agent sets serverTLSBootstrap, and with that the kubelet exits if %s is off; leave it out", rotation)
+	}
+	if v := setting("resolvConf", "resolv-conf"); resolveLinks(v.Text()) == "/run/systemd/resolve/stub-resolv.conf" {
+		p.refuse(v, "this file names a server on the loopback, so CoreDNS would forward to itself and exit; leave it out, and the agent finds the real servers")
+	}
 }
 
 func isLoopback(text string) bool {
@@ -101,22 +130,22 @@ func isLoopback(text string) bool {
 	return text == "localhost" || err == nil && address.IsLoopback()
 }
 
-// checkClusterDNS allows a Service's address, and a link-local one as node-local caches use.
+// checkClusterDNS wants the first server to be a Service's address, or a link-local one as
+// node-local caches use. Pods ask the others only if that one doesn't answer.
 func (p profile) checkClusterDNS() {
-	v, k := p.kubeletSetting("clusterDNS", "cluster-dns"), p.cluster.Kubernetes
-	servers := []*yamldoc.Value{v}
-	if v.Key == "clusterDNS" {
-		servers = p.entries("kubelet", "config", "clusterDNS") // a profile's list is appended to the defaults'
-	}
-	services, _ := netip.ParsePrefix(k.ServiceCIDR) // package spec reports a bad range
+	servers := p.kubeletList("clusterDNS", "cluster-dns")
+	services, _ := netip.ParsePrefix(p.cluster.Kubernetes.ServiceCIDR) // package spec reports a bad range
 	ownDNS := isTrue(p.clusterConfiguration().Get("dns", "disabled"))
-	for _, server := range servers {
-		for _, text := range words(server) {
+	if v := p.kubeletSetting("clusterDNS", "cluster-dns"); len(servers) == 0 && (v.Kind == yamldoc.List || inForce(v)) && !ownDNS {
+		p.refuse(v, "with no address, pods get the node's DNS servers and find no Service by name; leave it out")
+	}
+	for i, server := range servers {
+		for j, text := range words(server) {
 			switch address, err := netip.ParseAddr(text); {
 			case err != nil:
 				p.refuse(server, "%s is not an IP address", yamldoc.Quote(text))
-			case services.IsValid() && !services.Contains(address) && !address.IsLinkLocalUnicast() && !ownDNS:
-				p.refuse(server, "the clusterDNS address %s is outside kubernetes.serviceCIDR, %s, so pods would find no Service by name; "+
+			case i == 0 && j == 0 && services.IsValid() && !services.Contains(address) && !address.IsLinkLocalUnicast() && !ownDNS:
+				p.refuse(server, "the first clusterDNS address, %s, is outside kubernetes.serviceCIDR, %s, so pods would find no Service by name; "+
 					"leave it out, or give a node-local cache a link-local address such as 169.254.20.10", address, services)
 			}
 		}
@@ -152,7 +181,14 @@ func (p profile) checkKubeletValues() {
 	p.checkChoice(setting("memorySwap.swapBehavior", ""), "NoSwap", "LimitedSwap")
 	p.checkChoice(setting("configMapAndSecretChangeDetectionStrategy", ""), "Get", "Cache", "Watch")
 	p.checkChoice(setting("logging.format", "logging-format"), "text", "json")
-	p.checkTLS(setting("tlsMinVersion", "tls-min-version"), setting("tlsCipherSuites", "tls-cipher-suites"))
+	p.checkTLS(setting("tlsMinVersion", "tls-min-version"), p.kubeletList("tlsCipherSuites", "tls-cipher-suites")...)
+	for _, v := range p.kubeletList("allowedUnsafeSysctls", "allowed-unsafe-sysctls") {
+		for _, name := range words(v) {
+			if !namespacedSysctl.MatchString(strings.ReplaceAll(name, "/", ".")) {
+				p.refuse(v, "%s is a setting of the whole machine, not of a pod, and the kubelet exits on it; use sysctls", yamldoc.Quote(name))
+			}
+		}
+	}
 
 	high, low := setting("imageGCHighThresholdPercent", "image-gc-high-threshold"), setting("imageGCLowThresholdPercent", "image-gc-low-threshold")
 	p.checkRange(high, 0, 100)
@@ -177,6 +213,9 @@ func (p profile) checkKubeletValues() {
 	if v := setting("containerLogMonitorInterval", ""); !v.Empty() && duration(v) < 3*time.Second {
 		p.refuse(v, "must be at least 3s")
 	}
+	if v := setting("containerLogMaxSize", "container-log-max-size"); !v.Empty() {
+		p.checkQuantity(v, v.Text())
+	}
 	if v := setting("podLogsDir", ""); !v.Empty() && !path.IsAbs(v.Text()) {
 		p.refuse(v, "want an absolute path")
 	}
@@ -188,6 +227,26 @@ func (p profile) checkKubeletValues() {
 	}
 }
 
+// namespacedSysctl matches the kernel settings, and the patterns, that the kubelet lets a pod have.
+var namespacedSysctl = regexp.MustCompile(`^((net|user|fs\.mqueue)\..+|kernel\.(domainname|sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)\*?)$`)
+
+// checkKubeletFlagTypes does for flags what the KubeletConfiguration's types do for fields.
+func (p profile) checkKubeletFlagTypes() {
+	p.checkFlagTypes(p.kubeletFlag, flagTypes{
+		integers: `container-log-max-files event-burst event-qps eviction-max-pod-grace-period healthz-port image-gc-high-threshold
+			image-gc-low-threshold kube-api-burst kube-api-qps max-open-files max-pods node-status-max-images oom-score-adj
+			pod-max-pids pods-per-core port read-only-port registry-burst registry-qps v`,
+		booleans: `anonymous-auth authentication-token-webhook cgroups-per-qos contention-profiling cpu-cfs-quota
+			enable-controller-attach-detach enable-debugging-handlers enable-server fail-cgroupv1 fail-swap-on kernel-memcg-notification
+			local-storage-capacity-isolation make-iptables-util-chains protect-kernel-defaults register-node rotate-certificates
+			rotate-server-certificates seccomp-default serialize-image-pulls`,
+		durations: `authentication-token-webhook-cache-ttl authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl
+			cpu-cfs-quota-period cpu-manager-reconcile-period eviction-pressure-transition-period file-check-frequency http-check-frequency
+			minimum-image-ttl-duration node-status-update-frequency runtime-request-timeout streaming-connection-idle-timeout
+			sync-frequency volume-stats-agg-period`,
+	})
+}
+
 func firstGiven(a, b *yamldoc.Value) *yamldoc.Value {
 	if given(a) {
 		return a
@@ -195,79 +254,13 @@ func firstGiven(a, b *yamldoc.Value) *yamldoc.Value {
 	return b
 }
 
-func (c checker) checkTLS(minVersion, cipherSuites *yamldoc.Value) {
+func (c checker) checkTLS(minVersion *yamldoc.Value, cipherSuites ...*yamldoc.Value) {
 	c.checkChoice(minVersion, cliflag.TLSPossibleVersions()...)
-	for _, suite := range words(cipherSuites) {
-		if _, err := cliflag.TLSCipherSuites([]string{suite}); err != nil {
-			c.refuse(cipherSuites, "unknown cipher suite %s%s", yamldoc.Quote(suite), yamldoc.DidYouMean(suite, cliflag.TLSCipherPossibleValues()))
-		}
-	}
-}
-
-// checkKubeletResources checks reservations and evictions, whose keys and quantities are plain text to the kubelet's types.
-func (p profile) checkKubeletResources() {
-	setting := p.kubeletSetting
-	entries := func(field string, keys ...string) []*yamldoc.Value {
-		var inForce []*yamldoc.Value
-		for _, v := range p.entries("kubelet", "config", field) {
-			if v.Null() || v != p.at("kubelet", "config", field, v.Key) {
-				continue
-			}
-			if !slices.Contains(keys, v.Key) {
-				p.refuse(v, "the kubelet exits on the unknown key %s; want %s", yamldoc.Quote(v.Key), yamldoc.OneOf(keys))
-			}
-			inForce = append(inForce, v)
-		}
-		return inForce
-	}
-	for _, field := range []string{"kubeReserved", "systemReserved"} {
-		for _, v := range entries(field, "cpu", "memory", "ephemeral-storage", "pid") {
-			p.checkQuantity(v, v.Text())
-		}
-	}
-	signals := []string{
-		"memory.available", "allocatableMemory.available", "nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree",
-		"containerfs.available", "containerfs.inodesFree", "pid.available",
-	}
-	for _, field := range []string{"evictionHard", "evictionSoft", "evictionMinimumReclaim"} {
-		for _, v := range entries(field, signals...) {
-			if text, isShare := strings.CutSuffix(v.Text(), "%"); !isShare {
-				p.checkQuantity(v, text)
-			} else if share, err := strconv.ParseFloat(text, 64); err != nil || share < 0 || share > 100 {
-				p.refuse(v, "want a share from 0%% to 100%%, or a quantity")
-			}
-			off := v.Text() == "0%" || v.Text() == "100%"
-			if field == "evictionSoft" && !off && !given(p.kubeletFlag("eviction-soft-grace-period")) && p.at("kubelet", "config", "evictionSoftGracePeriod", v.Key).Empty() {
-				p.refuse(v, "the kubelet exits unless evictionSoftGracePeriod has this key too")
+	for _, v := range cipherSuites {
+		for _, suite := range words(v) {
+			if _, err := cliflag.TLSCipherSuites([]string{suite}); err != nil {
+				c.refuse(v, "unknown cipher suite %s%s", yamldoc.Quote(suite), yamldoc.DidYouMean(suite, cliflag.TLSCipherPossibleValues()))
 			}
 		}
-	}
-	for _, v := range entries("evictionSoftGracePeriod", signals...) {
-		if d, err := time.ParseDuration(v.Text()); err != nil || d < 0 {
-			p.refuse(v, "want a duration with its unit, such as 90s")
-		}
-	}
-	if v := setting("containerLogMaxSize", "container-log-max-size"); !v.Empty() {
-		p.checkQuantity(v, v.Text())
-	}
-
-	enforce := setting("enforceNodeAllocatable", "enforce-node-allocatable")
-	for _, word := range words(enforce) {
-		switch kind, _, _ := strings.Cut(word, "-"); strings.TrimSuffix(word, "-compressible") {
-		case "pods", "none":
-		case "system-reserved", "kube-reserved":
-			if setting(kind+"ReservedCgroup", kind+"-reserved-cgroup").Empty() {
-				p.refuse(enforce, "%s needs %sReservedCgroup", word, kind)
-			}
-		default:
-			p.refuse(enforce, "unknown value %s; want pods, system-reserved, kube-reserved or none", yamldoc.Quote(word))
-		}
-	}
-	enforced := !given(enforce) || slices.ContainsFunc(words(enforce), func(word string) bool { return word != "none" })
-	if v := setting("cgroupsPerQOS", "cgroups-per-qos"); isFalse(v) && enforced {
-		p.refuse(v, "the kubelet exits unless enforceNodeAllocatable is [none] too")
-	}
-	if v := setting("memoryManagerPolicy", "memory-manager-policy"); v.Text() == "Static" && setting("reservedMemory", "reserved-memory").Empty() {
-		p.refuse(v, "the Static policy needs reservedMemory")
 	}
 }

@@ -28,10 +28,16 @@ func (c checker) checkKubeProxy() {
 	}
 	for _, field := range []string{"bindAddress", "healthzBindAddress", "metricsBindAddress"} {
 		v := config.Get(field)
-		_, addressErr := netip.ParseAddr(v.Text())
-		_, portErr := netip.ParseAddrPort(v.Text())
-		if !v.Empty() && addressErr != nil && (portErr != nil || field == "bindAddress") {
+		address, err := netip.ParseAddr(v.Text())
+		if withPort, portErr := netip.ParseAddrPort(v.Text()); portErr == nil && field != "bindAddress" {
+			address, err = withPort.Addr(), nil
+		}
+		switch {
+		case v.Empty():
+		case err != nil:
 			c.refuse(v, "%s is not an IP address such as 0.0.0.0", yamldoc.Quote(v.Text()))
+		case !onEveryNode(address.String()):
+			c.refuse(v, "%s %s", address, oneNodesAddress)
 		}
 	}
 	for _, v := range slices.Concat(config.Get("nodePortAddresses").Items(), config.Get("ipvs", "excludeCIDRs").Items()) {

@@ -38,5 +38,9 @@ func describe(err error) string {
 	if remedy := fault.Remedy(err); remedy != "" {
 		text += "; " + remedy
 	}
+	return oneLine(text)
+}
+
+func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }), " ")
 }

@@ -33,3 +33,15 @@ func (c checker) checkSeeds() {
 	}
 	c.refuse(at, "the steward can't apply this: %s", describe(upTo(n)))
 }
+
+// checkArgoCDInUse refuses objects for an Argo CD that the agent doesn't install, as it makes none of them.
+func (c checker) checkArgoCDInUse() {
+	if c.cluster.ArgoCDEnabled() {
+		return
+	}
+	for _, field := range []string{"rootApp", "repositories", "projects"} {
+		if v := c.root.Get("argocd", field); len(v.Children)+len(v.Items()) > 0 {
+			c.refuse(v, "has no effect while Argo CD is not enabled; set argocd.enabled: true, or leave this out, which removes nothing from the cluster")
+		}
+	}
+}

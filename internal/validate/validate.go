@@ -47,12 +47,16 @@ func check(r *yamldoc.Reader, root *yamldoc.Value, cluster *spec.Cluster) {
 	c.checkClusterConfiguration()
 	c.checkKubeProxy()
 	c.checkSeeds()
+	c.checkArgoCDInUse()
+	c.checkURLCredentials()
 	for _, name := range cluster.ProfileNames() {
 		merged, _ := cluster.Profile(name) // it fails only for an unknown name
 		p := profile{c, merged, root.Get("profiles", name)}
+		p.checkLabels()
 		p.checkSysctls()
 		p.checkKubelet()
 		p.checkContainerd()
+		p.checkRegistryCredentials()
 		p.checkFiles(p.render())
 	}
 }

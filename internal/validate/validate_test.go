@@ -65,7 +65,7 @@ func TestEachMistakeIsRefusedOnItsOwnLine(t *testing.T) {
 func TestRefusedSpecsStillOpenWithWhatToMend(t *testing.T) {
 	for name, text := range specs(t, "testdata/refuse-*.yaml") {
 		got, violations, err := validate.Open(name, []byte(text))
-		want, parseErr := spec.Parse(name, []byte(text))
+		want, _, parseErr := spec.Open(name, []byte(text))
 		if diff := cmp.Diff(want, got); diff != "" || violations == nil || err != nil || parseErr != nil {
 			t.Errorf("%s: violations %v, errors %v and %v\n%s", name, violations, err, parseErr, diff)
 		}

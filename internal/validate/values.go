@@ -21,8 +21,10 @@ func isTrue(v *yamldoc.Value) bool {
 	return slices.Contains([]string{"true", "yes", "on", "t", "1"}, strings.ToLower(v.Text()))
 }
 
-func isFalse(v *yamldoc.Value) bool {
-	return slices.Contains([]string{"false", "no", "off", "f", "0"}, strings.ToLower(v.Text()))
+func isFalse(v *yamldoc.Value) bool { return meansFalse(v.Text()) }
+
+func meansFalse(text string) bool {
+	return slices.Contains([]string{"false", "no", "off", "f", "0"}, strings.ToLower(text))
 }
 
 // words returns a list's entries, or a flag's comma-separated values.
@@ -82,3 +84,24 @@ func (c checker) checkQuantity(v *yamldoc.Value, text string) {
 
 // quantity is the form of a Kubernetes quantity that is not negative.
 var quantity = regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?$`)
+
+// flagTypes names a program's flags by the type of their values, with spaces between the names.
+type flagTypes struct{ integers, booleans, durations string }
+
+// checkFlagTypes refuses a value that the program can't parse. flag finds a flag's value by its name.
+func (c checker) checkFlagTypes(flag func(name string) *yamldoc.Value, types flagTypes) {
+	for _, t := range []struct {
+		names, want string
+		parse       func(string) error
+	}{
+		{types.integers, "a whole number with no unit", func(text string) error { _, err := strconv.ParseInt(text, 0, 64); return err }},
+		{types.booleans, "true or false", func(text string) error { _, err := strconv.ParseBool(text); return err }},
+		{types.durations, "a duration such as 90s", func(text string) error { _, err := time.ParseDuration(text); return err }},
+	} {
+		for name := range strings.FieldsSeq(t.names) {
+			if v := flag(name); given(v) && t.parse(v.Text()) != nil {
+				c.refuse(v, "--%s takes %s, and the program exits on %s", name, t.want, yamldoc.Quote(v.Text()))
+			}
+		}
+	}
+}

@@ -35,7 +35,7 @@ profiles:
   worker:
     kubelet:
       extraArgs:
-        --cluster-dns: 10.96.0.10,8.8.8.8 # refused: 8.8.8.8
+        --cluster-dns: 8.8.8.8,10.96.0.10 # refused: 8.8.8.8
         node_labels: a=b # refused: use labels
         node-ip: 10.0.0.5 # refused: for each node
         cloud-provider: aws # refused: external

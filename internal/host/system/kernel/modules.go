@@ -21,7 +21,8 @@ var modulePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]*$`)
 // Modules are a profile's kernel modules. Those that Kubernetes needs are always added.
 type Modules []string
 
-func (mods Modules) all() []string {
+// All returns the profile's modules, after those that Kubernetes needs.
+func (mods Modules) All() []string {
 	names := []string{"overlay", "br_netfilter"}
 	for _, name := range mods {
 		if !slices.Contains(names, name) {
@@ -38,7 +39,7 @@ func (mods Modules) File() (host.File, error) {
 			return host.File{}, fault.Fail("modules: %q is not a module's name", name)
 		}
 	}
-	return host.File{Path: "/etc/modules-load.d/nodeboot.conf", Data: []byte(header + strings.Join(mods.all(), "\n") + "\n")}, nil
+	return host.File{Path: "/etc/modules-load.d/nodeboot.conf", Data: []byte(header + strings.Join(mods.All(), "\n") + "\n")}, nil
 }
 
 // Check finds how the machine differs from mods.
@@ -48,7 +49,7 @@ func (mods Modules) Check(ctx context.Context, v host.View) (engine.Finding, err
 		return engine.Finding{}, err
 	}
 	changes, err := host.Diff(v, file)
-	for _, name := range mods.all() {
+	for _, name := range mods.All() {
 		if !loaded(ctx, v, name) {
 			changes = append(changes, host.Change{Summary: "load module " + name})
 		}
@@ -62,7 +63,7 @@ func (mods Modules) apply(ctx context.Context, m *host.Machine) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range mods.all() {
+	for _, name := range mods.All() {
 		if loaded(ctx, m, name) {
 			continue
 		}

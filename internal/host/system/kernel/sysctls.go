@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	sysctlFile    = "/etc/sysctl.d/99-zz-nodeboot.conf"
+	// SysctlFile applies the settings at boot.
+	SysctlFile    = "/etc/sysctl.d/99-zz-nodeboot.conf"
 	reservedPorts = "net.ipv4.ip_local_reserved_ports"
 )
 
@@ -100,7 +101,7 @@ func (s Sysctls) Files() ([]host.File, error) {
 	}
 	return []host.File{
 		{Path: "/etc/sysctl.d/10-nodeboot-minimums.conf", Data: least},
-		{Path: sysctlFile, Data: text},
+		{Path: SysctlFile, Data: text},
 	}, nil
 }
 

@@ -147,7 +147,7 @@ func (s Sysctls) names(key string) bool {
 // setAtBoot returns what the agent's boot file has now.
 func setAtBoot(v host.View) Sysctls {
 	s := Sysctls{}
-	text, _ := v.ReadFile(sysctlFile) // there is none before the first apply
+	text, _ := v.ReadFile(SysctlFile) // there is none before the first apply
 	for line := range strings.Lines(string(text)) {
 		if key, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), " = "); ok {
 			s[key] = value

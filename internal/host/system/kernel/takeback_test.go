@@ -60,8 +60,8 @@ func TestSysctlFromBeforeTheRecordStaysUntilTheNextBoot(t *testing.T) {
 			t.Fatal(err)
 		}
 		converge(t, h, Sysctls{swappiness: meanwhile})
-		if warning := converge(t, h, nil); !strings.HasPrefix(warning, swappiness+" has left the spec") || strings.Contains(h.Get(sysctlFile), swappiness) {
-			t.Errorf("warned %q, and the boot file has\n%s", warning, h.Get(sysctlFile))
+		if warning := converge(t, h, nil); !strings.HasPrefix(warning, swappiness+" has left the spec") || strings.Contains(h.Get(SysctlFile), swappiness) {
+			t.Errorf("warned %q, and the boot file has\n%s", warning, h.Get(SysctlFile))
 		}
 		h.Put("/proc/sys/kernel/random/boot_id", "the next\n")
 		if warning := converge(t, h, nil); warning != "" {

@@ -1,0 +1,73 @@
+package validate
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
+)
+
+// No message in this file repeats the value that it refuses.
+const readByAll = "every node can read the spec, so it holds no password or token"
+
+// checkURLCredentials refuses a password or a token in a URL. A proxy's URL may have one, as the
+// spec has no other way to give it.
+func (c checker) checkURLCredentials() {
+	refuse := func(v *yamldoc.Value, instead string) {
+		if hasCredentials(v.Text()) {
+			c.refuse(v, "%s; %s", readByAll, instead)
+		}
+	}
+	refuse(c.root.Get("artifacts", "mirror"), "let the mirror admit the VPC without a login, or bake the files into the image")
+	for _, m := range c.root.Get("manifests").Items() {
+		refuse(m.Get("url"), "give the objects as inline, or keep them in a repository of argocd.repositories")
+	}
+	const inRepositories = "give it in argocd.repositories as password: {ssm: /its/name}"
+	for _, repository := range c.root.Get("argocd", "repositories").Items() {
+		refuse(repository.Get("url"), inRepositories)
+	}
+	app := c.root.Get("argocd", "rootApp")
+	for _, source := range slices.Concat([]*yamldoc.Value{app, app.Get("spec", "source")}, app.Get("spec", "sources").Items()) {
+		refuse(source.Get("repoURL"), inRepositories)
+	}
+}
+
+// hasCredentials reports whether a URL has a password, or a token in place of the user. Azure DevOps
+// and Bitbucket put an account's name there, which is no secret. GitHub takes only a token.
+func hasCredentials(address string) bool {
+	const shortestToken = 20
+	u, err := url.Parse(address)
+	if err != nil || u.User == nil {
+		return false
+	}
+	if _, hasPassword := u.User.Password(); hasPassword {
+		return true
+	}
+	user := u.User.Username()
+	return strings.HasPrefix(u.Scheme, "http") && !strings.HasPrefix(u.Path, "/"+user+"/") && (len(user) >= shortestToken || u.Hostname() == "github.com")
+}
+
+var registrySecretInTOML = regexp.MustCompile(`(?m)(^|[{,])\s*(password|auth|identitytoken)\s*=\s*["'][^"']`)
+
+// checkRegistryCredentials refuses a registry's login in containerd's own settings.
+func (p profile) checkRegistryCredentials() {
+	for _, plugin := range p.entries("containerd", "config", "plugins") {
+		logins := slices.Clone(plugin.Get("registry", "auths").Children)
+		for _, registry := range plugin.Get("registry", "configs").Children {
+			logins = append(logins, registry.Get("auth"))
+		}
+		for _, login := range logins {
+			if !login.Get("password").Empty() || !login.Get("auth").Empty() || !login.Get("identitytoken").Empty() {
+				p.refuse(login, "%s; list the registry as its own mirror in containerd.mirrors, with username and password: {ssm: /its/name}", readByAll)
+			}
+		}
+	}
+	for _, f := range p.Files {
+		if containerd.IsDropIn(f.Path) && registrySecretInTOML.MatchString(f.Content.Plain) {
+			p.refuse(p.file(f.Path).Get("content"), "%s; use containerd.mirrors, or give this content as {ssm: /its/name}", readByAll)
+		}
+	}
+}
