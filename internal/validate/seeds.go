@@ -34,9 +34,10 @@ func (c checker) checkSeeds() {
 	c.refuse(at, "the steward can't apply this: %s", describe(upTo(n)))
 }
 
-// checkArgoCDInUse refuses objects for an Argo CD that the agent doesn't install, as it makes none of them.
+// checkArgoCDInUse refuses objects for an Argo CD that the spec turns off, as the agent makes none
+// of them. An adopted cluster's spec may hold them until Argo CD is enabled.
 func (c checker) checkArgoCDInUse() {
-	if c.cluster.ArgoCDEnabled() {
+	if c.cluster.ArgoCDEnabled() || c.cluster.ArgoCD.Enabled == nil {
 		return
 	}
 	for _, field := range []string{"rootApp", "repositories", "projects"} {

@@ -9,7 +9,7 @@ argocd:
 defaults:
   files:
     - path: /etc/containerd/conf.d/login.toml
-      content: "version = 3\n[plugins.'io.containerd.cri.v1.images'.registry.configs.'r.example.com'.auth]\npassword = 'pw'" # refused: {ssm:
+      content: "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.configs.'r.example.com'.auth]\npassword = 'pw'" # refused: {ssm:
   containerd:
     config:
       plugins:
