@@ -173,7 +173,10 @@ func (m *Machine) Symlink(target, name string) error {
 	if err := renameio.Symlink(target, m.Path(name)); err != nil {
 		return err
 	}
-	return m.Sync(filepath.Dir(name))
+	if err := m.Sync(filepath.Dir(name)); err != nil || !HoldsSecret(m, name) {
+		return err
+	}
+	return m.Remove(secretRecord(name))
 }
 
 // Remove durably removes a file or an empty directory, if it is there. There is no recursive

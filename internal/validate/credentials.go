@@ -13,25 +13,20 @@ import (
 // No message in this file repeats the value that it refuses.
 const readByAll = "every node can read the spec, so it holds no password or token"
 
-// checkURLCredentials refuses a password or a token in a URL. A proxy's URL may have one, as the
-// spec has no other way to give it.
+// checkURLCredentials refuses a password or a token in a repository's URL. That of a proxy, of the
+// artifacts' mirror or of a manifest may have one, as the spec has no other way to give it.
 func (c checker) checkURLCredentials() {
-	refuse := func(v *yamldoc.Value, instead string) {
+	refuse := func(v *yamldoc.Value) {
 		if hasCredentials(v.Text()) {
-			c.refuse(v, "%s; %s", readByAll, instead)
+			c.refuse(v, "%s; give it in argocd.repositories as password: {ssm: /its/name}", readByAll)
 		}
 	}
-	refuse(c.root.Get("artifacts", "mirror"), "let the mirror admit the VPC without a login, or bake the files into the image")
-	for _, m := range c.root.Get("manifests").Items() {
-		refuse(m.Get("url"), "give the objects as inline, or keep them in a repository of argocd.repositories")
-	}
-	const inRepositories = "give it in argocd.repositories as password: {ssm: /its/name}"
 	for _, repository := range c.root.Get("argocd", "repositories").Items() {
-		refuse(repository.Get("url"), inRepositories)
+		refuse(repository.Get("url"))
 	}
 	app := c.root.Get("argocd", "rootApp")
 	for _, source := range slices.Concat([]*yamldoc.Value{app, app.Get("spec", "source")}, app.Get("spec", "sources").Items()) {
-		refuse(source.Get("repoURL"), inRepositories)
+		refuse(source.Get("repoURL"))
 	}
 }
 

@@ -63,9 +63,10 @@ func TestRestore(t *testing.T) {
 	t.Log(old.Exec(t, "agent", "backup"))
 	newer, next := l.Launch(t, "worker"), l.Launch(t, "control-plane")
 	l.WaitReady(t, newer)
-	restoreAwaitWaiting(t, next, "agent restore")
+	restoreAwaitWaiting(t, next, old.InstanceID+" is running")
 	restoreRefuses(t, next, old.InstanceID+" is not terminated")
 	old.Terminate(t)
+	restoreAwaitWaiting(t, next, "agent restore")
 
 	l.S3(t, "PUT", "/backups/demo/"+id+"/20200101T000000Z.zip", "PK damaged")
 	restoreRefuses(t, next, "is damaged", id+"/20200101T000000Z")

@@ -57,7 +57,9 @@ func (r *runtime) ImageStatus(_ context.Context, request *cri.ImageStatusRequest
 }
 
 func (r *runtime) ListContainers(context.Context, *cri.ListContainersRequest) (*cri.ListContainersResponse, error) {
-	etcd, labels := &cri.ContainerMetadata{Name: "etcd"}, map[string]string{"io.kubernetes.pod.name": "etcd-a", "io.kubernetes.pod.namespace": "kube-system"}
+	etcd, labels := &cri.ContainerMetadata{Name: "etcd", Attempt: 1}, map[string]string{
+		"io.kubernetes.pod.name": "etcd-a", "io.kubernetes.pod.namespace": "kube-system", "io.kubernetes.pod.uid": "u1",
+	}
 	return &cri.ListContainersResponse{Containers: []*cri.Container{
 		{Id: "old", Metadata: etcd, Labels: labels, CreatedAt: 1, State: cri.ContainerState_CONTAINER_EXITED},
 		{Id: "new", Metadata: etcd, Labels: labels, CreatedAt: 2, State: cri.ContainerState_CONTAINER_RUNNING},
@@ -162,7 +164,8 @@ func TestFailedPullNamesTheImageAndTheRemedyAndSparesTheRest(t *testing.T) {
 
 func TestContainersComeNewestFirst(t *testing.T) {
 	got, err := serve(t, &runtime{}).Containers(t.Context())
-	want := Container{ID: "new", Name: "etcd", Pod: "etcd-a", Namespace: "kube-system", Running: true, Created: time.Unix(0, 2)}
+	want := Container{ID: "new", Name: "etcd", Pod: "etcd-a", Namespace: "kube-system", Running: true, Created: time.Unix(0, 2),
+		Restart: true, Log: "/var/log/pods/kube-system_etcd-a_u1/etcd/1.log"}
 	if err != nil || len(got) != 2 || got[0] != want || got[1].Running {
 		t.Errorf("got %+v, %v", got, err)
 	}

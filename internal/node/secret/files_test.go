@@ -119,6 +119,11 @@ func TestNoDiffShowsASecretWhateverItsMode(t *testing.T) {
 	}
 
 	apply(t, m, ssm.files())
+	if err := m.Symlink("motd", plain.Path); err != nil || host.HoldsSecret(m, plain.Path) {
+		t.Errorf("a link in its place still counts as a secret: %v", err)
+	}
+
+	apply(t, m, ssm.files())
 	if err := m.RemoveSecrets(); err != nil || m.Exists("/etc/token") || !m.Exists("/etc/motd") {
 		t.Errorf("removing the secrets: %v", err)
 	}

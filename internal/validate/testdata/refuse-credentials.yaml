@@ -1,7 +1,7 @@
 name: credentials
-artifacts: {mirror: "https://u:pw@files.example.com"} # refused: no password
+artifacts: {mirror: "https://u:pw@files.example.com"}
 manifests:
-  - {url: "https://u:pw@example.com/a.yaml", sha256: "0000000000000000000000000000000000000000000000000000000000000000"} # refused: inline
+  - {url: "https://u:pw@example.com/a.yaml", sha256: "0000000000000000000000000000000000000000000000000000000000000000"}
 argocd:
   repositories:
     - url: https://not-a-real-token-000000@git.example.com/a/b.git # refused: {ssm:
