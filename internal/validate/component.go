@@ -80,6 +80,7 @@ func (c checker) checkMounted(s component, flag string, value *yamldoc.Value, mo
 		volume := s.volumeAt(name)
 		switch {
 		case !path.IsAbs(name) || within(name, "/dev") || flag == "cert-dir":
+		case flag == "flex-volume-plugin-dir": // older kubeadms mount it, and the program runs without it
 		case volume != nil && flag == "audit-log-path" && isTrue(volume.Get("readOnly")):
 			c.refuse(value, "--%s is on the read-only volume of line %d; set readOnly: false there", flag, volume.Line)
 		case volume != nil || slices.ContainsFunc(mounted, func(dir string) bool { return within(name, dir) }):

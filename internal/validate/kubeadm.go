@@ -58,11 +58,27 @@ func (c checker) checkClusterConfiguration() {
 			c.refuse(gate, "kubeadm has no feature gate of its own by this name; give Kubernetes' gates as the flag feature-gates in each component's extraArgs")
 		}
 	}
+	c.checkRanges()
 	c.checkEndpoint()
 	c.checkAPIServer(c.component("apiServer"))
 	c.checkControllerManager(c.component("controllerManager"))
 	c.checkScheduler(c.component("scheduler"))
 	c.checkEtcd(c.component("etcd", "local"))
+}
+
+// checkRanges refuses a range that takes in addresses which every node needs for something else.
+func (c checker) checkRanges() {
+	for _, name := range []string{"podCIDR", "serviceCIDR"} {
+		v := c.root.Get("kubernetes", name)
+		prefix, _ := netip.ParsePrefix(v.Text()) // package spec reports a bad range
+		for _, reserved := range []struct{ addresses, use string }{
+			{"127.0.0.0/8", "the loopback"}, {"169.254.169.0/24", "EC2's metadata, DNS and time services"}, {"224.0.0.0/4", "multicast"},
+		} {
+			if prefix.Overlaps(netip.MustParsePrefix(reserved.addresses)) {
+				c.refuse(v, "%s overlaps the addresses of %s; choose a private range outside the VPC", prefix, reserved.use)
+			}
+		}
+	}
 }
 
 func (c checker) checkEndpoint() {

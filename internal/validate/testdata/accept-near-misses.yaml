@@ -10,6 +10,7 @@ kubernetes:
         - {name: runtime-config, value: "api/all=false,api/ga=true"}
         - {name: service-node-port-range, value: 20000-32767}
         - {name: oidc-ca-file, value: /etc/kubernetes/pki/oidc.crt}
+    controllerManager: {extraArgs: [{name: flex-volume-plugin-dir, value: /opt/libexec/volume/exec}]}
     scheduler: {extraArgs: [{name: bind-address, value: 127.0.0.1}, {name: secure-port, value: 10259}]}
     etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: 8589934592}]}}
   kubeProxy: {bindAddress: 0.0.0.0, metricsBindAddress: "127.0.0.1:10249"}
