@@ -26,7 +26,10 @@ func buildAgent(t *testing.T) program {
 	// The go command caches a test's result by the files that the test itself looks at.
 	sourceFiles(t, ".go", productDirs...)
 	path := filepath.Join(t.TempDir(), "agent")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", path, checkout+"/agent").CombinedOutput(); err != nil {
+	// Built as the Makefile builds it, also under the race detector, so that the two share a cache.
+	build := exec.CommandContext(t.Context(), "go", "build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", path, checkout+"/agent")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	return program(path)

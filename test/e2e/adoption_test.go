@@ -62,6 +62,9 @@ imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%}
 END
 kubeadm init --config /root/kubeadm.yaml --ignore-preflight-errors SystemVerification >&2
+# This cluster's CNI doesn't route between nodes, so its DNS runs where every node can reach it.
+kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system patch deployment coredns >&2 \
+  --patch '{"spec": {"replicas": 1, "template": {"spec": {"hostNetwork": true, "securityContext": {"runAsUser": 0}}}}}'
 kubeadm token create --print-join-command
 `
 
