@@ -79,15 +79,16 @@ func TestServicesMustStayUpAndBeHeard(t *testing.T) {
 		heard   time.Duration
 		want    string
 	}{
-		"up for long":                      {arrange: run(kubelet.Unit, time.Minute, 7)},
-		"restarted a moment ago":           {arrange: run(kubelet.Unit, 3*time.Second, 0), want: "the kubelet has only just started"},
-		"restarted, and stayed up":         {arrange: run(kubelet.Unit, 15*time.Second, 0)},
-		"up for a while between crashes":   {arrange: run(kubelet.Unit, 25*time.Second, 3), want: "does not stay up: could not restore state from checkpoint"},
-		"containerd crashes":               {arrange: run(containerd.Unit, time.Second, 3), want: "containerd does not stay up"},
-		"started by a join a moment ago":   {arrange: func(m *machine) { run(kubelet.Unit, 3*time.Second, 1)(m); m.joined(2 * time.Second) }},
-		"stopped":                          {arrange: func(m *machine) { m.SetUnit(kubelet.Unit, host.UnitState{Active: "inactive"}) }, want: "the kubelet is stopped"},
-		"running, and silent":              {arrange: func(*machine) {}, heard: 30 * time.Second, want: "has not heard from the kubelet since"},
-		"heard only before it was started": {arrange: run(kubelet.Unit, 12*time.Second, 0), heard: 15 * time.Second, want: "has not heard"},
+		"up for long":                         {arrange: run(kubelet.Unit, time.Minute, 7)},
+		"restarted a moment ago":              {arrange: run(kubelet.Unit, 3*time.Second, 0), want: "the kubelet has only just started"},
+		"restarted, and stayed up":            {arrange: run(kubelet.Unit, 15*time.Second, 0)},
+		"up for a while between crashes":      {arrange: run(kubelet.Unit, 25*time.Second, 3), want: "does not stay up: could not restore state from checkpoint"},
+		"containerd crashes":                  {arrange: run(containerd.Unit, time.Second, 3), want: "containerd does not stay up"},
+		"started by a join a moment ago":      {arrange: func(m *machine) { run(kubelet.Unit, 3*time.Second, 1)(m); m.joined(2 * time.Second) }},
+		"not heard since a join a moment ago": {arrange: func(m *machine) { m.joined(2 * time.Second) }, heard: time.Hour},
+		"stopped":                             {arrange: func(m *machine) { m.SetUnit(kubelet.Unit, host.UnitState{Active: "inactive"}) }, want: "the kubelet is stopped"},
+		"running, and silent":                 {arrange: func(*machine) {}, heard: 30 * time.Second, want: "has not heard from the kubelet since"},
+		"heard only before it was started":    {arrange: run(kubelet.Unit, 12*time.Second, 0), heard: 15 * time.Second, want: "has not heard"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, &coordinationv1.Lease{

@@ -29,6 +29,9 @@ const (
 	afterCrash = 40 * time.Second
 )
 
+// firstHeartbeat is how long after the join the kubelet may take to make its Lease.
+const firstHeartbeat = 25 * time.Second
+
 // Services judges the kubelet and containerd.
 type Services struct {
 	Kube *kube.Client
@@ -44,6 +47,11 @@ func (s Services) Check(ctx context.Context, v host.View) (engine.Finding, error
 	started, err := staysUp(ctx, v, kubeletService)
 	if err != nil {
 		return engine.Finding{}, err
+	}
+	// A kubelet that has only just registered its Node has been heard, though its first Lease may
+	// come a period later.
+	if time.Since(state.JoinedAt(v)) < firstHeartbeat {
+		return engine.Finding{}, nil
 	}
 	return engine.Finding{}, s.heartbeat(ctx, started)
 }
