@@ -11,7 +11,8 @@ import (
 // secretRecords has one file for each [File] that was written as a secret, and each holds that file's
 // path. The spec can't say which files those are, because a file may stay on disk after it is removed
 // from the spec.
-const secretRecords = StateDir + "/secret-files"
+// The directory's name gives the format's version.
+const secretRecords = StateDir + "/secret-files-v1"
 
 func secretRecord(name string) string {
 	return fmt.Sprintf("%s/%x", secretRecords, sha256.Sum256([]byte(name)))
