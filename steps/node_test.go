@@ -202,7 +202,7 @@ func TestNewProxyOwesARunningKubeletARestart(t *testing.T) {
 	e, h := worker(t, "defaults: {proxy: {https: 'http://user:hunter2@proxy:3128'}}")
 	h.SetUnit("kubelet.service", host.UnitState{Load: "loaded", Active: "active", File: "enabled"})
 	finding, err := kubeletProxy(e).Check(t.Context(), h)
-	if err != nil || !slices.ContainsFunc(finding.Changes, func(c host.Change) bool { return c.Disruptive }) {
+	if err != nil || !slices.ContainsFunc(finding.Changes, host.Change.Disruptive) {
 		t.Errorf("found %v, %v", finding, err)
 	}
 	if slices.ContainsFunc(finding.Changes, func(c host.Change) bool { return strings.Contains(c.Diff, "hunter2") }) {

@@ -30,7 +30,9 @@ func file(name, content string, disruptive bool) engine.Step {
 	return engine.Step{Name: name, Check: func(_ context.Context, v host.View) (engine.Finding, error) {
 		finding, err := engine.Files(v, host.File{Path: "/" + name, Data: []byte(content)})
 		for i := range finding.Changes {
-			finding.Changes[i].Disruptive = disruptive
+			if disruptive {
+				finding.Changes[i].Restarts = "kubelet"
+			}
 		}
 		return finding, err
 	}}

@@ -35,7 +35,7 @@ func holdOnNode(v host.View, work Work) func([]host.Change) string {
 			return heldAdopted
 		case work.ReportOnly && v.Exists(everReadyPath) && repairs(changes):
 			return heldReportOnly
-		case v.Exists(bootReadyPath) && slices.ContainsFunc(changes, func(c host.Change) bool { return c.Disruptive }):
+		case v.Exists(bootReadyPath) && slices.ContainsFunc(changes, host.Change.Disruptive):
 			return heldDisruptive
 		}
 		return ""

@@ -6,10 +6,13 @@ type Change struct {
 	Summary string
 	// Diff is a unified diff for `agent plan`, where there is one. It is never stored.
 	Diff string
-	// Disruptive marks a change that restarts something which pods depend on.
-	Disruptive bool
+	// Restarts names the running program that the change restarts, if pods depend on it: "kubelet".
+	Restarts string
 	// SameContent marks a change to a file that leaves its content alone, so that nothing must reread it.
 	SameContent bool
 	// Initial marks the first creation of something. That is not a repair, so report mode allows it.
 	Initial bool
 }
+
+// Disruptive reports whether the change restarts something which pods depend on.
+func (c Change) Disruptive() bool { return c.Restarts != "" }

@@ -20,6 +20,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -33,6 +34,11 @@ type Config struct {
 	Infrastructure rendezvous.Infrastructure
 	// CoreDNSPatch is the one thing that the add-ons ask of kubeadm: a JSON patch to CoreDNS's Deployment.
 	CoreDNSPatch []byte
+	// Versions are what the node is to install: the cluster's before it has joined, and its order's
+	// during a turn. At other times they are empty, and the node keeps what it has.
+	Versions revision.Versions
+	// Permits names the programs that the node may restart now, as it may during its turn.
+	Permits []string
 
 	Instance imds.Instance
 	// Name is that of the Kubernetes Node.

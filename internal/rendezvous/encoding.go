@@ -127,6 +127,9 @@ func encode(r record) (string, error) {
 	return fmt.Sprintf(`{"format":%d,%s`, format, fields[1:]), nil
 }
 
+// escapeBraces escapes "{{", which SSM refuses, and which JSON can have only inside a string.
+func escapeBraces(value string) string { return strings.ReplaceAll(value, "{{", `{\u007b`) }
+
 // ErrDamaged is wrapped by the error for a record that can't be used as it is.
 var ErrDamaged = errors.New("the record is damaged")
 

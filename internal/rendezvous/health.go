@@ -101,10 +101,9 @@ func (h Health) fit() (string, error) {
 	return value, nil
 }
 
-// encode escapes "{{", which SSM refuses, and which JSON can have only inside a string.
 func (h Health) encode() (string, error) {
 	value, err := encode(h)
-	return strings.ReplaceAll(value, "{{", `{\u007b`), err
+	return escapeBraces(value), err
 }
 
 // Shorten cuts text to limit bytes, and marks the cut with three dots, which it never leaves out.

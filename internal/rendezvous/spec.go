@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
@@ -23,6 +24,8 @@ type Spec struct {
 	ID   string
 	// Revision changes when the stored spec does. Only compare it for equality.
 	Revision string
+	// Published is when the spec was stored, by SSM's clock.
+	Published time.Time
 	// Infrastructure is the stored form of [Infrastructure], or "" if there is none.
 	Infrastructure string
 }
@@ -54,7 +57,7 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 	const hint = "run `terraform apply` or `agent publish FILE`, or check the cluster's name and the region"
 	stored, hasSpec := found[specName]
 	if _, hasID := found[idName]; !hasID && hasSpec {
-		text, _ := s.decodeSpec(ctx, stored.Value) // the missing ID is the error to report
+		text, _ := s.decodeSpec(ctx, specName, stored.Value) // the missing ID is the error to report
 		return Spec{Text: text}, fault.Wait("SSM has no %s: %w", idName, ErrNoID).Hint(hint)
 	} else if !hasID {
 		return Spec{}, fault.Wait("SSM has no %s: %w", specName, ErrNoID).Hint(hint)
@@ -65,7 +68,7 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	spec := Spec{ID: id, Revision: digest([]byte(stored.Value))}
+	spec := Spec{ID: id, Revision: digest([]byte(stored.Value)), Published: stored.Modified}
 	// What was known stays if the parameter is lost: without it, backups would stop, and secrets would
 	// be written under a weaker key.
 	spec.Infrastructure = cmp.Or(found[infrastructureName].Value, known.Infrastructure)
@@ -73,7 +76,7 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 		spec.Text = known.Text
 		return spec, nil
 	}
-	if spec.Text, err = s.decodeSpec(ctx, stored.Value); err != nil {
+	if spec.Text, err = s.decodeSpec(ctx, specName, stored.Value); err != nil {
 		return Spec{ID: id}, err
 	}
 	return spec, nil
@@ -110,9 +113,9 @@ func parseID(name string, p ssm.Parameter) (string, error) {
 	return id, nil
 }
 
-func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
+func (s *Store) decodeSpec(ctx context.Context, place, stored string) ([]byte, error) {
 	damaged := func(err error) error {
-		return fault.Fail("%s/spec: %w", s.prefix, err).Hint("store it again with `terraform apply` or `agent publish FILE`")
+		return fault.Fail("%s: %w", place, err).Hint("store it again with `terraform apply` or `agent publish FILE`")
 	}
 	index, split, err := parseIndex(stored)
 	if err != nil {
@@ -131,7 +134,7 @@ func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
 
 	names := make([]string, index.Parts)
 	for n := range names {
-		names[n] = s.partName(n)
+		names[n] = partName(place, n)
 	}
 	parts, err := s.params.Get(ctx, names...)
 	if err != nil {
@@ -152,12 +155,27 @@ func (s *Store) decodeSpec(ctx context.Context, stored string) ([]byte, error) {
 		return nil, damaged(err)
 	}
 	if err != nil || digest(text) != index.SHA256 {
-		return nil, fault.Wait("%w: the parts under %s/spec-parts do not match their index", ErrPartial, s.prefix).Hint(hint)
+		return nil, fault.Wait("%w: the parts under %s-parts do not match their index", ErrPartial, place).Hint(hint)
 	}
 	return text, nil
 }
 
-func (s *Store) partName(n int) string { return s.prefix + "/spec-parts/" + strconv.Itoa(n) }
+func partName(place string, n int) string { return place + "-parts/" + strconv.Itoa(n) }
+
+// putSpec stores text under a name, in the simplest form that fits.
+func (s *Store) putSpec(ctx context.Context, place string, text []byte) error {
+	head, parts, err := encodeSpec(text)
+	if err != nil {
+		return err
+	}
+	params := ssm.WithQuickRetry(s.params) // SSM allows three writes a second
+	for n, part := range parts {
+		if err := params.Put(ctx, ssm.Write{Name: partName(place, n), Value: part, Overwrite: true}); err != nil {
+			return err
+		}
+	}
+	return params.Put(ctx, ssm.Write{Name: place, Value: head, Overwrite: true})
+}
 
 // NewID returns an ID for a new cluster.
 func NewID() string { return randomHex(8) }
@@ -170,25 +188,15 @@ func CheckID(id string) error {
 	return nil
 }
 
-// PublishSpec stores text in the simplest form that fits, and returns the cluster's ID. That becomes
+// PublishSpec stores text, and returns the cluster's ID. That becomes
 // setID, unless it is empty: then the ID stays, or is generated if there is none.
 func (s *Store) PublishSpec(ctx context.Context, text []byte, setID string) (string, error) {
-	head, parts, err := encodeSpec(text)
-	if err != nil {
-		return "", err
-	}
-	params := ssm.WithQuickRetry(s.params) // SSM allows three writes a second, and nothing else retries a publish
-	for n, part := range parts {
-		if err := params.Put(ctx, ssm.Write{Name: s.partName(n), Value: part, Overwrite: true}); err != nil {
-			return "", err
-		}
-	}
-	if err := params.Put(ctx, ssm.Write{Name: s.prefix + "/spec", Value: head, Overwrite: true}); err != nil {
+	if err := s.putSpec(ctx, s.prefix+"/spec", text); err != nil {
 		return "", err
 	}
 	// The ID comes last, so that no node founds the new cluster from the old spec.
 	id := ssm.Write{Name: s.prefix + "/id", Value: cmp.Or(setID, NewID()), Overwrite: setID != ""}
-	if err := params.Put(ctx, id); !errors.Is(err, ssm.ErrExists) {
+	if err := ssm.WithQuickRetry(s.params).Put(ctx, id); !errors.Is(err, ssm.ErrExists) {
 		return id.Value, err
 	}
 	held, ok, err := s.get(ctx, id.Name)

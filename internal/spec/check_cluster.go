@@ -29,6 +29,7 @@ var (
 	regionName   = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
 	keyPrefix    = regexp.MustCompile(`^/?([\w=-][\w.=-]*/?)*$`)
 	accountID    = regexp.MustCompile(`^\d{12}$`)
+	countOrShare = regexp.MustCompile(`^([1-9]\d{0,5}|([1-9]\d?|100)%)$`)
 	kmsKey       = regexp.MustCompile(`^[\w:/-]+$`)
 )
 
@@ -40,6 +41,7 @@ func (r *reader) checkCluster(v *yamldoc.Value, c *Cluster) {
 		r.Report(v.Get("name"), "is longer than %d characters", validation.DNS1123LabelMaxLength)
 	}
 	r.checkInterval(v.Get("reconcile", "interval"), c.Reconcile.Interval, time.Second)
+	r.checkRollout(v.Get("rollout"), c.Rollout)
 	r.checkKubernetes(v.Get("kubernetes"), &c.Kubernetes)
 	r.checkProfiles(v, c)
 	r.checkAddons(v, c)
@@ -51,6 +53,12 @@ func (r *reader) checkInterval(v *yamldoc.Value, got, least time.Duration) {
 	if got < least {
 		r.Report(v, "must be at least %s", least)
 	}
+}
+
+func (r *reader) checkRollout(v *yamldoc.Value, o Rollout) {
+	r.checkText(v.Get("maxUnavailable"), countOrShare, "a number from 1, or a percentage from 1% to 100%")
+	r.checkInterval(v.Get("timeout"), o.Timeout, 30*time.Second)
+	r.checkInterval(v.Get("drainTimeout"), o.DrainTimeout, 10*time.Second)
 }
 
 // minorOf returns the 34 of 1.34.3, or 0 for what is no version 1.

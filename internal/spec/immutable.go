@@ -21,7 +21,9 @@ func Immutable(old, next *Cluster) error {
 	compare("name", old.Name, next.Name)
 	compare("kubernetes.podCIDR", old.Kubernetes.PodCIDR, next.Kubernetes.PodCIDR)
 	compare("kubernetes.serviceCIDR", old.Kubernetes.ServiceCIDR, next.Kubernetes.ServiceCIDR)
-	compare("kubernetes.endpoint", old.Kubernetes.Endpoint, next.Kubernetes.Endpoint)
+	if old.Kubernetes.Endpoint != "" { // a cluster without one can get one
+		compare("kubernetes.endpoint", old.Kubernetes.Endpoint, next.Kubernetes.Endpoint)
+	}
 	compare("kubernetes.clusterConfiguration.networking.dnsDomain", old.Kubernetes.DNSDomain(), next.Kubernetes.DNSDomain())
 	for _, name := range old.ProfileNames() {
 		if kept, ok := next.Profiles[name]; ok {

@@ -6,7 +6,11 @@
 // that need to know what a node does are in package validate.
 package spec
 
-import "time"
+import (
+	"strconv"
+	"strings"
+	"time"
+)
 
 // The agent's own pins: what it installs when neither the spec nor the image
 // names a version. Each is spelt as [Parse] spells the field it stands in for.
@@ -25,6 +29,7 @@ type Cluster struct {
 	Name       string                 `yaml:"name" required:"true" doc:"The cluster's name, as in the tag nodeboot:cluster. Lower-case letters, digits, dots and dashes."`
 	Adopt      bool                   `yaml:"adopt" doc:"The cluster was built by other means. No node ever runs init."`
 	Reconcile  Reconcile              `yaml:"reconcile" doc:"What running nodes do about drift."`
+	Rollout    Rollout                `yaml:"rollout" doc:"How a new spec reaches the running nodes."`
 	Kubernetes Kubernetes             `yaml:"kubernetes" doc:"Cluster-wide Kubernetes settings."`
 	Defaults   NodeSettings           `yaml:"defaults" doc:"Node settings for every profile."`
 	Profiles   map[string]ProfileSpec `yaml:"profiles" doc:"The kinds of node, by name. Without it there are two, control-plane and worker."`
@@ -50,6 +55,33 @@ const (
 type Reconcile struct {
 	Mode     ReconcileMode `yaml:"mode" default:"repair" enum:"repair,report" doc:"Whether running nodes repair drift or only report it."`
 	Interval time.Duration `yaml:"interval" default:"5m" doc:"How often a node rereads the spec. At least 1s."`
+}
+
+// RolloutMode says what starts a rollout.
+type RolloutMode string
+
+// The rollout modes.
+const (
+	RolloutAutomatic RolloutMode = "automatic"
+	RolloutManual    RolloutMode = "manual"
+)
+
+// Rollout governs how the cluster goes from the last revision to this one.
+type Rollout struct {
+	Mode           RolloutMode   `yaml:"mode" default:"automatic" enum:"automatic,manual" doc:"Whether a new spec is rolled out at once, or waits for agent rollout resume."`
+	MaxUnavailable string        `yaml:"maxUnavailable" default:"1" doc:"How many workers may restart something at a time: a number, or a percentage such as 10%, which is rounded down to no less than 1."`
+	Timeout        time.Duration `yaml:"timeout" default:"5m" doc:"How long a node or an add-on may take to be healthy on a new revision before it goes back. At least 30s."`
+	DrainTimeout   time.Duration `yaml:"drainTimeout" default:"15m" doc:"How long a drain may wait for disruption budgets and grace periods before the rollout halts. At least 10s."`
+}
+
+// AtOnce returns MaxUnavailable for a cluster with this many workers.
+func (r Rollout) AtOnce(workers int) int {
+	digits, percent := strings.CutSuffix(r.MaxUnavailable, "%")
+	n, _ := strconv.Atoi(digits) // Parse has checked it
+	if percent {
+		n = n * workers / 100
+	}
+	return max(n, 1)
 }
 
 // Kubernetes holds the cluster-wide settings.

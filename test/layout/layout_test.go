@@ -33,6 +33,7 @@ var layers = [][]string{
 	{"internal/aws"},
 	{"internal/host/system"},
 	{"internal/host/artifact", "internal/host/unit", "internal/pki", "imds"},
+	{"internal/revision"},
 	{"internal/spec"},
 	{"kubeadm"},
 	{"internal/engine"},

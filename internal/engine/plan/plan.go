@@ -92,7 +92,7 @@ func describe(b *strings.Builder, name string, o engine.Outcome, reportOnly bool
 		remark := ""
 		if reportOnly {
 			remark = " (only reported, never made)"
-		} else if change.Disruptive {
+		} else if change.Disruptive() {
 			remark = " (disruptive)"
 		}
 		fmt.Fprintf(b, "%s: %s%s\n", name, change.Summary, remark)

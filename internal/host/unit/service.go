@@ -5,6 +5,7 @@ import (
 	"context"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -36,7 +37,7 @@ func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	}
 	switch stale := changesContent(changes) || v.Exists(s.restartDue()); {
 	case stale && state.Started():
-		changes = append(changes, host.Change{Summary: "restart " + s.Unit, Disruptive: state.Running()})
+		changes = append(changes, Restart(s.Unit, state))
 	case !state.Started() && !s.IfStarted:
 		changes = append(changes, host.Change{Summary: "start " + s.Unit})
 	}
@@ -44,6 +45,15 @@ func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error)
 		changes = append(changes, host.Change{Summary: "enable " + s.Unit})
 	}
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, nil
+}
+
+// Restart returns the change of restarting a unit. That disturbs nothing unless the unit is running.
+func Restart(name string, state host.UnitState) host.Change {
+	change := host.Change{Summary: "restart " + name}
+	if state.Running() {
+		change.Restarts = strings.TrimSuffix(name, ".service")
+	}
+	return change
 }
 
 // apply makes the machine match s. It restarts the unit only if its files changed.

@@ -18,7 +18,7 @@ func TestCrashBetweenWriteAndRestartKeepsTheRestart(t *testing.T) {
 	if err := enginetest.Fix(t, h.Machine, s.Check); err == nil || h.Get("/etc/a") != "new" {
 		t.Fatalf("want the file written and then a failure, got %v", err)
 	}
-	if found, err := s.Check(ctx, h); err != nil || len(found.Changes) != 1 || !found.Changes[0].Disruptive {
+	if found, err := s.Check(ctx, h); err != nil || len(found.Changes) != 1 || !found.Changes[0].Disruptive() {
 		t.Fatalf("got %+v, %v; want the restart still due", found.Changes, err)
 	}
 

@@ -57,7 +57,7 @@ func TestOnlySettingsDisruptARunningKubelet(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return slices.ContainsFunc(changes, func(c host.Change) bool { return c.Disruptive })
+		return slices.ContainsFunc(changes, host.Change.Disruptive)
 	}
 	if disrupts() {
 		t.Error("the first start is disruptive")

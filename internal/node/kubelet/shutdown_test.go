@@ -55,7 +55,7 @@ func TestGracefulShutdownIsAddedWithoutARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	finding, err := keeperFor(t, "", nil).Check(t.Context(), h)
-	disrupts := slices.ContainsFunc(finding.Changes, func(c host.Change) bool { return c.Disruptive })
+	disrupts := slices.ContainsFunc(finding.Changes, host.Change.Disruptive)
 	if err = enginetest.Apply(t, h.Machine, finding, err); err != nil || disrupts || !h.Exists(shutdownConfig) {
 		t.Errorf("got %v, after %q", err, enginetest.Summaries(finding))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/host/unit"
 )
 
 // The kubelet's CPU manager and memory manager each keep a state file, and the kubelet exits rather
@@ -135,17 +136,17 @@ func (s stateFile) fitsMemory(a allocation) bool {
 // withoutState extends the unit's finding to remove stale state files while the kubelet is stopped.
 // The new settings are written after that, so wherever a crash falls, the next check sees either
 // the same difference again, or only a kubelet to start.
-func withoutState(service engine.Finding, unit host.UnitState, stale []staleState) engine.Finding {
+func withoutState(service engine.Finding, state host.UnitState, stale []staleState) engine.Finding {
 	var changes []host.Change
 	for _, s := range stale {
 		changes = append(changes, host.Change{Summary: "remove " + s.path + ": " + s.reason})
 	}
 	changes = append(changes, service.Changes...)
-	if restart := (host.Change{Summary: "restart " + Unit, Disruptive: unit.Running()}); unit.Started() && !slices.Contains(changes, restart) {
+	if restart := unit.Restart(Unit, state); state.Started() && !slices.Contains(changes, restart) {
 		changes = append(changes, restart)
 	}
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
-		if unit.Started() {
+		if state.Started() {
 			if err := m.Units.Stop(ctx, Unit); err != nil {
 				return err
 			}
@@ -159,7 +160,7 @@ func withoutState(service engine.Finding, unit host.UnitState, stale []staleStat
 			return err
 		}
 		// Until the node has joined, the unit's own action starts no kubelet that is stopped.
-		if now, err := m.Unit(ctx, Unit); err != nil || now.Started() || !unit.Started() {
+		if now, err := m.Unit(ctx, Unit); err != nil || now.Started() || !state.Started() {
 			return err
 		}
 		return m.Units.Start(ctx, Unit)

@@ -80,7 +80,7 @@ func TestStateFileIsRemovedOnlyIfTheKubeletWouldRefuseIt(t *testing.T) {
 			h.Put(c.file, c.state)
 			h.Put(kubeadm.KubeletConfigFile, c.shared)
 			finding, err := keeper.Check(t.Context(), h)
-			if !slices.ContainsFunc(finding.Changes, func(c host.Change) bool { return c.Disruptive }) {
+			if !slices.ContainsFunc(finding.Changes, host.Change.Disruptive) {
 				t.Errorf("the daemon would not hold back %v", finding.Changes)
 			}
 			if err := enginetest.Apply(t, h.Machine, finding, err); err != nil {

@@ -89,7 +89,7 @@ func (p *ControlPlane) Check(_ context.Context, v host.View) (engine.Finding, er
 		finding.Changes = append(finding.Changes, host.Change{Summary: "renew the control plane's certificates"})
 	}
 	if len(finding.Changes) > 0 || v.Exists(restartDue) {
-		finding.Changes = append(finding.Changes, host.Change{Summary: "restart the control plane", Disruptive: true})
+		finding.Changes = append(finding.Changes, host.Change{Summary: "restart the control plane", Restarts: string(kubeadm.APIServer)})
 	}
 	return finding, nil
 }

@@ -170,7 +170,7 @@ func TestFileThatBreaksItsReaderIsTakenBackWithARestart(t *testing.T) {
 	converge(t, h, holding("bad"))
 	finding, err := Files{Record: "files", Reader: "reader.service"}.Extend(h, engine.Finding{}, errors.New("it doesn't answer"))
 	must(t, enginetest.Apply(t, h.Machine, finding, err))
-	if calls := h.Calls(); h.Exists(motd) || !finding.Changes[0].Disruptive || !slices.Contains(calls, "restart reader.service") {
+	if calls := h.Calls(); h.Exists(motd) || !finding.Changes[0].Disruptive() || !slices.Contains(calls, "restart reader.service") {
 		t.Errorf("%v led to %q", finding.Changes, calls)
 	}
 }

@@ -130,7 +130,7 @@ func (f Files) takeBack(v host.View, name string, before *original) engine.Findi
 	}
 	reader := unit.Service{Unit: f.Reader, IfStarted: true}
 	if f.Reader != "" {
-		change.Summary, change.Disruptive = fmt.Sprintf("%s, and restart %s", change.Summary, f.Reader), true
+		change.Summary, change.Restarts = fmt.Sprintf("%s, and restart %s", change.Summary, f.Reader), strings.TrimSuffix(f.Reader, ".service")
 	}
 	return engine.Finding{Changes: []host.Change{change}, Apply: engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
 		restore := func() error {
