@@ -56,6 +56,13 @@ type Identity struct {
 	Role       string `json:"role,omitempty"`
 	NodeName   string `json:"nodeName,omitempty"`
 	Adopted    bool   `json:"adopted,omitempty"`
+	// Revision is the one in force on the node.
+	Revision string `json:"revision,omitempty"`
+	// Kubernetes, Kubelet and Containerd are the installed versions, written like 1.34.3. Kubernetes is
+	// that of kubeadm, and so of a control plane's static pods.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Kubelet    string `json:"kubelet,omitempty"`
+	Containerd string `json:"containerd,omitempty"`
 }
 
 // Ready reports whether the node works now: every step that it can't do without has settled, and
