@@ -49,6 +49,7 @@ var fieldsWithoutSecrets = map[string]string{
 	"File":         "Path",
 	"Command":      "Name",
 	"Proxy":        "NoProxy",
+	"Containerd":   "Version RuncVersion",
 	"Mirror":       "Username CA",
 	"SecretRef":    "SSM",
 	"Calico":       "Version",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,7 +51,9 @@ func (c Config) Files() ([]host.File, error) {
 	all := slices.Concat(system, user, service.Files, registration, graceful, shutdown.Service().Files, joiner.Patches,
 		[]host.File{config, state.Guard()})
 	all = slices.DeleteFunc(all, func(f host.File) bool { return f.Absent })
-	slices.SortFunc(all, func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(all, func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
+	// A file of the profile may be one of kubeadm's patches too.
+	all = slices.CompactFunc(all, func(a, b host.File) bool { return a.Path == b.Path && path.Dir(a.Path) == PatchDir })
 	return all, errors.Join(systemErr, serviceErr, registrationErr, gracefulErr, configErr, userErr)
 }
 

@@ -2,22 +2,23 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/node/health"
-
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/health"
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-const patchDir = kubeadm.Dir + "/nodeboot/patches"
+// PatchDir is where kubeadm finds a control plane's patches when the node joins.
+const PatchDir = kubeadm.Dir + "/nodeboot/patches"
 
 // Kubeadm returns kubeadm's settings for the cluster. Their version is left to the installed kubeadm.
 func (c Config) Kubeadm() kubeadm.Settings {
@@ -39,10 +40,45 @@ func (c Config) Joiner() *join.Joiner {
 		ControlPlane: c.ControlPlane(), Adopt: c.Spec.Adopt, Cluster: c.Kubeadm(),
 	}
 	if c.ControlPlane() {
-		j.PatchDir = patchDir
-		j.Patches = []host.File{{Path: patchDir + "/corednsdeployment+json.json", Data: c.CoreDNSPatch}}
+		j.PatchDir, j.Patches = PatchDir, c.KubeadmPatches()
 	}
 	return j
+}
+
+// KubeadmPatches returns the files in [PatchDir] that the spec asks for: CoreDNS's patch,
+// kubernetes.patches, and the profile's own files there, less those of [Config.SecretPatches].
+func (c Config) KubeadmPatches() []host.File {
+	if !c.ControlPlane() {
+		return nil
+	}
+	files := []host.File{{Path: PatchDir + "/corednsdeployment+json.json", Data: c.CoreDNSPatch}}
+	for i, p := range c.Spec.Kubernetes.Patches {
+		kind := "strategic"
+		if p.JSON {
+			kind = "json"
+		}
+		// kubeadm takes the target and the kind from a file's name, and applies files in the order of their names.
+		name := fmt.Sprintf("%s/%s%s%03d+%s.yaml", PatchDir, p.Target, join.PatchMark, i, kind)
+		files = append(files, host.File{Path: name, Data: []byte(p.Patch), Mode: 0o600})
+	}
+	for _, f := range c.Profile.Files {
+		if path.Dir(f.Path) == PatchDir && f.Content.SSM == "" {
+			files = append(files, host.File{Path: f.Path, Data: []byte(f.Content.Plain), Mode: f.Mode})
+		}
+	}
+	return files
+}
+
+// SecretPatches returns the paths of the profile's files in [PatchDir] whose content is in SSM. They
+// must be read from the disk, once the profile's files are written.
+func (c Config) SecretPatches() []string {
+	var names []string
+	for _, f := range c.Profile.Files {
+		if path.Dir(f.Path) == PatchDir && f.Content.SSM != "" {
+			names = append(names, f.Path)
+		}
+	}
+	return names
 }
 
 // StaticPods returns the judge of this control plane's static pods.

@@ -110,6 +110,10 @@ func (r *reader) checkNode(v *yamldoc.Value, n *NodeSettings, minor int) {
 	r.checkURL(v.Get("proxy", "https"), "http", "https", "socks5")
 	r.checkEach(v.Get("proxy", "noProxy"), noProxyEntry, "one host, domain or range; give each as an entry of a list")
 	r.checkKubeletFlags(v.Get("kubelet", "extraArgs"), &n.Kubelet, minor)
+	n.Containerd.Version = strings.TrimPrefix(n.Containerd.Version, "v")
+	n.Containerd.RuncVersion = strings.TrimPrefix(n.Containerd.RuncVersion, "v")
+	r.checkText(v.Get("containerd", "version"), fullVersion, "a full version such as "+ContainerdVersion)
+	r.checkText(v.Get("containerd", "runcVersion"), fullVersion, "a full version such as 1.4.1")
 	for _, registry := range v.Get("containerd", "mirrors").Children {
 		r.checkKey(registry, registryHost, "a registry's host, or _default")
 	}

@@ -26,25 +26,29 @@ type patchCount struct{ patches, values, bytes, copies, broad int }
 
 // checkPatch checks one YAML document of a patch.
 func (r *reader) checkPatch(v *yamldoc.Value, targeted bool) {
-	switch v.Kind {
-	case yamldoc.Map:
-		if !targeted && (v.Get("kind").Empty() || v.Get("metadata", "name").Empty()) {
-			r.Report(v, "a patch with no target must give the kind and metadata.name of its object")
-		}
-	case yamldoc.List:
-		if !targeted {
-			r.Report(v, "a JSON patch needs a target")
-		}
-		for _, operation := range v.Children {
-			r.Require(operation.Get("op"), operation.Get("path"))
-			if op := operation.Get("op"); !op.Empty() {
-				r.CheckChoice(op, "op", op.Text(), []string{"add", "remove", "replace", "move", "copy", "test"})
-			}
-		}
-	default:
-		r.Report(v, "want a strategic merge patch (a map) or a JSON patch (a list)")
+	switch {
+	case targeted:
+	case v.Kind == yamldoc.List:
+		r.Report(v, "a JSON patch needs a target")
+	case v.Kind == yamldoc.Map && (v.Get("kind").Empty() || v.Get("metadata", "name").Empty()):
+		r.Report(v, "a patch with no target must give the kind and metadata.name of its object")
 	}
+	r.checkPatchForm(v)
 	r.checkPatchLimits(v, targeted && r.checkTarget(v.Parent.Get("target")))
+}
+
+// checkPatchForm checks that v is one of the two kinds of patch.
+func (r *reader) checkPatchForm(v *yamldoc.Value) {
+	if v.Kind != yamldoc.Map && v.Kind != yamldoc.List {
+		r.Report(v, "want a strategic merge patch (a map) or a JSON patch (a list)")
+		return
+	}
+	for _, operation := range v.Items() {
+		r.Require(operation.Get("op"), operation.Get("path"))
+		if op := operation.Get("op"); !op.Empty() {
+			r.CheckChoice(op, "op", op.Text(), []string{"add", "remove", "replace", "move", "copy", "test"})
+		}
+	}
 }
 
 // checkTarget also reports whether the target matches every CRD.

@@ -31,6 +31,8 @@ func (r *reader) decodeForm(v *yamldoc.Value, out any) bool {
 		r.rootApp(v, out)
 	case *Patch:
 		r.patch(v, out)
+	case *PodPatch:
+		r.podPatch(v, out)
 	case *Manifest:
 		r.manifest(v, out)
 	default:
@@ -172,6 +174,19 @@ func (r *reader) patch(v *yamldoc.Value, p *Patch) {
 	for _, document := range r.DocumentsIn(body) {
 		r.checkPatch(document, p.Target != nil)
 	}
+}
+
+func (r *reader) podPatch(v *yamldoc.Value, p *PodPatch) {
+	body := v.Get("patch")
+	r.DecodeFields(v.With("patch", r.asYAML(body)), p)
+	documents := r.DocumentsIn(body)
+	if len(documents) != 1 {
+		r.Report(body, "want one YAML document; give each patch an entry of its own")
+		return
+	}
+	p.JSON = documents[0].Kind == yamldoc.List
+	r.checkPatchForm(documents[0])
+	r.checkPatchLimits(documents[0], false)
 }
 
 func (r *reader) manifest(v *yamldoc.Value, m *Manifest) {

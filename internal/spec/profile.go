@@ -43,8 +43,10 @@ func (c *Cluster) Profile(name string) (Profile, error) {
 			ExtraArgs: mergeMaps(base.Kubelet.ExtraArgs, own.Kubelet.ExtraArgs),
 		},
 		Containerd: Containerd{
-			Mirrors: mergeMirrors(base.Containerd.Mirrors, own.Containerd.Mirrors),
-			Config:  mergeFreeForm(base.Containerd.Config, own.Containerd.Config),
+			Version:     cmp.Or(own.Containerd.Version, base.Containerd.Version),
+			RuncVersion: cmp.Or(own.Containerd.RuncVersion, base.Containerd.RuncVersion),
+			Mirrors:     mergeMirrors(base.Containerd.Mirrors, own.Containerd.Mirrors),
+			Config:      mergeFreeForm(base.Containerd.Config, own.Containerd.Config),
 		},
 	}}, nil
 }

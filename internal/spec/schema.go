@@ -138,6 +138,8 @@ func formSchema(t reflect.Type) *schema {
 		return anyOf(structSchema(t, "yaml", ""), object)
 	case reflect.TypeFor[Patch]():
 		return withYAML("patch")
+	case reflect.TypeFor[PodPatch]():
+		return withYAML("patch").AnyOf[0]
 	case reflect.TypeFor[Manifest]():
 		return withYAML("inline")
 	}

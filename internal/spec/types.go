@@ -99,6 +99,16 @@ type Kubernetes struct {
 	JoinProof             JoinProof      `yaml:"joinProof" enum:"required,optional" doc:"Whether a worker must prove which instance it is to get a certificate. By default it must, unless the cluster was adopted, or founded by a release that had no proofs."`
 	ClusterConfiguration  map[string]any `yaml:"clusterConfiguration" doc:"Fields of kubeadm's v1beta4 ClusterConfiguration, merged last."`
 	KubeProxy             map[string]any `yaml:"kubeProxy" doc:"Fields of the v1alpha1 KubeProxyConfiguration, merged last."`
+	Patches               []PodPatch     `yaml:"patches" doc:"Patches for the control planes' static pods, applied in order."`
+}
+
+// PodPatch changes a static pod after kubeadm has made it. Patch is always one document of YAML
+// text, also where the spec wrote it as a structure.
+type PodPatch struct {
+	Target string `yaml:"target" required:"true" enum:"etcd,kube-apiserver,kube-controller-manager,kube-scheduler" doc:"The static pod."`
+	Patch  string `yaml:"patch" required:"true" doc:"A strategic merge patch (a map) or a JSON patch (a list), as text or as YAML."`
+	// JSON says that Patch is a JSON patch.
+	JSON bool `yaml:"-"`
 }
 
 // JoinProof says whether workers must prove their instance. Empty leaves that to the cluster.

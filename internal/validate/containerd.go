@@ -12,6 +12,9 @@ import (
 )
 
 func (p profile) checkContainerd() {
+	if v := p.Containerd.Version; v != "" && !containerd.Supported(v) {
+		p.refuse(p.at("containerd", "version"), "the agent can't configure containerd %s; want 1.7 or 2.x", yamldoc.Quote(v))
+	}
 	settings := containerd.Settings{Pause: "pause", Containerd: p.Containerd}
 	needs := containerd.Needs{Mirrors: len(p.Containerd.Mirrors) > 0, Calico: p.cluster.CalicoEnabled()}
 	for _, f := range p.Files {

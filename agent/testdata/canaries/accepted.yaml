@@ -12,6 +12,9 @@ kubernetes:
       extraArgs:
         - {name: oidc-issuer-url, value: "https://id.example.com/?tenant=Canary04arg"}
         - {name: oidc-client-id, value: kubernetes}
+  patches:
+    - target: kube-apiserver
+      patch: {spec: {containers: [{name: kube-apiserver, env: [{name: API_TOKEN, value: Canary40podpatch}]}]}}
 defaults:
   proxy:
     http: http://robot:Canary05%40proxy@proxy.example.com:3128

@@ -174,7 +174,10 @@ func moveAside(m *host.Machine, attempt string, names []string) error {
 // kubeadm writes config to a file that only root can read, runs kubeadm's phases with it, and removes
 // it. The given secrets are masked in the error.
 func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
-	if err := m.Write(append(slices.Clone(n.Patches), host.File{Path: kubeadmConfig, Data: config, Mode: 0o600})...); err != nil {
+	if err := n.writePatches(m); err != nil {
+		return err
+	}
+	if err := m.Write(host.File{Path: kubeadmConfig, Data: config, Mode: 0o600}); err != nil {
 		return err
 	}
 	// kubeadm needs no proxy, and would copy the agent's own into the static pods and kube-proxy.

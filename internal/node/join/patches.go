@@ -1,0 +1,34 @@
+package join
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeboot/nodeboot/internal/host"
+)
+
+// PatchMark is in the name of each patch file that the agent makes from kubernetes.patches.
+const PatchMark = "-nodeboot-"
+
+// writePatches writes the patch files, and removes those that the agent wrote for an earlier spec:
+// kubeadm applies all that is in the directory. Other files there are the user's.
+func (n *Joiner) writePatches(m *host.Machine) error {
+	if n.PatchDir == "" {
+		return nil
+	}
+	entries, err := m.ReadDir(n.PatchDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	files := slices.Clone(n.Patches)
+	for _, entry := range entries {
+		name := path.Join(n.PatchDir, entry.Name())
+		if strings.Contains(entry.Name(), PatchMark) && !slices.ContainsFunc(n.Patches, func(f host.File) bool { return f.Path == name }) {
+			files = append(files, host.File{Path: name, Absent: true})
+		}
+	}
+	return m.Write(files...)
+}
