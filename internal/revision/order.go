@@ -75,14 +75,16 @@ type Report struct {
 	Profile  string `json:"profile"`
 	// Versions are those that are installed. Etcd is taken from the image's tag.
 	Versions `json:"versions,omitzero"`
-	// Fixed says that the agent changes nothing here: the node was adopted, or reconcile.mode is report.
-	Fixed bool `json:"fixed,omitempty"`
+	// Adopted says that the agent changes nothing on this node.
+	Adopted bool `json:"adopted,omitempty"`
 	// Pending names the programs with differences that wait for a restart.
 	Pending []string `json:"pending,omitempty"`
 	// Trouble names the first step that keeps the node from being ready. Worse says that some step is in
 	// trouble which wasn't before the last turn.
 	Trouble string `json:"trouble,omitempty"`
 	Worse   bool   `json:"worse,omitempty"`
+	// Corrected is the last rollout in which the node has finished a turn that permitted All.
+	Corrected int `json:"corrected,omitempty"`
 	// Rebooted is the last Order.Reboot that the node has carried out.
 	Rebooted int64 `json:"rebooted,omitempty"`
 	Turn     Turn  `json:"turn,omitzero"`
@@ -96,6 +98,8 @@ type Turn struct {
 	// Revision is the one that the turn is for.
 	Revision string `json:"revision"`
 	Stage    Stage  `json:"stage"`
+	// Changed says that the turn has changed the node.
+	Changed bool `json:"changed,omitempty"`
 	// Etcd is the version that the revision would give this control plane. It is known once it has fetched.
 	Etcd string `json:"etcd,omitempty"`
 	// Why is what the turn waits for, or what made it fail, in the program's own words.

@@ -62,6 +62,7 @@ func TestANameIsEnough(t *testing.T) {
 	same(t, parse(t, "name: demo"), &spec.Cluster{
 		APIVersion: "nodeboot/v1", Kind: "Cluster", Name: "demo",
 		Reconcile:  spec.Reconcile{Mode: spec.Repair, Interval: 5 * time.Minute},
+		Rollout:    spec.Rollout{Mode: spec.RolloutAutomatic, MaxUnavailable: "1", Timeout: 5 * time.Minute, DrainTimeout: 15 * time.Minute},
 		Kubernetes: spec.Kubernetes{PodCIDR: "192.168.0.0/16", ServiceCIDR: "10.96.0.0/12"},
 		Profiles:   map[string]spec.ProfileSpec{"control-plane": {Role: spec.ControlPlane}, "worker": {Role: spec.Worker}},
 		ArgoCD:     spec.ArgoCD{Flavor: spec.Core, NetworkPolicies: true},

@@ -97,7 +97,7 @@ func TestImmutableNamesWhatARunningClusterCannotTake(t *testing.T) {
 	for change, want := range map[string]string{
 		"kubernetes: {podCIDR: 192.168.0.0/16, version: 1.35.0}\ndefaults: {labels: {a: b}}": "<nil>",
 		"kubernetes: {podCIDR: 10.244.0.0/16}":                                               `podCIDR from "192.168.0.0/16" to "10.244.0.0/16"`,
-		"kubernetes: {serviceCIDR: 10.96.0.0/16, endpoint: lb}":                              `"10.96.0.0/16", or kubernetes.endpoint`,
+		"kubernetes: {serviceCIDR: 10.96.0.0/16, endpoint: lb}":                              `serviceCIDR from "10.96.0.0/12" to "10.96.0.0/16"`,
 		"kubernetes: {clusterConfiguration: {networking: {dnsDomain: k8s}}}":                 "dnsDomain",
 		"profiles: {worker: {role: control-plane}}":                                          "profiles.worker.role",
 	} {
