@@ -27,6 +27,8 @@ const DatabasePath = kubeadm.EtcdMemberDir + "/snap/db"
 const (
 	keyBucket, alarmBucket = "key", "alarm"
 	revisionLength         = 17
+
+	clusterBucket, clusterVersionKey = "cluster", "clusterVersion"
 )
 
 // ErrRunning is the error for opening the database of a member that is running.

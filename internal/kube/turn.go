@@ -9,50 +9,112 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TakeTurn takes a Lease in kube-system for a fixed time, and returns whoever has it now. Unlike
-// leadership, a turn needs no renewing, so it lasts while its holder's API server restarts.
-func (c *Client) TakeTurn(ctx context.Context, name, identity string, length time.Duration) (holder string, err error) {
-	leases := c.CoordinationV1().Leases(metav1.NamespaceSystem)
-	ours := coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: new(int32(length.Seconds())), RenewTime: new(metav1.NowMicro())}
-	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: ours}, metav1.CreateOptions{})
-	} else if err == nil {
-		if other := turnHolder(lease); other != "" && other != identity {
-			return other, nil
-		}
-		lease.Spec = ours
-		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+const (
+	// TurnLease is the Lease in kube-system that lets one control plane be disturbed at a time.
+	TurnLease = "nodeboot-turn"
+
+	purposeAnnotation = "nodeboot/purpose"
+	formatAnnotation  = "nodeboot/format"
+	turnFormat        = "1"
+)
+
+// The purposes of a turn.
+const (
+	ForRollout = "rollout"
+	ForRenewal = "renewal"
+	ForLeaving = "leaving"
+)
+
+// Turn is one control plane's right to restart or to leave. The zero Turn is nobody's.
+type Turn struct{ Node, Purpose string }
+
+// String says who has the turn and for what, as a clause for a message.
+func (t Turn) String() string {
+	switch t.Purpose {
+	case ForRollout:
+		return t.Node + " has its turn in a rollout"
+	case ForRenewal:
+		return t.Node + " is renewing its certificates"
+	case ForLeaving:
+		return t.Node + " is leaving etcd"
 	}
-	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
-		return c.TakeTurn(ctx, name, identity, length) // another was quicker: learn which
+	if t.Node == "" {
+		return "no control plane has the turn"
 	}
-	if err != nil {
-		return "", err
-	}
-	return identity, nil
+	return t.Node + " holds the Lease " + TurnLease
 }
 
-// EndTurn gives a turn up early, if identity still has it.
-func (c *Client) EndTurn(ctx context.Context, name, identity string) error {
+// TakeTurn takes the turn for a length of time, or until EndTurn if that is 0, and returns whoever has
+// it now. A node that has it for another purpose doesn't get it. Unlike leadership, a turn needs no
+// renewing, so it lasts while its holder's API server restarts.
+func (c *Client) TakeTurn(ctx context.Context, turn Turn, length time.Duration) (holder Turn, err error) {
 	leases := c.CoordinationV1().Leases(metav1.NamespaceSystem)
-	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
+	lease, err := leases.Get(ctx, TurnLease, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: TurnLease}}
+		_, err = leases.Create(ctx, heldBy(lease, turn, length), metav1.CreateOptions{})
+	} else if err == nil {
+		switch holder := holderOf(lease); {
+		case holder != Turn{} && holder != turn:
+			return holder, nil
+		case holder == turn && length == 0 && lease.Spec.LeaseDurationSeconds == nil:
+			return turn, nil // there is nothing to extend
+		}
+		_, err = leases.Update(ctx, heldBy(lease, turn, length), metav1.UpdateOptions{})
+	}
+	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
+		return c.TakeTurn(ctx, turn, length) // another was quicker: learn which
+	}
+	if err != nil {
+		return Turn{}, err
+	}
+	return turn, nil
+}
+
+// EndTurn gives the turn up, if that node still has it for that purpose.
+func (c *Client) EndTurn(ctx context.Context, turn Turn) error {
+	leases := c.CoordinationV1().Leases(metav1.NamespaceSystem)
+	lease, err := leases.Get(ctx, TurnLease, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	if err != nil || turnHolder(lease) != identity {
+	if err != nil || holderOf(lease) != turn {
 		return err
 	}
 	lease.Spec = coordinationv1.LeaseSpec{}
-	_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	delete(lease.Annotations, purposeAnnotation)
+	if _, err = leases.Update(ctx, lease, metav1.UpdateOptions{}); apierrors.IsConflict(err) {
+		return c.EndTurn(ctx, turn)
+	}
 	return err
 }
 
-func turnHolder(lease *coordinationv1.Lease) string {
-	s := lease.Spec
-	if s.HolderIdentity == nil || s.RenewTime == nil || s.LeaseDurationSeconds == nil ||
-		time.Since(s.RenewTime.Time) > time.Duration(*s.LeaseDurationSeconds)*time.Second {
-		return ""
+// TurnHolder returns who has the turn, or the zero Turn.
+func (c *Client) TurnHolder(ctx context.Context) (Turn, error) {
+	lease, err := c.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, TurnLease, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return Turn{}, nil
+	} else if err != nil {
+		return Turn{}, err
 	}
-	return *s.HolderIdentity
+	return holderOf(lease), nil
+}
+
+func heldBy(lease *coordinationv1.Lease, turn Turn, length time.Duration) *coordinationv1.Lease {
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, formatAnnotation, turnFormat)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, purposeAnnotation, turn.Purpose)
+	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &turn.Node, RenewTime: new(metav1.NowMicro())}
+	if length > 0 {
+		lease.Spec.LeaseDurationSeconds = new(max(int32(length.Seconds()), 1))
+	}
+	return lease
+}
+
+func holderOf(lease *coordinationv1.Lease) Turn {
+	s := lease.Spec
+	if s.HolderIdentity == nil || *s.HolderIdentity == "" || s.RenewTime == nil ||
+		s.LeaseDurationSeconds != nil && time.Since(s.RenewTime.Time) > time.Duration(*s.LeaseDurationSeconds)*time.Second {
+		return Turn{}
+	}
+	return Turn{Node: *s.HolderIdentity, Purpose: lease.Annotations[purposeAnnotation]}
 }

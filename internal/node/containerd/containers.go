@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -72,6 +73,10 @@ func (c Client) Stop(ctx context.Context, id string, grace time.Duration) error 
 
 // RemovePods kills and removes every pod. Stop the kubelet first, or it makes them again.
 func (c Client) RemovePods(ctx context.Context) error {
+	return c.removePods(ctx, func(*cri.PodSandboxMetadata) bool { return true })
+}
+
+func (c Client) removePods(ctx context.Context, matches func(*cri.PodSandboxMetadata) bool) error {
 	return c.call(ctx, 2*time.Minute, func(ctx context.Context, conn *grpc.ClientConn) error {
 		runtime := cri.NewRuntimeServiceClient(conn)
 		reply, err := runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
@@ -82,10 +87,34 @@ func (c Client) RemovePods(ctx context.Context) error {
 		// removed.
 		var first error
 		for _, pod := range reply.Items {
+			if !matches(pod.GetMetadata()) {
+				continue
+			}
 			if _, err := runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: pod.Id}); err != nil && first == nil {
 				first = fmt.Errorf("remove pod %s: %w", pod.GetMetadata().GetName(), plain(err))
 			}
 		}
 		return first
+	})
+}
+
+// RemovePod stops a pod's containers, by force once grace has passed, and removes all its sandboxes.
+// A running kubelet makes the pod again, if it still wants it.
+func (c Client) RemovePod(ctx context.Context, namespace, name string, grace time.Duration) error {
+	containers, err := c.Containers(ctx)
+	if err != nil {
+		return err
+	}
+	var stops errgroup.Group
+	for _, container := range containers {
+		if container.Running && container.Namespace == namespace && container.Pod == name {
+			stops.Go(func() error { return c.Stop(ctx, container.ID, grace) })
+		}
+	}
+	if err := stops.Wait(); err != nil {
+		return err
+	}
+	return c.removePods(ctx, func(pod *cri.PodSandboxMetadata) bool {
+		return pod.GetNamespace() == namespace && pod.GetName() == name
 	})
 }

@@ -25,8 +25,6 @@ import (
 )
 
 const (
-	// turnLease is held by the one control plane that is restarting.
-	turnLease  = "nodeboot-renewal"
 	turnLength = 5 * time.Minute
 
 	// restartDue is made before any certificate is replaced, and removed once the control plane is
@@ -121,7 +119,7 @@ func (p *ControlPlane) apply(ctx context.Context, m *host.Machine) error {
 	if _, err := p.Kube.Raw(ctx, "/readyz"); err != nil {
 		return fault.Wait("the API server is not back since its certificates were renewed").Hint("see why: crictl ps -a")
 	}
-	if err := p.Kube.EndTurn(ctx, turnLease, p.Name); err != nil {
+	if err := p.Kube.EndTurn(ctx, p.turn()); err != nil {
 		return err
 	}
 	return m.Remove(restartDue)
@@ -148,9 +146,11 @@ func (p *ControlPlane) renew(ctx context.Context, m *host.Machine, leaves []leaf
 	return m.Write(append([]host.File{{Path: restartDue}}, files...)...)
 }
 
+func (p *ControlPlane) turn() kube.Turn { return kube.Turn{Node: p.Name, Purpose: kube.ForRenewal} }
+
 // takeTurn waits for a good moment to restart the API server: every control plane is up, and this node
-// holds the Lease. Close to the first expiry, it waits only while another node holds the Lease. Once a
-// certificate has expired it doesn't wait at all: this node serves no requests, and can't reach the Lease.
+// has the turn. Close to the first expiry, it waits only for the turn. Once a certificate has expired
+// it doesn't wait at all: this node serves no requests, and can't reach the Lease.
 func (p *ControlPlane) takeTurn(ctx context.Context, first *x509.Certificate) error {
 	left := time.Until(first.NotAfter)
 	if left <= 0 {
@@ -158,17 +158,20 @@ func (p *ControlPlane) takeTurn(ctx context.Context, first *x509.Certificate) er
 	}
 	// Margin follows the spec. Raising the validity there makes a renewal due, but a certificate that
 	// has most of its own life left is in no hurry.
-	urgent := left < min(p.Margin/4, first.NotAfter.Sub(first.NotBefore)/12)
+	short := min(p.Margin/4, first.NotAfter.Sub(first.NotBefore)/12)
+	urgent := left < short
 	if !urgent {
 		if err := p.EtcdHealthy(ctx); err != nil {
 			return fault.Wait("renewal restarts the API server, so it waits until every control plane is up: %w", err)
 		}
 	}
-	switch holder, err := p.Kube.TakeTurn(ctx, turnLease, p.Name, turnLength); {
+	switch holder, err := p.Kube.TakeTurn(ctx, p.turn(), turnLength); {
 	case err != nil && !urgent:
 		return fmt.Errorf("ask for a turn to renew: %w", err)
-	case err == nil && holder != p.Name:
-		return fault.Wait("%s is renewing its certificates; this node goes after it", holder)
+	case holder.Purpose == kube.ForRollout && left < short/2:
+		// A rollout's turn never expires, and one that is stuck must not cost the certificates.
+	case err == nil && holder != p.turn():
+		return fault.Wait("%s; this node renews its certificates after that", holder)
 	}
 	return nil
 }

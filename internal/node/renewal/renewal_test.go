@@ -38,6 +38,8 @@ import (
 
 const day = 24 * time.Hour
 
+var other = kube.Turn{Node: "other", Purpose: kube.ForRenewal}
+
 type scene struct {
 	*ControlPlane
 	t       *testing.T
@@ -127,7 +129,7 @@ func TestRenewalKeepsNamesKeysAndModesAndRestartsEachPodOnce(t *testing.T) {
 	if err := s.apply(t.Context(), s.host.Machine); !errors.Is(err, s.stopErr) || s.due() != "restart" {
 		t.Fatalf("cut off while restarting: %v, and due: %q", err, s.due())
 	}
-	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "cp" {
+	if holder, _ := s.Kube.TakeTurn(t.Context(), other, time.Hour); holder != s.turn() {
 		t.Errorf("%s got a turn in mid-restart", holder)
 	}
 	s.stopErr = nil
@@ -135,7 +137,7 @@ func TestRenewalKeepsNamesKeysAndModesAndRestartsEachPodOnce(t *testing.T) {
 	if s.due() != "" || !slices.Equal(s.stopped, []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}) {
 		t.Errorf("due: %q; stopped: %v", s.due(), s.stopped)
 	}
-	if holder, _ := s.Kube.TakeTurn(t.Context(), turnLease, "other", time.Hour); holder != "other" {
+	if holder, _ := s.Kube.TakeTurn(t.Context(), other, time.Hour); holder != other {
 		t.Errorf("%s kept its turn", holder)
 	}
 
@@ -161,8 +163,14 @@ func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
 		cluster.Typed.PrependReactor("*", "leases", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("down") })
 		s.Kube = cluster.Client
 	}
+	rollout := func(node string) func(*scene) {
+		return func(s *scene) {
+			_, err := s.Kube.TakeTurn(s.t.Context(), kube.Turn{Node: node, Purpose: kube.ForRollout}, 0)
+			s.must(err)
+		}
+	}
 	taken := func(s *scene) {
-		_, err := s.Kube.TakeTurn(s.t.Context(), turnLease, "other", time.Hour)
+		_, err := s.Kube.TakeTurn(s.t.Context(), other, time.Hour)
 		s.must(err)
 	}
 	for _, test := range []struct {
@@ -180,6 +188,9 @@ func TestRenewalWaitsForASafeMomentWhileItCan(t *testing.T) {
 		{"the validity was raised", 300 * day, raised, true},
 		{"the Lease can't be read, and time is short", 10 * day, unreachable, true},
 		{"another's turn, and time is short", 10 * day, taken, false},
+		{"its own turn in a rollout", 100 * day, rollout("cp"), false},
+		{"a rollout's turn, and time is short", 20 * day, rollout("other"), false},
+		{"a rollout's turn that is stuck", 10 * day, rollout("other"), true},
 		{"stopped past its expiry", -time.Minute, func(s *scene) { degraded(s); taken(s) }, true},
 	} {
 		t.Run(test.name, func(t *testing.T) {

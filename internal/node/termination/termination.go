@@ -25,9 +25,8 @@ const (
 	progressFile   = host.StateDir + "/leaving.json"
 	progressFormat = 1
 
-	// turnLease is held by the one control plane that is leaving etcd. A member's API server stops with
-	// it and can't give the Lease up, so a turn is short, and ends by itself.
-	turnLease  = "nodeboot-leaving"
+	// turnLength is short, and the turn ends by itself, because a member's API server stops with it and
+	// can't give the turn up.
 	turnLength = 20 * time.Second
 )
 
@@ -96,7 +95,7 @@ func (h *Handler) Check(ctx context.Context, v host.View) (engine.Finding, error
 
 func (h *Handler) comeBack(ctx context.Context, p progress) error {
 	if p.Cordoned {
-		if err := h.setCordon(ctx, false); err != nil {
+		if err := h.node().Cordon(ctx, false); err != nil {
 			return err
 		}
 	}
@@ -139,18 +138,20 @@ func (h *Handler) leave(ctx context.Context, n notice, p *progress, inCluster bo
 }
 
 // leaveEtcdInTurn lets one control plane leave etcd at a time. Each checks that the others keep a quorum
-// without it, and that is only true if none of them is leaving at the same moment. When time is nearly
-// up, or its API server stays down, it goes without a turn, and etcd's own check is the only guard.
+// without it, and that is only true if none of them is leaving or restarting at the same moment. A turn
+// that this node has for another purpose serves as well. When time is nearly up, or its API server stays
+// down, it goes without a turn, and etcd's own check is the only guard.
 func (h *Handler) leaveEtcdInTurn(ctx context.Context, n notice, p *progress, deadline time.Time, inCluster bool) error {
+	turn := kube.Turn{Node: h.Name, Purpose: kube.ForLeaving}
 	if inCluster && p.timeLeft(deadline) > finishMargin {
 		turnCtx, cancel := context.WithTimeout(ctx, roundLimit)
 		defer cancel()
-		switch holder, err := h.Kube.TakeTurn(turnCtx, turnLease, h.Name, turnLength); {
+		switch holder, err := h.Kube.TakeTurn(turnCtx, turn, turnLength); {
 		case err != nil && p.stalledFor() < turnLength:
 			return fmt.Errorf("ask for a turn to leave etcd: %w", err)
-		case err == nil && holder != h.Name:
+		case err == nil && holder.Node != h.Name:
 			p.WorthWaiting = time.Now()
-			return fault.Wait("%s is leaving etcd; this node goes after it", holder)
+			return fault.Wait("%s; this node leaves etcd after that, or at %s", holder, clock(deadline.Add(-finishMargin)))
 		}
 	}
 	err := h.LeaveEtcd(ctx, n.deadline.IsZero())
@@ -160,7 +161,7 @@ func (h *Handler) leaveEtcdInTurn(ctx context.Context, n notice, p *progress, de
 	p.WorthWaiting = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
-	_ = h.Kube.EndTurn(ctx, turnLease, h.Name) // otherwise it runs out
+	_ = h.Kube.EndTurn(ctx, turn) // otherwise it runs out
 	return fmt.Errorf("%w, until %s at the latest", err, clock(deadline))
 }
 

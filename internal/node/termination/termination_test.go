@@ -21,6 +21,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -210,7 +211,15 @@ func TestHookIsKeptAliveWhileWaitingHelps(t *testing.T) {
 		{"Spot comes first", "evict free 0s, delete held 1m20s, etcd 1m25s, hook 1m25s", func(s *scene) { s.spotNotice("terminate") }},
 		{"another control plane is leaving etcd", "etcd 25s, hook 25s", func(s *scene) {
 			s.pods = nil
-			_, _ = s.cluster.TakeTurn(s.t.Context(), turnLease, "b", turnLength)
+			_, _ = s.cluster.TakeTurn(s.t.Context(), kube.Turn{Node: "b", Purpose: kube.ForLeaving}, turnLength)
+		}},
+		{"another control plane's turn in a rollout never ends", "etcd 19m45s, hook 19m45s", func(s *scene) {
+			s.pods = nil
+			_, _ = s.cluster.TakeTurn(s.t.Context(), kube.Turn{Node: "b", Purpose: kube.ForRollout}, 0)
+		}},
+		{"it has its own turn in a rollout", "etcd 0s, hook 0s", func(s *scene) {
+			s.pods = nil
+			_, _ = s.cluster.TakeTurn(s.t.Context(), kube.Turn{Node: "a", Purpose: kube.ForRollout}, 0)
 		}},
 		{"etcd can't spare the member", "hook 11m0s", func(s *scene) {
 			s.pods, s.limit, s.leaveEtcd = nil, 6*time.Minute, func() error { return errors.New("another member is down") }

@@ -1,0 +1,81 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"go.etcd.io/bbolt"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// MemberVersion is what a member says of itself.
+type MemberVersion struct {
+	Member
+	// Version is that of its program, such as 3.5.32. It is empty if the member didn't answer.
+	Version string
+	// Err says why it is not a healthy voter: it is silent, a learner or cut off, or etcd has an alarm.
+	Err error
+}
+
+// Versions asks every member for its version and its health, all at once. Without a quorum, the error
+// is ErrNoQuorum.
+func (c *Client) Versions(ctx context.Context) ([]MemberVersion, error) {
+	members, err := c.Members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	versions := make([]MemberVersion, len(members))
+	var calls sync.WaitGroup
+	for i, m := range members {
+		calls.Go(func() {
+			version, err := c.version(ctx, m)
+			if err != nil {
+				err = fmt.Errorf("etcd member %s: %w", m, err)
+			}
+			versions[i] = MemberVersion{Member: m, Version: version, Err: err}
+		})
+	}
+	calls.Wait()
+	return versions, nil
+}
+
+func (c *Client) version(ctx context.Context, m Member) (string, error) {
+	var status *clientv3.StatusResponse
+	err := c.with(ctx, m.Address(), func(ctx context.Context, client *clientv3.Client) (err error) {
+		status, err = client.Status(ctx, ClientURL(m.Address()))
+		return err
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return "", errors.New("it does not answer")
+	case err != nil:
+		return "", err
+	case status.Header.MemberId != m.ID:
+		return "", fmt.Errorf("member %x answers at its address", status.Header.MemberId)
+	case m.Learner:
+		return status.Version, errors.New("it is still a learner")
+	case len(status.Errors) > 0:
+		return status.Version, errors.New(strings.TrimSpace(strings.Join(status.Errors, "; ")))
+	}
+	return status.Version, c.Healthy(ctx, m.Address())
+}
+
+// ClusterVersion returns the version that the members had agreed on, such as 3.5.0. It rises once all of
+// them run a newer minor, and from then on an older etcd refuses the data. It is empty if they had yet
+// to agree.
+func (d *Database) ClusterVersion() (version string, err error) {
+	err = d.bolt.View(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket([]byte(clusterBucket))
+		if bucket == nil {
+			return errors.New("the file is not a database of etcd")
+		}
+		version = string(bucket.Get([]byte(clusterVersionKey)))
+		return nil
+	})
+	return version, err
+}
