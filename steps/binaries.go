@@ -8,14 +8,15 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/programs"
 )
 
-// binaries installs the programs that the machine lacks.
+// binaries installs the programs that the machine lacks, and replaces those of another version.
 func binaries(e *Env) engine.Step {
 	return engine.Step{
-		Name:       "binaries",
-		Input:      engine.Hash(e.Spec.Kubernetes.Version, engine.HashOf(e.Spec.Artifacts), engine.HashOf(e.Profile.Proxy)),
+		Name: "binaries",
+		Input: engine.Hash(e.Spec.Kubernetes.Version, engine.HashOf(e.Versions), e.Profile.Containerd.Version, e.Profile.Containerd.RuncVersion,
+			engine.HashOf(e.Spec.Artifacts), engine.HashOf(e.Profile.Proxy)),
 		MaxBackoff: 15 * time.Second,
 		Timeout:    time.Hour,
 		Watch:      func(ctx context.Context, _ func()) { programs.ReadAhead(ctx, e.View) },
-		Check:      programs.Set{Kubernetes: e.Spec.Kubernetes.Version, Install: e.Artifacts(e.View).Install}.Check,
+		Check:      e.Programs(e.View).Check,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 // images pulls the images of kubeadm's own components that this node's role runs.
@@ -17,9 +18,11 @@ func images(e *Env) engine.Step {
 			return nil, nil
 		}
 		all, err := e.Images(ctx, v)
+		inTurn := e.Versions != revision.Versions{} || len(e.Permits) > 0
 		switch {
-		case state.InCluster(v):
-			// From here on the kubelet pulls the others, and may delete those that it doesn't run.
+		case state.InCluster(v) && !inTurn:
+			// From here on the kubelet pulls the others, and may delete those that it doesn't run. A turn
+			// needs them all, so that no program is stopped for one whose image can't be had.
 			return []string{all.Pause}, err
 		case e.ControlPlane():
 			return all.ControlPlane, err
@@ -33,7 +36,7 @@ func pullStep(e *Env, name string, needs []string, list func(context.Context, ho
 	return engine.Step{
 		Name:       name,
 		Needs:      needs,
-		Input:      engine.Hash(engine.HashOf(e.Spec.Kubernetes), engine.HashOf(e.Profile.Containerd), engine.HashOf(e.Profile.Proxy)),
+		Input:      engine.Hash(engine.HashOf(e.Spec.Kubernetes), engine.HashOf(e.Versions), engine.HashOf(e.Profile.Containerd), engine.HashOf(e.Profile.Proxy)),
 		MaxBackoff: 10 * time.Second,
 		Timeout:    time.Hour,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {

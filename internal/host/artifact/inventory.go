@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -20,6 +21,15 @@ import (
 const answersFile = "/usr/share/nodeboot/programs.json"
 
 const answersFormat = 1
+
+// heard holds the answers that this process has had, by command line, for programs that answersFile
+// lacks or has outlived. Checks ask for versions every few seconds.
+var heard sync.Map
+
+type heardAnswer struct {
+	file   os.FileInfo
+	output string
+}
 
 type answers struct {
 	Format int `json:"format"`
@@ -83,12 +93,26 @@ func (p Program) Find(v host.View) string {
 	return ""
 }
 
-// Installed returns the version of the machine's containerd, kubeadm, kubelet or kubectl, or "".
+// Destination returns where the program must go to be the one that runs. That is never a package's
+// file in /usr/bin: its own place comes earlier in the search path.
+func (p Program) Destination(v host.View) string {
+	if found := p.Find(v); path.Dir(found) == "/usr/local/sbin" {
+		return found
+	}
+	return p.Path
+}
+
+// Installed returns the version of the machine's containerd, runc, kubeadm, kubelet or kubectl, or "".
 func (p Program) Installed(ctx context.Context, v host.View) (string, error) {
 	file := p.Find(v)
 	if file == "" {
 		return "", nil
 	}
+	return p.VersionAt(ctx, v, file)
+}
+
+// VersionAt returns the version of a copy of the program, such as "v1.34.3".
+func (p Program) VersionAt(ctx context.Context, v host.View, file string) (string, error) {
 	output, err := ask(ctx, v, file, p.versionArgs)
 	if err != nil {
 		return "", err
@@ -102,15 +126,19 @@ func (p Program) Installed(ctx context.Context, v host.View) (string, error) {
 
 // KubeadmImages returns the images that the installed kubeadm uses unless told otherwise.
 func KubeadmImages(ctx context.Context, v host.View) ([]string, error) {
-	kubeadm := Kubeadm("")
-	installed, err := kubeadm.Installed(ctx, v)
+	return KubeadmImagesAt(ctx, v, Kubeadm("").Find(v))
+}
+
+// KubeadmImagesAt is [KubeadmImages] for the kubeadm at a path.
+func KubeadmImagesAt(ctx context.Context, v host.View, kubeadm string) ([]string, error) {
+	if kubeadm == "" {
+		return nil, errors.New("kubeadm is not installed")
+	}
+	version, err := Kubeadm("").VersionAt(ctx, v, kubeadm)
 	if err != nil {
 		return nil, err
 	}
-	if installed == "" {
-		return nil, errors.New("kubeadm is not installed")
-	}
-	output, err := ask(ctx, v, kubeadm.Find(v), listImages(installed))
+	output, err := ask(ctx, v, kubeadm, listImages(version))
 	return strings.Fields(output), err
 }
 
@@ -119,7 +147,7 @@ func listImages(version string) []string {
 	return []string{"config", "images", "list", "--kubernetes-version", version}
 }
 
-// ask returns a program's output, from answersFile if that is still valid.
+// ask returns a program's output, without running it if it hasn't changed since it last answered.
 func ask(ctx context.Context, v host.View, file string, args []string) (string, error) {
 	info, err := v.Stat(file)
 	if err != nil {
@@ -129,9 +157,21 @@ func ask(ctx context.Context, v host.View, file string, args []string) (string, 
 	if ok && kept.Size == info.Size() && kept.Modified == info.ModTime().Unix() {
 		return kept.Output, nil
 	}
+	command := host.Command{Name: v.Path(file), Args: args}.String()
+	value, _ := heard.Load(command)
+	if last, ok := value.(heardAnswer); ok && os.SameFile(last.file, info) && last.file.Size() == info.Size() && last.file.ModTime().Equal(info.ModTime()) {
+		return last.output, nil
+	}
 	output, err := v.Query(ctx, v.Path(file), args...)
+	if err == nil {
+		heard.Store(command, heardAnswer{info, string(output)})
+	}
 	return string(output), err
 }
+
+// ForgetRecord removes what [Record] returned. A program that is about to be replaced might be followed by
+// one of the same size and time.
+func ForgetRecord(m *host.Machine) error { return m.Remove(answersFile) }
 
 // readAnswers treats a missing or damaged file as empty, since the programs can be run again.
 func readAnswers(v host.View) answers {

@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"cmp"
 	"path"
 	"runtime"
 	"strings"
@@ -37,9 +38,18 @@ func (p Program) Name() string { return path.Base(p.Path) }
 
 // Containerd is containerd with its shim and ctr. The static build also runs on Amazon Linux
 // 2023, whose C library is older than the one that the usual build asks for.
-func Containerd() Program {
-	file := "containerd-static-" + strings.TrimPrefix(ContainerdVersion, "v") + "-linux-" + runtime.GOARCH + ".tar.gz"
-	return Program{ID{"containerd", ContainerdVersion, file}, binDir + "/containerd", []string{"--version"}}
+func Containerd() Program { return ContainerdOf("") }
+
+// ContainerdOf is [Containerd] of one version, or of the agent's default for "".
+func ContainerdOf(version string) Program {
+	version = cmp.Or(tag(version), ContainerdVersion)
+	file := "containerd-static-" + strings.TrimPrefix(version, "v") + "-linux-" + runtime.GOARCH + ".tar.gz"
+	return Program{ID{"containerd", version, file}, binDir + "/containerd", []string{"--version"}}
+}
+
+// Runc is runc of one version, or of the agent's default for "".
+func Runc(version string) Program {
+	return Program{ID{"runc", cmp.Or(tag(version), runcVersion), "runc." + runtime.GOARCH}, binDir + "/runc", []string{"--version"}}
 }
 
 // Kubeadm is kubeadm of one Kubernetes version.
@@ -60,7 +70,6 @@ func kubernetes(version, name string, versionArgs ...string) Program {
 func Accessories() []Program {
 	const arch = runtime.GOARCH
 	return []Program{
-		{ID: ID{"runc", runcVersion, "runc." + arch}, Path: binDir + "/runc"},
 		{ID: ID{"cni-plugins", cniVersion, "cni-plugins-linux-" + arch + "-" + cniVersion + ".tgz"}, Path: cniDir + "/loopback"},
 		{ID: ID{"crictl", crictlVersion, "crictl-" + crictlVersion + "-linux-" + arch + ".tar.gz"}, Path: binDir + "/crictl"},
 		{ID: ID{"ecr-credential-provider", ecrVersion, "ecr-credential-provider-linux-" + arch}, Path: CredentialProviderDir + "/ecr-credential-provider"},

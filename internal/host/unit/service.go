@@ -108,6 +108,16 @@ func (s Service) RestartAfter(ctx context.Context, m *host.Machine, change func(
 	return s.apply(ctx, m)
 }
 
+// NoteRestart leaves a restart due, which the unit's own check then finds. A unit that has not been
+// started needs none.
+func NoteRestart(ctx context.Context, m *host.Machine, name string) error {
+	state, err := m.Unit(ctx, name)
+	if err != nil || !state.Started() {
+		return err
+	}
+	return m.Write(host.File{Path: Service{Unit: name}.restartDue()})
+}
+
 func changesContent(changes []host.Change) bool {
 	return slices.ContainsFunc(changes, func(c host.Change) bool { return !c.SameContent })
 }

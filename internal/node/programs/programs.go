@@ -1,87 +1,125 @@
-// Package programs decides which of Kubernetes' and containerd's programs a machine lacks, and
-// installs them.
+// Package programs decides which of Kubernetes' and containerd's programs a machine lacks or has in
+// another version, and installs them.
 package programs
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ecr"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/host/system/kernel"
-	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/state"
-	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 // Set is the programs that a node needs.
 type Set struct {
-	// Kubernetes is the spec's version. If it is empty, the image decides.
+	// Kubernetes is the spec's version. It counts only before the node is in a cluster, and only if
+	// Wanted is empty. If both are, the image decides.
 	Kubernetes string
-	Install    func(context.Context, *host.Machine, ...artifact.Program) error
+	// Wanted is the cluster's versions for a new node, and the order's during a turn. On a node in a
+	// cluster, nothing else replaces a program of Kubernetes.
+	Wanted revision.Versions
+	// Joining says that Wanted is for a new node. It stops counting once the node is in the cluster,
+	// which it may have entered with its image's version.
+	Joining bool
+	// Containerd and Runc are the profile's versions. If one is empty, what the machine has stays.
+	Containerd, Runc string
+	ControlPlane     bool
+	// Permits names the programs that may be restarted now.
+	Permits []string
+
+	Install func(context.Context, *host.Machine, ...artifact.Program) error
+	// Pins are the sums that Install goes by. A stored file that was fetched under another is not used.
+	Pins map[string]string
 }
 
-// Check finds the programs to install. It never replaces one on a node of a cluster: that would be
-// an upgrade without kubeadm, or would undo one.
+// Check finds the programs to install or replace. It restarts nothing: replacing a program leaves the
+// restart due for the step that owns its unit.
 func (s Set) Check(ctx context.Context, v host.View) (engine.Finding, error) {
-	missing, version, err := s.missing(ctx, v)
+	p, err := s.plan(ctx, v)
 	if err != nil {
 		return engine.Finding{}, err
 	}
-	finding := engine.Finding{Note: "Kubernetes " + version, Apply: engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
-		engine.Progress(ctx, fmt.Sprintf("downloading %d programs", len(missing)))
-		if err := s.Install(ctx, m, missing...); err != nil {
-			return err
-		}
-		record, err := artifact.Record(ctx, m)
-		if err != nil {
-			return err
-		}
-		return m.Write(record)
-	})}
-	for _, p := range missing {
-		finding.Changes = append(finding.Changes, host.Change{Summary: "install " + p.ID.String()})
-	}
-	if s.Kubernetes != "" && "v"+s.Kubernetes != version {
-		finding.Warning = fmt.Sprintf("this node runs Kubernetes %s and the spec says v%s; the agent doesn't upgrade a node", version, s.Kubernetes)
-	}
 	credentialProvider, err := engine.Files(v, ecr.Config())
+	// A finding is held back as a whole. So what needs a restart that isn't permitted is left out until
+	// all else is done.
+	permitted := slices.DeleteFunc(slices.Clone(p.replace), func(r replacement) bool {
+		return p.inCluster && r.restarts() != "" && !slices.Contains(s.Permits, r.restarts())
+	})
+	if len(permitted)+len(p.missing)+len(credentialProvider.Changes) > 0 {
+		p.replace = permitted
+	}
+	finding := engine.Finding{Note: p.note(), Warning: p.warning, Changes: p.changes()}
+	finding.Apply = engine.OnMachine(func(ctx context.Context, m *host.Machine) error { return s.apply(ctx, m, p) })
 	finding.Then(credentialProvider)
 	return finding, err
 }
 
-// missing returns what to install, and the Kubernetes version that the node then has.
-func (s Set) missing(ctx context.Context, v host.View) (missing []artifact.Program, version string, err error) {
-	inUse, have := state.InCluster(v), map[string]string{}
-	for _, p := range []artifact.Program{artifact.Containerd(), artifact.Kubeadm(""), artifact.Kubelet(""), artifact.Kubectl("")} {
-		if have[p.Name()], err = p.Installed(ctx, v); err != nil {
-			return nil, "", err
+func (s Set) apply(ctx context.Context, m *host.Machine, p plan) error {
+	engine.Progress(ctx, fmt.Sprintf("downloading %d programs", len(p.missing)+len(p.replace)))
+	// Nothing is replaced until all has been fetched, so a failed download leaves a set that works together.
+	if p.canKeepImage {
+		gaveUp, err := s.fetchOrGiveUp(ctx, m, p)
+		if err != nil {
+			return err
+		}
+		if gaveUp {
+			p.replace = slices.DeleteFunc(slices.Clone(p.replace), replacement.ofKubernetes)
 		}
 	}
-	version = cmp.Or(s.Kubernetes, have["kubeadm"], have["kubelet"], spec.KubernetesVersion)
-	if inUse {
-		version = cmp.Or(have["kubelet"], have["kubeadm"], version)
+	if err := s.fetch(ctx, m, p.replace, p.inCluster); err != nil {
+		return err
 	}
-	version = "v" + strings.TrimPrefix(version, "v")
+	if err := s.Install(ctx, m, p.missing...); err != nil {
+		return err
+	}
+	if err := artifact.ForgetRecord(m); err != nil {
+		return err
+	}
+	for _, r := range p.replace {
+		if err := s.swap(ctx, m, r); err != nil {
+			return err
+		}
+	}
+	if !p.inCluster { // otherwise the store is cleared when the rollout has no more use for it
+		if err := ClearStore(m); err != nil {
+			return err
+		}
+	}
+	record, err := artifact.Record(ctx, m)
+	if err != nil {
+		return err
+	}
+	return m.Write(record)
+}
 
-	for _, p := range []artifact.Program{artifact.Kubeadm(version), artifact.Kubelet(version), artifact.Kubectl(version)} {
-		if have[p.Name()] == "" || have[p.Name()] != version && !inUse {
-			missing = append(missing, p)
+// Versions are those of a machine's programs, each written like 1.34.3, or empty if it has none.
+type Versions struct {
+	// Kubernetes is kubeadm's.
+	Kubernetes, Kubelet, Containerd string
+}
+
+// Installed returns the versions on the disk. It runs only programs that have changed since it last did.
+func Installed(ctx context.Context, v host.View) (Versions, error) {
+	have, err := versionsOf(ctx, v, artifact.Kubeadm(""), artifact.Kubelet(""), artifact.Containerd())
+	return Versions{Kubernetes: have["kubeadm"], Kubelet: have["kubelet"], Containerd: have["containerd"]}, err
+}
+
+func versionsOf(ctx context.Context, v host.View, programs ...artifact.Program) (map[string]string, error) {
+	have := map[string]string{}
+	for _, p := range programs {
+		version, err := p.Installed(ctx, v)
+		if err != nil {
+			return nil, err
 		}
+		have[p.Name()] = revision.Plain(version)
 	}
-	if have["containerd"] == "" || !containerd.Supported(have["containerd"]) && !inUse {
-		missing = append(missing, artifact.Containerd())
-	}
-	for _, p := range artifact.Accessories() {
-		if p.Find(v) == "" {
-			missing = append(missing, p)
-		}
-	}
-	return missing, version, nil
+	return have, nil
 }
 
 // ReadAhead loads the programs that a join is about to start into the page cache.
