@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeboot/nodeboot/test/lab/internal/build"
 	"github.com/nodeboot/nodeboot/test/lab/internal/policy"
 	"github.com/nodeboot/nodeboot/test/lab/internal/settings"
 	"github.com/nodeboot/nodeboot/test/lab/internal/supervisor"
@@ -50,9 +51,17 @@ func specCommand(w *workspace) *cobra.Command {
 		Short: "Print a spec with the lab's settings added",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			asked, err := build.AskedVersions()
+			if err != nil {
+				return err
+			}
+			// What is printed must be what publish would add, whatever this shell's environment.
+			if s, err := w.connect(); err == nil {
+				asked = s.state.Config.Parts.Asked
+			}
 			spec, err := w.readSpec(cmd.Context(), args[0])
 			if err == nil {
-				spec, err = addSettings(spec, balanced)
+				spec, err = settings.Add(spec, settings.Options{Balanced: balanced, Kubernetes: asked.ForSpecs})
 			}
 			fmt.Printf("%s", spec)
 			return err
@@ -70,12 +79,10 @@ func (w *workspace) readSpec(ctx context.Context, file string) ([]byte, error) {
 	return os.ReadFile(file)
 }
 
-func addSettings(spec []byte, balanced bool) ([]byte, error) {
-	return settings.Add(spec, settings.Options{Balanced: balanced, Kubernetes: os.Getenv("LAB_KUBERNETES")})
-}
-
 func (s *session) publish(ctx context.Context, spec []byte, options publishOptions, flags ...string) error {
-	spec, err := addSettings(spec, options.balanced || s.state.Balanced)
+	spec, err := settings.Add(spec, settings.Options{
+		Balanced: options.balanced || s.state.Balanced, Kubernetes: s.state.Config.Parts.Asked.ForSpecs,
+	})
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,11 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// Mirror serves a directory. Faults damage files, and never their checksums.
-func Mirror(dir string, instances *vpc.Table, set *faults.Set) http.Handler {
-	files := os.DirFS(dir)
+// Mirror serves each file from the first directory that has it. Faults damage files, and never their checksums.
+func Mirror(dirs []string, instances *vpc.Table, set *faults.Set) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := cmp.Or(strings.Trim(r.URL.Path, "/"), ".")
+		files := holder(dirs, name)
 		from, _ := instances.At(r.RemoteAddr)
 		hit := func(kind faults.Kind) bool {
 			return !strings.HasSuffix(name, ".sha256") && set.Hits(kind, from.Name, within(name))
@@ -40,4 +40,14 @@ func Mirror(dir string, instances *vpc.Table, set *faults.Set) http.Handler {
 		}
 		_, _ = w.Write(content)
 	})
+}
+
+// holder returns the first of dirs that has the file, or else the first.
+func holder(dirs []string, name string) fs.FS {
+	for _, dir := range dirs {
+		if _, err := fs.Stat(os.DirFS(dir), name); err == nil {
+			return os.DirFS(dir)
+		}
+	}
+	return os.DirFS(dirs[0])
 }

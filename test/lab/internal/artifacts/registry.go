@@ -23,25 +23,31 @@ type descriptor struct {
 	Annotations map[string]string
 }
 
-// Registry serves an OCI image layout for pulling, as a mirror of every registry.
+// Registry serves OCI image layouts for pulling, as a mirror of every registry.
 type Registry struct {
-	layout    string
+	blobs     []string // a directory for each layout
 	manifests []descriptor
 	instances *vpc.Table
 	faults    *faults.Set
 }
 
-// NewRegistry reads the layout's index, in which each image has its full name.
-func NewRegistry(layout string, instances *vpc.Table, faults *faults.Set) (*Registry, error) {
-	text, err := os.ReadFile(filepath.Join(layout, "index.json"))
-	if err != nil {
-		return nil, err
+// NewRegistry reads each layout's index, in which each image has its full name. Of two images with
+// one name, the first is served.
+func NewRegistry(layouts []string, instances *vpc.Table, faults *faults.Set) (*Registry, error) {
+	g := &Registry{instances: instances, faults: faults}
+	for _, layout := range layouts {
+		text, err := os.ReadFile(filepath.Join(layout, "index.json"))
+		if err != nil {
+			return nil, err
+		}
+		var index struct{ Manifests []descriptor }
+		if err := json.Unmarshal(text, &index); err != nil {
+			return nil, fmt.Errorf("%s: %w", layout, err)
+		}
+		g.blobs = append(g.blobs, filepath.Join(layout, "blobs", "sha256"))
+		g.manifests = append(g.manifests, index.Manifests...)
 	}
-	var index struct{ Manifests []descriptor }
-	if err := json.Unmarshal(text, &index); err != nil {
-		return nil, fmt.Errorf("%s: %w", layout, err)
-	}
-	return &Registry{layout, index.Manifests, instances, faults}, nil
+	return g, nil
 }
 
 func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -75,7 +81,7 @@ func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Docker-Content-Digest", "sha256:"+digest)
-	http.ServeFile(w, r, filepath.Join(g.layout, "blobs", "sha256", digest))
+	http.ServeFileFS(w, r, holder(g.blobs, digest), digest)
 }
 
 func within(text string) func(part string) bool {

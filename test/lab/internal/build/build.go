@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -26,13 +25,17 @@ const (
 	argoCDVersion     = "v3.6.7"
 	runcVersion       = "1.4.1"
 	toolsVersion      = "v1.37.0" // crictl and the ECR credential provider
+
+	// What LAB_CONTAINERD and LAB_RUNC can add.
+	otherContainerd = "2.3.6"
+	otherRunc       = "1.4.0"
 )
 
 // TestImage has BusyBox's sh, httpd, wget, nslookup and sleep, and little else.
 const TestImage = "docker.io/library/busybox:lab"
 
-// Options says where to build from. Three settings come from the environment:
-// LAB_KUBERNETES (a version), LAB_IMAGES (a directory of image archives) and
+// Options says where to build from. Settings come from the environment: those of
+// AskedVersions, LAB_IMAGES (a directory of image archives) and
 // LAB_CALICO ("stand-in", to leave Calico's real manifest alone).
 type Options struct {
 	Checkout string    // the root of the repository
@@ -47,9 +50,13 @@ type Parts struct {
 	Moto    string // moto_server
 	Kubectl string
 	HAProxy string
+	Unbaked Unbaked
 
 	// Versions are written as in a spec: the first two without a v.
 	Kubernetes, Containerd, Calico, ArgoCD string
+
+	// Asked is what the environment asked for.
+	Asked Versions
 
 	// RealCalicoManifest is false when the mirror holds the lab's own manifest
 	// under Calico's name.
@@ -59,7 +66,7 @@ type Parts struct {
 	Replaced []string
 }
 
-// ID differs whenever the root file system, an image or the mirror does.
+// ID differs whenever the root file system, an image or the mirror does. Unbaked is no part of it.
 func (p *Parts) ID() string {
 	return key(filepath.Base(p.RootFS), filepath.Base(p.Images), filepath.Base(p.Mirror))
 }
@@ -82,10 +89,10 @@ type builder struct {
 
 // sources holds the directories that images and the mirror are put together from.
 type sources struct {
-	version    string // of Kubernetes
-	kubernetes string // its programs
-	runtime    string // a conda environment with runc and the CNI plugins
-	userland   string // unpacked Debian packages
+	kubernetes kubernetes // the version that is baked
+	etcd       string     // the programs of its etcd
+	runtime    string     // a conda environment with runc and the CNI plugins
+	userland   string     // unpacked Debian packages
 	programs   map[string]string
 }
 
@@ -95,7 +102,7 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		return nil, fmt.Errorf("the lab runs on linux/amd64, not on %s/%s", runtime.GOOS, runtime.GOARCH)
 	}
-	version, err := kubernetesVersion(os.Getenv("LAB_KUBERNETES"))
+	asked, err := AskedVersions()
 	if err != nil {
 		return nil, err
 	}
@@ -113,18 +120,21 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	}
 
 	p := &Parts{
-		Kubernetes: version, Containerd: containerdVersion, Calico: calicoVersion, ArgoCD: argoCDVersion,
-		RealCalicoManifest: calico.real,
+		Kubernetes: asked.Kubernetes[0], Containerd: containerdVersion, Calico: calicoVersion, ArgoCD: argoCDVersion,
+		RealCalicoManifest: calico.real, Asked: asked,
 	}
 	s, err := b.fetch(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	p.Kubectl = filepath.Join(s.kubernetes, "kubectl")
-	if p.Mirror, err = b.mirror(ctx, s, calico.text); err != nil {
+	p.Kubectl = filepath.Join(s.kubernetes.dir, "kubectl")
+	if p.Mirror, err = b.mirror(ctx, bakedReleases(s, calico.text)); err != nil {
 		return nil, err
 	}
 	if p.Images, err = b.images(ctx, s); err != nil {
+		return nil, err
+	}
+	if p.Unbaked, err = b.unbaked(ctx, s, asked); err != nil {
 		return nil, err
 	}
 	if len(archives) > 0 {
@@ -150,8 +160,7 @@ func newBuilder(o Options) (*builder, error) {
 // fetch gets everything that comes from a registry, with one queue for each:
 // two compilers, or two package managers of a kind, would only wait for each other.
 func (b *builder) fetch(ctx context.Context, p *Parts) (*sources, error) {
-	s := &sources{version: p.Kubernetes}
-	compiled := p.Kubernetes == compiledKubernetes
+	s := &sources{}
 
 	// The root file system needs this, and it is small.
 	var err error
@@ -161,7 +170,13 @@ func (b *builder) fetch(ctx context.Context, p *Parts) (*sources, error) {
 
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() (err error) {
-		s.programs, err = b.programs(ctx, compiled)
+		if s.programs, err = b.programs(ctx); err != nil {
+			return err
+		}
+		if s.kubernetes, err = b.kubernetes(ctx, p.Kubernetes); err != nil {
+			return err
+		}
+		s.etcd, err = b.compile(ctx, etcdModule(s.kubernetes.etcd()))
 		return err
 	})
 	g.Go(func() (err error) {
@@ -175,32 +190,17 @@ func (b *builder) fetch(ctx context.Context, p *Parts) (*sources, error) {
 		return err
 	})
 	g.Go(func() error {
-		if !compiled {
-			v := "=" + p.Kubernetes
-			env, err := b.conda(ctx, "kubernetes", "kubernetes-server"+v, "kubernetes-node"+v, "kubernetes-client"+v)
-			if err != nil {
-				return err
+		// These arrive while the first queue compiles, and it then finds them in the cache.
+		for _, version := range p.Asked.Kubernetes {
+			if slices.Contains(packagedKubernetes, version) {
+				if _, err := b.kubernetes(ctx, version); err != nil {
+					return err
+				}
 			}
-			s.kubernetes = filepath.Join(env, "bin")
 		}
 		env, err := b.conda(ctx, "moto", "moto=5.1", "flask", "flask-cors")
 		p.Moto = filepath.Join(env, "bin", "moto_server")
 		return err
 	})
-	if err := g.Wait(); err != nil {
-		return nil, err
-	}
-	if compiled {
-		s.kubernetes = s.programs["kubernetes"]
-	}
-	return s, nil
-}
-
-func kubernetesVersion(setting string) (string, error) {
-	known := []string{"1.31.4", "1.34.3", compiledKubernetes}
-	version := cmp.Or(strings.TrimPrefix(setting, "v"), "1.34.3")
-	if !slices.Contains(known, version) {
-		return "", fmt.Errorf("LAB_KUBERNETES is %q; the lab has %s", setting, strings.Join(known, ", "))
-	}
-	return version, nil
+	return s, g.Wait()
 }

@@ -209,7 +209,10 @@ func TestBadSettingsAreRefusedBeforeAnyWork(t *testing.T) {
 	junk := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(junk, "junk.tar"), []byte("junk"), 0o644))
 	for _, c := range []struct{ variable, value, want string }{
-		{"LAB_KUBERNETES", "1.29", "the lab has 1.31.4, 1.34.3, 1.37.2"},
+		{"LAB_KUBERNETES", "1.29", "the lab has 1.31.4, 1.32.3, 1.33.4,"},
+		{"LAB_KUBERNETES", "1.33.4,1.34", `LAB_KUBERNETES names "1.34"`},
+		{"LAB_CONTAINERD", "1.6.0", `LAB_CONTAINERD names "1.6.0"`},
+		{"LAB_RUNC", ",", `LAB_RUNC names ""`},
 		{"LAB_IMAGES", t.TempDir(), "holds no image archive"},
 		{"LAB_IMAGES", junk, "junk.tar is not what"},
 	} {

@@ -21,69 +21,88 @@ type image struct {
 	env        []string
 }
 
-// images returns an OCI layout with every image that a lab cluster pulls.
+const etcdRepository = "registry.k8s.io/etcd"
+
+// imageNames maps a short name, such as etcd, to the full name under which
+// kubeadm or Argo CD's manifest asks for that image.
+type imageNames map[string]string
+
+func byShortName(full []string) imageNames {
+	names := imageNames{}
+	for _, name := range full {
+		short, _, _ := strings.Cut(path.Base(name), ":")
+		names[short] = name
+	}
+	return names
+}
+
+// find returns a full name, as an image's only one. If there is none, p keeps the error.
+func (n imageNames) find(p *picker, short string) []string {
+	if n[short] == "" && p.err == nil {
+		p.err = fmt.Errorf("neither kubeadm nor Argo CD's manifest names an image %s", short)
+	}
+	return []string{n[short]}
+}
+
+// images returns an OCI layout with every image that a new lab cluster pulls.
 func (b *builder) images(ctx context.Context, s *sources) (string, error) {
-	names, err := b.imageNames(ctx, s)
+	manifest, err := os.ReadFile(filepath.Join(s.programs["argocd"], "manifests", "install.yaml"))
 	if err != nil {
 		return "", err
 	}
-	list, err := describeImages(s, names)
-	if err != nil {
-		return "", err
+	var names []string
+	for _, match := range regexp.MustCompile(`(?m)^ +image: (\S+)$`).FindAllSubmatch(manifest, -1) {
+		names = append(names, string(match[1]))
 	}
+	p := &picker{root: s.userland}
+	list := slices.Concat(kubeadmImages(p, s, s.kubernetes, s.etcd), otherImages(p, s, byShortName(names)))
+	if p.err != nil {
+		return "", p.err
+	}
+	return b.layout(ctx, list)
+}
+
+// layout returns an OCI layout that holds the images.
+func (b *builder) layout(ctx context.Context, list []image) (string, error) {
 	// The files that entries copy are in other parts, whose paths hold their own keys.
 	return b.part(ctx, "images", []string{fmt.Sprintf("%#v", list)}, func(dir string) error {
 		return writeLayout(dir, list)
 	})
 }
 
-// imageNames maps a short name, such as etcd, to the full name under which
-// kubeadm or Argo CD's manifest asks for that image.
-func (b *builder) imageNames(ctx context.Context, s *sources) (map[string]string, error) {
-	argoCD := s.programs["argocd"]
-	dir, err := b.part(ctx, "image-names", []string{s.kubernetes, argoCD}, func(dir string) error {
-		list, err := output(command(ctx, filepath.Join(s.kubernetes, "kubeadm"), "config", "images", "list", "--kubernetes-version", s.version))
-		if err != nil {
-			return err
-		}
-		manifest, err := os.ReadFile(filepath.Join(argoCD, "manifests", "install.yaml"))
-		if err != nil {
-			return err
-		}
-		for _, match := range regexp.MustCompile(`(?m)^ +image: (\S+)$`).FindAllSubmatch(manifest, -1) {
-			list += string(match[1]) + "\n"
-		}
-		return os.WriteFile(filepath.Join(dir, "names"), []byte(list), 0o644)
-	})
-	if err != nil {
-		return nil, err
-	}
-	list, err := os.ReadFile(filepath.Join(dir, "names"))
-	names := map[string]string{}
-	for _, name := range strings.Fields(string(list)) {
-		short, _, _ := strings.Cut(path.Base(name), ":")
-		names[short] = name
-	}
-	return names, err
+func programs(dir string, files ...string) []entry {
+	return filesIn("usr/local/bin/", dir, files...)
 }
 
-func describeImages(s *sources, names map[string]string) ([]image, error) {
-	p := &picker{root: s.userland}
+// kubeadmImages describes the images that k's kubeadm names. etcd is the directory of that etcd's programs.
+func kubeadmImages(p *picker, s *sources, k kubernetes, etcd string) []image {
+	base := baseLayer(p)
+	list := []image{
+		{
+			// containerd asks for its own default until the agent has configured it.
+			names:      slices.Compact(slices.Sorted(slices.Values(append(k.images.find(p, "pause"), "registry.k8s.io/pause:3.10.2")))),
+			layers:     [][]entry{{{name: "pause", from: filepath.Join(s.programs["standin"], "pause")}}},
+			entrypoint: []string{"/pause"}, user: "65535:65535",
+		},
+		{names: k.images.find(p, "kube-proxy"), layers: [][]entry{base, iptablesLayer(p, base), programs(k.dir, "kube-proxy")}},
+		{names: k.images.find(p, "coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
+		etcdImage(p, k.images["etcd"], etcd),
+	}
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		list = append(list, image{names: k.images.find(p, name), layers: [][]entry{base, programs(k.dir, name)}})
+	}
+	return list
+}
+
+func etcdImage(p *picker, name, dir string) image {
+	return image{names: []string{name}, layers: [][]entry{baseLayer(p), programs(dir, "etcd", "etcdutl")}}
+}
+
+// otherImages describes the images that are the same for every version of Kubernetes.
+func otherImages(p *picker, s *sources, argoCD imageNames) []image {
 	base := baseLayer(p)
 	iptables := iptablesLayer(p, base)
-	named := func(short string) []string {
-		if names[short] == "" && p.err == nil {
-			p.err = fmt.Errorf("neither kubeadm nor Argo CD's manifest names an image %s", short)
-		}
-		return []string{names[short]}
-	}
-	programs := func(dir string, files ...string) []entry {
-		var entries []entry
-		for _, file := range files {
-			entries = append(entries, entry{name: "usr/local/bin/" + file, from: filepath.Join(dir, file)})
-		}
-		return entries
-	}
+	named := func(short string) []string { return argoCD.find(p, short) }
 
 	calico := slices.Concat(
 		programs(s.programs["standin"], "calico"),
@@ -93,17 +112,8 @@ func describeImages(s *sources, names map[string]string) ([]image, error) {
 	redis := p.withLibraries(base, entry{name: "usr/local/bin/redis-server", from: p.find("bin/redis-server")})
 	dex := []entry{{name: "usr/local/bin/dex", text: "#!/bin/sh\necho 'This is a stand-in for Dex. It signs nobody in.'\nexec sleep 2147483647\n"}}
 
-	list := []image{
+	return []image{
 		{names: []string{TestImage}, layers: [][]entry{base}, command: []string{"sh"}},
-		{
-			// containerd asks for its own default until the agent has configured it.
-			names:      slices.Compact(slices.Sorted(slices.Values(append(named("pause"), "registry.k8s.io/pause:3.10.2")))),
-			layers:     [][]entry{{{name: "pause", from: filepath.Join(s.programs["standin"], "pause")}}},
-			entrypoint: []string{"/pause"}, user: "65535:65535",
-		},
-		{names: named("kube-proxy"), layers: [][]entry{base, iptables, programs(s.kubernetes, "kube-proxy")}},
-		{names: named("etcd"), layers: [][]entry{base, programs(s.programs["etcd"], "etcd", "etcdutl")}},
-		{names: named("coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
 		{names: calicoName("cni"), layers: [][]entry{base, calico}},
 		{names: calicoName("node"), layers: [][]entry{base, calico, iptables}, command: []string{"calico-node"}},
 		{names: calicoName("kube-controllers"), layers: [][]entry{base, calico}, entrypoint: []string{"kube-controllers"}, user: "999"},
@@ -117,10 +127,6 @@ func describeImages(s *sources, names map[string]string) ([]image, error) {
 			env: []string{"USER=argocd", "HOME=/home/argocd", "ARGOCD_GPG_ENABLED=false", "GRPC_ENABLE_TXT_SERVICE_CONFIG=false"},
 		},
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		list = append(list, image{names: named(name), layers: [][]entry{base, programs(s.kubernetes, name)}})
-	}
-	return list, p.err
 }
 
 // baseLayer holds BusyBox, and the C library that conda-forge's Kubernetes loads.

@@ -78,6 +78,15 @@ func (e entry) write(archive *tar.Writer) error {
 	return err
 }
 
+// filesIn copies each of names from dir, and puts prefix before its name.
+func filesIn(prefix, dir string, names ...string) []entry {
+	var entries []entry
+	for _, name := range names {
+		entries = append(entries, entry{name: prefix + name, from: filepath.Join(dir, name)})
+	}
+	return entries
+}
+
 // links makes each of names, in dir, a link to target.
 func links(dir, target string, names ...string) []entry {
 	var entries []entry

@@ -21,11 +21,11 @@ const refName = "org.opencontainers.image.ref.name"
 func writeLayout(dir string, images []image) error {
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
 	for _, img := range images {
-		manifest, err := writeImage(dir, img)
-		if err != nil {
-			return fmt.Errorf("%s: %w", img.names[0], err)
-		}
 		for _, name := range img.names {
+			manifest, err := writeImage(dir, name, img)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
 			manifest.Annotations = map[string]string{refName: name}
 			index.Manifests = append(index.Manifests, manifest)
 		}
@@ -36,12 +36,15 @@ func writeLayout(dir string, images []image) error {
 	return createFile(filepath.Join(dir, "index.json"), func(w io.Writer) error { return json.NewEncoder(w).Encode(index) })
 }
 
-func writeImage(dir string, img image) (v1.Descriptor, error) {
+func writeImage(dir, name string, img image) (v1.Descriptor, error) {
 	config := v1.ConfigFile{
 		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Entrypoint: img.entrypoint, Cmd: img.command, User: img.user,
 			Env: append([]string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"}, img.env...),
+			// Tags that hold the same program still get IDs of their own, as the real ones have.
+			// Removing an image by one tag removes every tag with its ID.
+			Labels: map[string]string{refName: name},
 		},
 	}
 	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1}

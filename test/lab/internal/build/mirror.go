@@ -20,40 +20,43 @@ type release struct {
 	text    string
 }
 
-// mirror returns a valid artifacts.mirror. Its files have the names and the
-// insides of their makers' releases, so that `agent bake` installs them as it
-// would the real ones.
-func (b *builder) mirror(ctx context.Context, s *sources, calico []byte) (string, error) {
-	members := func(prefix, dir string, names ...string) []entry {
-		var entries []entry
-		for _, name := range names {
-			entries = append(entries, entry{name: prefix + name, from: filepath.Join(dir, name)})
-		}
-		return entries
-	}
+// bakedReleases lists the files that `agent bake` installs.
+func bakedReleases(s *sources, calico []byte) []release {
 	tools := s.programs["nodetools"]
 	releases := []release{
-		{
-			name:    fmt.Sprintf("containerd/v%[1]s/containerd-static-%[1]s-linux-amd64.tar.gz", containerdVersion),
-			members: members("bin/", s.programs["containerd"], "containerd", "containerd-shim-runc-v2", "ctr"),
-		},
-		{name: "runc/v" + runcVersion + "/runc.amd64", from: filepath.Join(s.runtime, "bin", "runc")},
+		containerdRelease(containerdVersion, s.programs["containerd"]),
+		runcRelease(runcVersion, filepath.Join(s.runtime, "bin")),
 		{
 			// The name is the agent's pin. The plugins are conda-forge's, which are older.
 			name:    "cni-plugins/v1.9.1/cni-plugins-linux-amd64-v1.9.1.tgz",
-			members: members("./", filepath.Join(s.runtime, "lib", "cni"), "bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp", "tuning"),
+			members: filesIn("./", filepath.Join(s.runtime, "lib", "cni"), "bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp", "tuning"),
 		},
-		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", toolsVersion), members: members("", tools, "crictl")},
+		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", toolsVersion), members: filesIn("", tools, "crictl")},
 		{name: "ecr-credential-provider/" + toolsVersion + "/ecr-credential-provider-linux-amd64", from: filepath.Join(tools, "ecr-credential-provider")},
 		{name: calicoFile, text: string(calico)},
 	}
-	for _, name := range []string{"kubeadm", "kubectl", "kubelet"} {
-		releases = append(releases, release{name: path.Join("kubernetes-amd64", "v"+s.version, name), from: filepath.Join(s.kubernetes, name)})
-	}
+	releases = append(releases, s.kubernetes.releases()...)
 	for _, name := range []string{"core-install.yaml", "install.yaml"} {
 		releases = append(releases, release{name: path.Join("argo-cd", argoCDVersion, name), from: filepath.Join(s.programs["argocd"], "manifests", name)})
 	}
+	return releases
+}
 
+func containerdRelease(version, dir string) release {
+	return release{
+		name:    fmt.Sprintf("containerd/v%[1]s/containerd-static-%[1]s-linux-amd64.tar.gz", version),
+		members: filesIn("bin/", dir, "containerd", "containerd-shim-runc-v2", "ctr"),
+	}
+}
+
+func runcRelease(version, dir string) release {
+	return release{name: "runc/v" + version + "/runc.amd64", from: filepath.Join(dir, "runc")}
+}
+
+// mirror returns a valid artifacts.mirror. Its files have the names and the
+// insides of their makers' releases, so that the agent installs them as it
+// would the real ones.
+func (b *builder) mirror(ctx context.Context, releases []release) (string, error) {
 	return b.part(ctx, "mirror", []string{fmt.Sprintf("%v", releases)}, func(dir string) error {
 		for _, r := range releases {
 			file := filepath.Join(dir, r.name)

@@ -6,19 +6,15 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-const (
-	// toolchain is what Argo CD needs. Using it for every program lets them
-	// share compiled packages, as far as their modules agree on versions.
-	toolchain = "go1.27.3"
-
-	// compiledKubernetes is the version that conda-forge lacks.
-	compiledKubernetes = "1.37.2"
-)
+// toolchain is what Argo CD needs. Using it for every program lets them
+// share compiled packages, as far as their modules agree on versions.
+const toolchain = "go1.27.3"
 
 // A module is a directory under test/lab/programs, and what to build in it.
 type module struct {
@@ -30,17 +26,12 @@ type module struct {
 	manifestsOf string
 }
 
-func modules(withKubernetes bool) []module {
-	const containerd = "github.com/containerd/containerd/v2"
+// modules lists what every lab needs.
+func modules() []module {
 	const argoCD = "github.com/argoproj/argo-cd/v3"
-	list := []module{
+	return []module{
 		{name: "standin", commands: map[string]string{"pause": "./pause", "calico": "./calico"}},
-		{name: "etcd", commands: map[string]string{"etcd": "go.etcd.io/etcd/server/v3", "etcdutl": "go.etcd.io/etcd/etcdutl/v3"}},
-		{
-			name:     "containerd",
-			commands: commandsIn(containerd+"/cmd", "containerd", "containerd-shim-runc-v2", "ctr"),
-			stamps:   []string{containerd + "/version.Version=v" + containerdVersion},
-		},
+		containerdModule("containerd", containerdVersion),
 		{name: "coredns", commands: map[string]string{"coredns": "."}},
 		{
 			name:        "argocd",
@@ -57,20 +48,31 @@ func modules(withKubernetes bool) []module {
 			stamps: []string{"sigs.k8s.io/cri-tools/pkg/version.Version=" + toolsVersion},
 		},
 	}
-	if withKubernetes {
-		const version = "k8s.io/component-base/version"
-		list = append(list, module{
-			name: "kubernetes",
-			commands: commandsIn("k8s.io/kubernetes/cmd",
-				"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler"),
-			stamps: []string{
-				version + ".gitVersion=v" + compiledKubernetes,
-				version + ".gitMajor=1",
-				version + ".gitMinor=" + strings.Split(compiledKubernetes, ".")[1],
-			},
-		})
+}
+
+func containerdModule(name, version string) module {
+	const containerd = "github.com/containerd/containerd/v2"
+	return module{
+		name:     name,
+		commands: commandsIn(containerd+"/cmd", "containerd", "containerd-shim-runc-v2", "ctr"),
+		stamps:   []string{containerd + "/version.Version=v" + version},
 	}
-	return list
+}
+
+// etcdModule has no stamp, since etcd's version is in its source. The modules of all versions agree
+// on the libraries that aren't etcd's own, such as gRPC, so those are compiled once.
+func etcdModule(version string) module {
+	return module{name: "etcd-" + version, commands: map[string]string{"etcd": "go.etcd.io/etcd/server/v3", "etcdutl": "go.etcd.io/etcd/etcdutl/v3"}}
+}
+
+func kubernetesModule(version string) module {
+	const stamped = "k8s.io/component-base/version"
+	return module{
+		name: "kubernetes-" + version,
+		commands: commandsIn("k8s.io/kubernetes/cmd",
+			"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler"),
+		stamps: []string{stamped + ".gitVersion=v" + version, stamped + ".gitMajor=1", stamped + ".gitMinor=" + strings.Split(version, ".")[1]},
+	}
 }
 
 func commandsIn(parent string, names ...string) map[string]string {
@@ -82,9 +84,9 @@ func commandsIn(parent string, names ...string) map[string]string {
 }
 
 // programs returns, for each module's name, the directory of its commands.
-func (b *builder) programs(ctx context.Context, withKubernetes bool) (map[string]string, error) {
+func (b *builder) programs(ctx context.Context) (map[string]string, error) {
 	dirs := map[string]string{}
-	for _, m := range modules(withKubernetes) {
+	for _, m := range modules() {
 		dir, err := b.compile(ctx, m)
 		if err != nil {
 			return nil, err
@@ -115,9 +117,8 @@ func (b *builder) compile(ctx context.Context, m module) (string, error) {
 		return cmd
 	}
 	return b.part(ctx, m.name, slices.Concat(inputs, build, names, []string{toolchain}), func(dir string) error {
-		for _, name := range names {
-			b.log.Printf("  compiling %s", name)
-			args := slices.Concat(build, []string{"-o", filepath.Join(dir, name), m.commands[name]})
+		for _, targets := range m.invocations(dir) {
+			args := slices.Concat(build, targets)
 			if err := b.retry(ctx, func() error { return run(goCommand(args...)) }); err != nil {
 				return err
 			}
@@ -131,6 +132,24 @@ func (b *builder) compile(ctx context.Context, m module) (string, error) {
 		}
 		return os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(filepath.Join(strings.TrimSpace(root), "manifests")))
 	})
+}
+
+// invocations returns the last arguments of each go build that puts the commands in dir. Those that
+// are named after their package share one, which keeps every processor busy.
+func (m module) invocations(dir string) [][]string {
+	var list [][]string
+	var together []string
+	for _, name := range slices.Sorted(maps.Keys(m.commands)) {
+		if pkg := m.commands[name]; path.Base(pkg) == name {
+			together = append(together, pkg)
+		} else {
+			list = append(list, []string{"-o", filepath.Join(dir, name), pkg})
+		}
+	}
+	if len(together) > 0 {
+		list = append(list, append([]string{"-o", dir + "/"}, together...))
+	}
+	return list
 }
 
 // fileSums lists the name and hash of each file that a module's build reads.

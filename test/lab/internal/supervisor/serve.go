@@ -109,7 +109,9 @@ func (l *Lab) startServices() error {
 	if l.git, err = githost.New(l.config.Dir.Path("git")); err != nil {
 		return err
 	}
-	registry, err := artifacts.NewRegistry(l.config.Parts.Images, &l.instances, &l.faults)
+	parts := l.config.Parts
+	mirrors := append([]string{parts.Mirror}, parts.Unbaked.Mirrors...)
+	registry, err := artifacts.NewRegistry(append([]string{parts.Images}, parts.Unbaked.Images...), &l.instances, &l.faults)
 	if err != nil {
 		return err
 	}
@@ -119,7 +121,7 @@ func (l *Lab) startServices() error {
 		vpc.IMDS:     guard("imds", metadata.New(&l.instances)),
 		vpc.Git:      guard("git", l.git),
 		vpc.Registry: guard("registry", registry),
-		vpc.Mirror:   guard("mirror", artifacts.Mirror(l.config.Parts.Mirror, &l.instances, &l.faults)),
+		vpc.Mirror:   guard("mirror", artifacts.Mirror(mirrors, &l.instances, &l.faults)),
 	} {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {

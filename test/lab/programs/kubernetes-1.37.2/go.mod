@@ -1,4 +1,4 @@
-module github.com/nodeboot/nodeboot/test/lab/programs/kubernetes
+module github.com/nodeboot/nodeboot/test/lab/programs/kubernetes-1.37.2
 
 go 1.27.3
 

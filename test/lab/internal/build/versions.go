@@ -1,0 +1,86 @@
+package build
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+const defaultKubernetes = "1.34.3"
+
+var (
+	// packagedKubernetes comes from conda-forge, which lacks compiledKubernetes.
+	packagedKubernetes = []string{"1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"}
+	compiledKubernetes = []string{"1.35.12", "1.36.8", "1.37.2"}
+
+	// etcdFloors has, by minor version, the release that the agent takes etcd to before it leaves
+	// that minor. It repeats the agent's revision.EtcdFloor.
+	etcdFloors = map[string]string{"3.5": "3.5.32", "3.6": "3.6.11"}
+)
+
+// Versions are what the environment asks the lab to have.
+type Versions struct {
+	// Kubernetes is never empty. The first is baked, and the others are only served.
+	Kubernetes []string
+	// ForSpecs is the version of Kubernetes for a spec that names none. It is empty unless the
+	// environment names one, so that the default lab tests the agent's own default.
+	ForSpecs string
+	// Containerd and Runc are served beside the versions that are baked.
+	Containerd, Runc []string
+}
+
+// AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD and LAB_RUNC.
+func AskedVersions() (v Versions, err error) {
+	if v.Kubernetes, err = versionList("LAB_KUBERNETES", slices.Concat(packagedKubernetes, compiledKubernetes)); err != nil {
+		return v, err
+	}
+	if len(v.Kubernetes) > 0 {
+		v.ForSpecs = v.Kubernetes[0]
+	} else {
+		v.Kubernetes = []string{defaultKubernetes}
+	}
+	if v.Containerd, err = versionList("LAB_CONTAINERD", []string{containerdVersion, otherContainerd}); err != nil {
+		return v, err
+	}
+	v.Runc, err = versionList("LAB_RUNC", []string{otherRunc, runcVersion})
+	v.Containerd = slices.DeleteFunc(v.Containerd, func(version string) bool { return version == containerdVersion })
+	v.Runc = slices.DeleteFunc(v.Runc, func(version string) bool { return version == runcVersion })
+	return v, err
+}
+
+// versionList returns the versions in a variable, which commas separate, each once and without a v.
+func versionList(variable string, known []string) ([]string, error) {
+	setting := os.Getenv(variable)
+	if setting == "" {
+		return nil, nil
+	}
+	var versions []string
+	for item := range strings.SplitSeq(setting, ",") {
+		version := strings.TrimPrefix(strings.TrimSpace(item), "v")
+		if !slices.Contains(known, version) {
+			return nil, fmt.Errorf("%s names %q; the lab has %s", variable, item, strings.Join(known, ", "))
+		}
+		if !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	return versions, nil
+}
+
+// floorsBetween returns the releases that etcd passes on its way from the oldest of these versions to the newest.
+func floorsBetween(etcdVersions []string) []string {
+	var minors, floors []string
+	for _, version := range etcdVersions {
+		minors = append(minors, version[:strings.LastIndex(version, ".")])
+	}
+	slices.SortFunc(minors, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	minors = slices.Compact(minors)
+	for _, minor := range minors[:len(minors)-1] {
+		if floor := etcdFloors[minor]; floor != "" {
+			floors = append(floors, floor)
+		}
+	}
+	return floors
+}
