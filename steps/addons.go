@@ -1,11 +1,13 @@
 package steps
 
 import (
+	"context"
 	"net/netip"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/addons"
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/addon"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -25,4 +27,27 @@ func (e *Env) addonEnv() addon.Env {
 		Baked: func(name string) string { return artifact.NewestBaked(e.View, name) },
 		Kube:  e.Kube, Secrets: e.Store.Secrets,
 	}
+}
+
+// AddonsSettled returns nil once the named add-ons run as their objects now say, and work. The names are
+// those of [Env.Addons], "kube-proxy" and "coredns". One that has been taken over doesn't count.
+//
+// The error is a failure, by fault.Failed, if a new pod keeps crashing or can't get its image. Any other
+// may be mere slowness. progress changes whenever an old pod has been replaced.
+func (e *Env) AddonsSettled(ctx context.Context, names []string) (progress string, err error) {
+	workloads, err := e.gatingWorkloads(ctx, names)
+	if err != nil {
+		return "", err
+	}
+	return e.Kube.Settled(ctx, workloads...)
+}
+
+// gatingWorkloads returns the workloads of the named add-ons that are the agent's to judge.
+func (e *Env) gatingWorkloads(ctx context.Context, names []string) ([]kube.Workload, error) {
+	own, err := e.Addons().Gating(ctx, names)
+	if err != nil || e.Spec.Adopt || e.Adopted {
+		return own, err
+	}
+	kubeadms, err := e.kubeadmAddons().Gating(ctx, names)
+	return append(kubeadms, own...), err
 }

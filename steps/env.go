@@ -7,14 +7,13 @@ package steps
 import (
 	"context"
 
-	"github.com/nodeboot/nodeboot/internal/etcd"
-
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/aws/sts"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node"
@@ -22,6 +21,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/secret"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 // Env is all that steps are made from. It never changes: a new spec gives a new Env, and new lists
@@ -48,6 +48,8 @@ type Env struct {
 	Backups *backup.Job
 	// Record returns the state of every step, as the daemon has it now. It is nil outside the daemon.
 	Record func() checkpoint.Record
+	// SpecOf returns the spec of a revision, or nil if that can't be had. It may itself be nil.
+	SpecOf func(ctx context.Context, revision string) *spec.Cluster
 }
 
 // JoinStep names the step after which this node belongs to the cluster.

@@ -20,7 +20,10 @@ func sharedCerts(e *Env) engine.Step {
 }
 
 func joinDataPublisher(e *Env) *jointoken.Publisher {
-	return &jointoken.Publisher{
-		Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, Endpoint: e.Spec.Kubernetes.Endpoint, KMSKey: e.Infrastructure.KMSKey,
+	publisher := &jointoken.Publisher{Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, KMSKey: e.Infrastructure.KMSKey}
+	// The agent points its own admin.conf at a new endpoint only once that works, so new nodes follow the file.
+	if e.Spec.Adopt || e.Adopted {
+		publisher.Endpoint = e.Spec.Kubernetes.Endpoint
 	}
+	return publisher
 }

@@ -16,6 +16,6 @@ func nodeLabels(e *Env, instanceCache *instances.Cache, nodeCache *kube.Cache[*c
 	return engine.Step{
 		Name: "node-labels", Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
 		Watch: nodeCache.Watch,
-		Check: nodes.Labeller{Kube: e.Kube, Cache: nodeCache, Instances: instanceCache}.Check,
+		Check: nodes.Labeller{Kube: e.Kube, Cache: nodeCache, Instances: instanceCache, SpecOf: e.SpecOf}.Check,
 	}
 }

@@ -27,13 +27,15 @@ type Cache[T metav1.Object] struct {
 	objects map[string]T // nil unless Watch has listed them
 }
 
-// CacheNodes caches the Nodes' metadata, spec and Ready condition. A heartbeat is not a change.
+// CacheNodes caches the Nodes' metadata, spec, Ready condition and kubelet's version. A heartbeat is not
+// a change.
 func (c *Client) CacheNodes() *Cache[*corev1.Node] {
 	return &Cache[*corev1.Node]{
 		source: listWatch(c.CoreV1().Nodes(), metav1.ListOptions{}),
 		trim: func(node *corev1.Node) (*corev1.Node, bool) {
 			kept := &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec}
 			kept.ResourceVersion, kept.ManagedFields = "", nil
+			kept.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 			for _, c := range node.Status.Conditions {
 				if c.Type == corev1.NodeReady {
 					kept.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}

@@ -82,8 +82,14 @@ func (c *Client) WorkloadReady(ctx context.Context, workloads ...Workload) error
 // workloadStatus is what the three kinds have in common.
 type workloadStatus struct {
 	metav1.ObjectMeta
-	selector                         *metav1.LabelSelector
-	desired, current, updated, ready int32
+	selector                                    *metav1.LabelSelector
+	desired, current, updated, ready, available int32
+	// observed says that the numbers are about the present spec.
+	observed bool
+	// manual says that pods are replaced only when somebody deletes them.
+	manual bool
+	// minReady is how long a pod must have been ready to be available.
+	minReady time.Duration
 }
 
 func (c *Client) judgeEach(ctx context.Context, workloads []Workload, judge func(Workload, workloadStatus) error) error {
@@ -110,22 +116,34 @@ func (c *Client) workloadStatus(ctx context.Context, w Workload) (workloadStatus
 		if err != nil {
 			return workloadStatus{}, err
 		}
-		return workloadStatus{d.ObjectMeta, d.Spec.Selector, *cmp.Or(d.Spec.Replicas, new(int32(1))),
-			d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.ReadyReplicas}, nil
+		return workloadStatus{
+			ObjectMeta: d.ObjectMeta, selector: d.Spec.Selector, desired: *cmp.Or(d.Spec.Replicas, new(int32(1))),
+			current: d.Status.Replicas, updated: d.Status.UpdatedReplicas, ready: d.Status.ReadyReplicas, available: d.Status.AvailableReplicas,
+			observed: d.Status.ObservedGeneration >= d.Generation, manual: d.Spec.Paused,
+			minReady: time.Duration(d.Spec.MinReadySeconds) * time.Second,
+		}, nil
 	case StatefulSet:
 		s, err := c.AppsV1().StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 		if err != nil {
 			return workloadStatus{}, err
 		}
-		return workloadStatus{s.ObjectMeta, s.Spec.Selector, *cmp.Or(s.Spec.Replicas, new(int32(1))),
-			s.Status.Replicas, s.Status.UpdatedReplicas, s.Status.ReadyReplicas}, nil
+		return workloadStatus{
+			ObjectMeta: s.ObjectMeta, selector: s.Spec.Selector, desired: *cmp.Or(s.Spec.Replicas, new(int32(1))),
+			current: s.Status.Replicas, updated: s.Status.UpdatedReplicas, ready: s.Status.ReadyReplicas, available: s.Status.AvailableReplicas,
+			observed: s.Status.ObservedGeneration >= s.Generation, manual: s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+			minReady: time.Duration(s.Spec.MinReadySeconds) * time.Second,
+		}, nil
 	}
 	d, err := c.AppsV1().DaemonSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 	if err != nil {
 		return workloadStatus{}, err
 	}
-	return workloadStatus{d.ObjectMeta, d.Spec.Selector, d.Status.DesiredNumberScheduled,
-		d.Status.CurrentNumberScheduled, d.Status.UpdatedNumberScheduled, d.Status.NumberReady}, nil
+	return workloadStatus{
+		ObjectMeta: d.ObjectMeta, selector: d.Spec.Selector, desired: d.Status.DesiredNumberScheduled,
+		current: d.Status.CurrentNumberScheduled, updated: d.Status.UpdatedNumberScheduled, ready: d.Status.NumberReady, available: d.Status.NumberAvailable,
+		observed: d.Status.ObservedGeneration >= d.Generation, manual: d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType,
+		minReady: time.Duration(d.Spec.MinReadySeconds) * time.Second,
+	}, nil
 }
 
 // podsOf lists a workload's pods, newest first. It leaves out those that were evicted or have ended.

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/seeds"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 // All returns the add-ons. Each comes after those that it needs.
@@ -52,6 +53,22 @@ func (l List) Health(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Gating returns the workloads of the named add-ons that are the agent's to judge.
+func (l List) Gating(ctx context.Context, names []string) ([]kube.Workload, error) {
+	var all []kube.Workload
+	for _, a := range l {
+		if !slices.Contains(names, a.Name) {
+			continue
+		}
+		workloads, err := a.Gating(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", a.Name, err)
+		}
+		all = append(all, workloads...)
+	}
+	return all, nil
 }
 
 // Render returns every object as YAML. A secret value is shown as the name of its parameter.

@@ -51,8 +51,7 @@ type Publisher struct {
 	Cluster *rendezvous.Records
 	// Files holds the PKI.
 	Files pki.Files
-	// Endpoint is the load balancer, as HOST:PORT. Without one, new nodes are sent to the server
-	// in admin.conf.
+	// Endpoint is where new nodes are sent, as HOST:PORT. If it is empty, that is the server in admin.conf.
 	Endpoint string
 	// KMSKey is the cluster's key, if this node knows of one.
 	KMSKey string

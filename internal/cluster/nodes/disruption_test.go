@@ -42,7 +42,7 @@ func TestNodeInAHealthyZoneGetsItsLabels(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		finding, err := (Labeller{cluster.Client, cluster.CacheNodes(), instances.New(client, shop)}).Check(t.Context(), nil)
+		finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: instances.New(client, shop)}).Check(t.Context(), nil)
 		if err != nil || len(finding.Changes) != 1 || !strings.HasPrefix(finding.Changes[0].Summary, "node-900: ") {
 			t.Errorf("planned %v, %v", finding.Changes, err)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -37,6 +38,10 @@ type Labeller struct {
 	Kube      *kube.Client
 	Cache     *kube.Cache[*corev1.Node]
 	Instances *instances.Cache
+	// SpecOf returns the spec of a revision that a Node reports. Each Node follows that one, so that a
+	// bad taint reaches only the nodes that have had their turn. If SpecOf is nil or returns nil, the
+	// Node follows the spec that Instances has.
+	SpecOf func(ctx context.Context, revision string) *spec.Cluster
 }
 
 // Check finds the Nodes to change. One is left alone if its instance's tags give it no profile, or
@@ -60,9 +65,20 @@ func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error
 		return finding, err
 	}
 	var mistagged []string
+	specs := l.reportedSpecs(ctx, nodes)
 	for _, node := range nodes {
 		instance, err := instances.Owner(node.Name, named[node.Name], node)
-		if err != nil || instance.Profile == nil {
+		if err != nil {
+			continue
+		}
+		if reported := specs[node.Name]; reported != nil {
+			profile, err := reported.Select(instance.Tags, "")
+			if err != nil {
+				continue
+			}
+			instance.Profile = &profile
+		}
+		if instance.Profile == nil {
 			continue
 		}
 		if role := roleOf(node); role != instance.Profile.Role {
@@ -92,6 +108,22 @@ func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error
 	}
 	finding.Warning = roleWarning(mistagged)
 	return finding, nil
+}
+
+// reportedSpecs returns the spec that each Node reports, by the Node's name. It asks once for each revision.
+func (l Labeller) reportedSpecs(ctx context.Context, nodes []*corev1.Node) map[string]*spec.Cluster {
+	if l.SpecOf == nil {
+		return nil
+	}
+	byNode, byRevision := map[string]*spec.Cluster{}, map[string]*spec.Cluster{"": nil}
+	for _, node := range nodes {
+		name := revision.ReportOf(node.Annotations).Revision
+		if _, asked := byRevision[name]; !asked {
+			byRevision[name] = l.SpecOf(ctx, name)
+		}
+		byNode[node.Name] = byRevision[name]
+	}
+	return byNode
 }
 
 func roleOf(node *corev1.Node) spec.Role {

@@ -1,9 +1,7 @@
 package join
 
 import (
-	"bytes"
 	"context"
-	_ "embed"
 	"fmt"
 	"strings"
 	"time"
@@ -12,24 +10,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/kube/seed"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
-
-//go:embed seed.yaml
-var seedObjects []byte
 
 // prepareControlPlane has kubeadm write the files for founding the cluster or for joining it, as the
 // election decides.
@@ -245,32 +238,16 @@ func requireJoinProof(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-// applySeedObjects stands in for kubeadm's bootstrap-token phase, which can't be run without making a
-// token whose holder can get a certificate for any node's name.
+// applySeedObjects makes what nodes need to join, at the server that admin.conf names.
 func applySeedObjects(ctx context.Context, v host.View, client *kube.Client) error {
 	admin, err := kube.ReadAccess(v, kubeadm.AdminConf)
 	if err != nil {
 		return err
 	}
-	info, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"": {Server: admin.Server, CertificateAuthorityData: admin.CA}},
-	})
-	if err != nil {
+	if err := seed.Apply(ctx, client, admin.Server, admin.CA); err != nil {
 		return err
 	}
-	for document := range bytes.SplitSeq(seedObjects, []byte("\n---\n")) {
-		object := &unstructured.Unstructured{}
-		if err := yaml.Unmarshal(document, &object.Object); err != nil {
-			return fmt.Errorf("seed.yaml: %w", err)
-		}
-		if object.GetName() == "cluster-info" {
-			object.Object["data"] = map[string]any{"kubeconfig": string(info)}
-		}
-		if _, err := client.Apply(ctx, object); err != nil {
-			return err
-		}
-	}
-	return nil
+	return seed.ForgetInput(ctx, client)
 }
 
 func writeTemporaryConf(m *host.Machine, server string, ca []byte, user clientcmdapi.AuthInfo) error {

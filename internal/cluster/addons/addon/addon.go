@@ -141,6 +141,21 @@ func (a Addon) Health(ctx context.Context) error {
 	return failure
 }
 
+// Gating returns the workloads that must have settled before a change to the add-on has succeeded. There
+// are none if something else runs the add-on.
+func (a Addon) Gating(ctx context.Context) ([]kube.Workload, error) {
+	if a.Disabled != "" {
+		return nil, nil
+	}
+	if warning, err := a.operator(ctx); warning != "" || err != nil {
+		return nil, err
+	}
+	if takenOver, err := a.takenOver(ctx); takenOver || err != nil {
+		return nil, err
+	}
+	return a.Workloads, nil
+}
+
 func (a Addon) operator(ctx context.Context) (warning string, err error) {
 	if a.Operator == nil {
 		return "", nil
@@ -153,5 +168,5 @@ func (a Addon) takenOver(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	live, err := a.Anchor.Get(ctx, a.Env.Kube)
-	return live != nil && claimed(live), err
+	return live != nil && Claimed(live), err
 }

@@ -140,7 +140,7 @@ func (a Addon) skippedSecrets(ctx context.Context) (string, error) {
 // if something else manages the Secret, or has changed one of the keys. They may belong together,
 // as an access key and its ID do, so the agent then sets none of them.
 func ownerOfAll(live *unstructured.Unstructured, keys []string) string {
-	if live == nil || claimed(live) {
+	if live == nil || Claimed(live) {
 		return ""
 	}
 	for _, manager := range []string{seedManager, kube.Manager} {

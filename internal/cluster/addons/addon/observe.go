@@ -67,7 +67,7 @@ func (a Addon) observeOne(ctx context.Context, e entry, old *entry, others func(
 	if live == nil {
 		return seen, err
 	}
-	seen.exists, seen.claimed, seen.digest = true, claimed(live), liveDigest(live)
+	seen.exists, seen.claimed, seen.digest = true, Claimed(live), liveDigest(live)
 
 	byAgent, bySeed := appliedBy(live, kube.Manager) != nil, appliedBy(live, seedManager) != nil
 	switch {

@@ -22,8 +22,8 @@ const TrackingAnnotation = "argocd.argoproj.io/tracking-id"
 // field which leaves the spec is still removed.
 const seedManager = "nodeboot-seeds"
 
-// claimed reports whether Argo CD, Helm or a controller such as External Secrets manages an object.
-func claimed(live *unstructured.Unstructured) bool {
+// Claimed reports whether Argo CD, Helm or a controller such as External Secrets manages an object.
+func Claimed(live *unstructured.Unstructured) bool {
 	annotations := live.GetAnnotations()
 	return len(live.GetOwnerReferences()) > 0 ||
 		annotations[TrackingAnnotation] != "" ||

@@ -1,0 +1,231 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+)
+
+// suspectFor is how long after it got a new pod a node's failure is blamed on that pod.
+const suspectFor = 5 * time.Minute
+
+// Settled returns nil once each workload has observed its spec, has all its pods updated and available,
+// and is healthy. Pods on nodes that are not Ready don't count, unless the node failed just after it got
+// its new pod.
+//
+// The error is a failure, by [fault.Failed], if a new pod keeps crashing or can't get its image. Any
+// other may be mere slowness. progress changes whenever an old pod has been replaced.
+func (c *Client) Settled(ctx context.Context, workloads ...Workload) (progress string, err error) {
+	var left []string
+	for _, w := range workloads {
+		unsettled := c.judgeEach(ctx, []Workload{w}, func(w Workload, status workloadStatus) error {
+			// Unlike the number of ready pods, this doesn't move as a pod crashes or a node joins.
+			if old := status.current - status.updated; old > 0 && !status.manual {
+				left = append(left, fmt.Sprintf("%s: %d to replace", w.Name, old))
+			}
+			return c.settled(ctx, w, status)
+		})
+		if err == nil || fault.Failed(unsettled) && !fault.Failed(err) {
+			err = unsettled
+		}
+	}
+	return strings.Join(left, ", "), err
+}
+
+func (c *Client) settled(ctx context.Context, w Workload, status workloadStatus) error {
+	switch {
+	case !status.observed:
+		return fault.Wait("the controller manager has not seen the change to %s yet", w)
+	case status.manual:
+		return c.WorkloadHealth(ctx, w)
+	case status.updated >= max(status.desired, status.current) && min(status.ready, status.available) >= status.desired:
+		return nil
+	}
+	u, err := c.updateOf(ctx, w, status)
+	if err != nil {
+		return err
+	}
+	if len(u.old) == 0 && u.accounted(status) && len(u.good) > 0 {
+		return c.WorkloadHealth(ctx, w)
+	}
+	count := fmt.Sprintf("%s has %d of %d pods updated and available", w, len(u.good), status.desired)
+	if at := slices.IndexFunc(u.starting, broken); at >= 0 {
+		return fault.Fail("%s: %w", count, c.PodTrouble(ctx, u.starting[at]))
+	}
+	if pod := u.suspect; pod != nil {
+		node := pod.Spec.NodeName
+		trouble := cmp.Or(c.PodTrouble(ctx, pod), error(fault.Wait("its pod is %s", pod.Name)))
+		return fault.Wait("%s: the node %s stopped being Ready after it got the new one: %w", count, node, trouble).Hint("kubectl describe node %s", node)
+	}
+	for _, pod := range u.starting {
+		if trouble := c.PodTrouble(ctx, pod); trouble != nil {
+			return fault.Wait("%s: %w", count, trouble)
+		}
+	}
+	if len(u.good)+len(u.starting) == 0 {
+		if refusal, _ := c.creationRefused(ctx, w, status); refusal != "" { // without the reason, the count is still true
+			return fault.Wait("%s: its pods can't be created: %s", count, Brief(refusal))
+		}
+	}
+	return fault.Wait("%s", count)
+}
+
+// broken reports whether a pod has failed for longer than an ordinary start explains.
+func broken(pod *corev1.Pod) bool {
+	return stuck(pod) && slices.ContainsFunc(containerStatuses(pod), func(container corev1.ContainerStatus) bool {
+		return reportsError(container) && container.State.Running == nil && (lastCrash(container) == nil || container.RestartCount >= crashLoop)
+	})
+}
+
+// StalledPod returns the pod that must be deleted for a workload's update to go on, or nil.
+//
+// A DaemonSet counts a dead node against maxUnavailable, so one such node stops its update for good. A
+// StatefulSet never replaces a pod that isn't ready, even once the template that broke it is taken back.
+func (c *Client) StalledPod(ctx context.Context, w Workload) (stalled *corev1.Pod, err error) {
+	if w.Kind == Deployment {
+		return nil, nil
+	}
+	w.Optional = true
+	err = c.judgeEach(ctx, []Workload{w}, func(w Workload, status workloadStatus) error {
+		if !status.observed || status.manual || status.updated >= status.current {
+			return nil
+		}
+		u, err := c.updateOf(ctx, w, status)
+		if err != nil || len(u.old) == 0 || len(u.starting) > 0 || u.suspect != nil || u.stopping {
+			return err
+		}
+		unavailable := slices.IndexFunc(u.old, func(pod *corev1.Pod) bool { return !available(pod, status.minReady) })
+		switch {
+		case w.Kind == StatefulSet && unavailable >= 0 && stuck(u.old[unavailable]):
+			stalled = u.old[unavailable]
+		case w.Kind == DaemonSet && unavailable < 0 && u.excused > 0 && u.accounted(status):
+			stalled = u.old[0]
+		}
+		return nil
+	})
+	return stalled, err
+}
+
+// update is a workload's pods, sorted by how far its update has come with each.
+type update struct {
+	// good and starting have the present template, and are available or not. old have an earlier one.
+	good, starting, old []*corev1.Pod
+	// suspect is a new pod of a DaemonSet whose node then stopped being Ready.
+	suspect *corev1.Pod
+	// stopping says that a pod on a Ready node is being deleted.
+	stopping bool
+	// excused counts the replicas that are on nodes which are not Ready for reasons of their own.
+	excused int
+}
+
+// accounted reports whether every replica is there, and none is starting.
+func (u update) accounted(status workloadStatus) bool {
+	return u.suspect == nil && len(u.good)+len(u.old)+u.excused >= int(status.desired)
+}
+
+func (c *Client) updateOf(ctx context.Context, w Workload, status workloadStatus) (u update, err error) {
+	label, hash, err := c.templateHash(ctx, w, status)
+	if err != nil {
+		return u, fmt.Errorf("list the revisions of %s: %w", w, err)
+	}
+	pods, err := c.podsOf(ctx, w, status)
+	if err != nil {
+		return u, err
+	}
+	nodes, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return u, fmt.Errorf("list the nodes: %w", err)
+	}
+	downSince := map[string]time.Time{}
+	for _, node := range nodes.Items {
+		if ready, since := NodeReady(&node); !ready {
+			downSince[node.Name] = since
+		}
+	}
+	for _, pod := range pods {
+		since, down := downSince[cmp.Or(pod.Spec.NodeName, pinnedNode(pod))]
+		updated, deleted := pod.Labels[label] == hash, pod.DeletionTimestamp != nil
+		lasted := since.Sub(pod.CreationTimestamp.Time)
+		switch {
+		case down && w.Kind == DaemonSet && updated && !deleted && lasted > 0 && lasted < suspectFor:
+			u.suspect, u.starting = pod, append(u.starting, pod)
+		case down && (w.Kind != Deployment || updated && !deleted): // a Deployment replaces the others at once
+			u.excused++
+		case down:
+		case deleted:
+			u.stopping = true
+		case !updated:
+			u.old = append(u.old, pod)
+		case available(pod, status.minReady):
+			u.good = append(u.good, pod)
+		default:
+			u.starting = append(u.starting, pod)
+		}
+	}
+	return u, nil
+}
+
+// pinnedNode returns the node that a DaemonSet has made a pod for, which the scheduler may not have bound it to.
+func pinnedNode(pod *corev1.Pod) string {
+	affinity := pod.Spec.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return ""
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}
+
+func available(pod *corev1.Pod, minReady time.Duration) bool {
+	return PodReady(pod) && time.Since(podCondition(pod, corev1.PodReady).LastTransitionTime.Time) >= minReady
+}
+
+// templateHash returns the label, and its value, of the pods that have a workload's present template.
+func (c *Client) templateHash(ctx context.Context, w Workload, status workloadStatus) (label, hash string, err error) {
+	selector := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(status.selector)}
+	if w.Kind == Deployment {
+		const revision = "deployment.kubernetes.io/revision"
+		sets, err := c.AppsV1().ReplicaSets(w.Namespace).List(ctx, selector)
+		if err != nil {
+			return "", "", err
+		}
+		for _, set := range sets.Items {
+			if metav1.IsControlledBy(&set, &status.ObjectMeta) && set.Annotations[revision] == status.Annotations[revision] {
+				hash = set.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+			}
+		}
+		return appsv1.DefaultDeploymentUniqueLabelKey, hash, nil
+	}
+	history, err := c.AppsV1().ControllerRevisions(w.Namespace).List(ctx, selector)
+	if err != nil {
+		return "", "", err
+	}
+	// A template that comes back gets the highest number again.
+	var newest appsv1.ControllerRevision
+	for _, revision := range history.Items {
+		if metav1.IsControlledBy(&revision, &status.ObjectMeta) && revision.Revision > newest.Revision {
+			newest = revision
+		}
+	}
+	if newest.Name == "" {
+		return "", "", fault.Wait("it has none yet")
+	}
+	if w.Kind == StatefulSet {
+		return appsv1.StatefulSetRevisionLabel, newest.Name, nil
+	}
+	return appsv1.ControllerRevisionHashLabelKey, newest.Labels[appsv1.ControllerRevisionHashLabelKey], nil
+}

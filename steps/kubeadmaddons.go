@@ -1,0 +1,27 @@
+package steps
+
+import (
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/addons/coredns"
+	"github.com/nodeboot/nodeboot/internal/cluster/kubeadmobjects"
+	"github.com/nodeboot/nodeboot/internal/engine"
+)
+
+// kubeadmAddons makes kube-proxy and CoreDNS follow the spec and a Kubernetes version.
+func kubeadmAddons(e *Env, version string) engine.Step {
+	const name = "kubeadm-addons"
+	if e.Spec.Adopt || e.Adopted {
+		return idleStep(name, "left alone in an adopted cluster")
+	}
+	if version == "" {
+		return idleStep(name, "the cluster's version is not known yet")
+	}
+	addons := e.kubeadmAddons()
+	addons.Settings.Version = version
+	return engine.Step{Name: name, Advisory: true, MaxBackoff: 5 * time.Second, Input: engine.HashOf(addons.Settings), Check: addons.Check}
+}
+
+func (e *Env) kubeadmAddons() kubeadmobjects.Addons {
+	return kubeadmobjects.Addons{Kube: e.Kube, Host: e.Joiner().Host, Settings: e.Kubeadm(), CoreDNSPatch: coredns.KubeadmPatch(e.Spec)}
+}
