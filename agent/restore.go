@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -28,8 +29,9 @@ It refuses until every other control plane is terminated. A new control plane
 restores the latest backup by itself, unless the spec has backup.restore: manual.
 
 BACKUP is a name from "agent backup --list", or a cluster ID for its latest.
-The default is the latest of this cluster ID.`,
-		Example: "  sudo agent restore\n  sudo agent restore 7f3a9c1e/20270115T060000Z\n  sudo agent restore --from-local",
+The default is the latest of this cluster ID. One that starts with / or ./ is
+a file, such as the one that an upgrade leaves in a cluster without backups.`,
+		Example: "  sudo agent restore\n  sudo agent restore 7f3a9c1e/20270115T060000Z\n  sudo agent restore " + etcd.LocalBackupPath + "\n  sudo agent restore --from-local",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			if fromLocal && len(args) > 0 {
@@ -65,23 +67,34 @@ The default is the latest of this cluster ID.`,
 
 // restore puts the cluster's data on this node. The daemon then builds the control plane around it.
 func restore(ctx context.Context, e *steps.Env, m *host.Machine, name string, fromLocal bool, say func(string)) error {
+	fromFile := filepath.IsAbs(name) || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../")
 	switch {
 	case !e.ControlPlane():
 		return fault.Fail("this node is a worker").Hint("run this on a control plane")
 	case e.Adopted:
 		return fault.Fail("this control plane was adopted, so the agent won't rebuild it").Hint("restore a backup on a new instance")
-	case e.Backups == nil && !fromLocal:
+	case e.Backups == nil && !fromLocal && !fromFile:
+		if m.Exists(etcd.LocalBackupPath) {
+			return errNoBackups.Hint("this disk has one from before the last upgrade: agent restore %s", etcd.LocalBackupPath)
+		}
 		return errNoBackups
 	}
 	r, err := newRestore(ctx, e, m, say)
 	if err != nil {
 		return err
 	}
-	if fromLocal {
-		return r.FromLocal(ctx, func(ctx context.Context) bool {
-			client, err := etcd.New(m, e.Instance.PrivateIP)
-			return err == nil && client.Healthy(ctx, e.Instance.PrivateIP) == nil
-		})
+	hasQuorum := func(ctx context.Context) bool {
+		client, err := etcd.New(m, e.Instance.PrivateIP)
+		return err == nil && client.Healthy(ctx, e.Instance.PrivateIP) == nil
+	}
+	switch {
+	case fromLocal:
+		return r.FromLocal(ctx, hasQuorum)
+	case fromFile:
+		if name, err = filepath.Abs(name); err != nil {
+			return err
+		}
+		return r.FromFile(ctx, name, hasQuorum)
 	}
 	return r.FromBucket(ctx, e.Backups.Bucket, name)
 }

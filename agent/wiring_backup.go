@@ -3,6 +3,7 @@ package main
 // This file connects backups and restores to a node.
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -23,9 +24,26 @@ func newBackupJob(e *steps.Env, session *aws.Session) *backup.Job {
 	if !ok {
 		return nil
 	}
+	job := localBackupJob(e)
+	job.Bucket = backup.NewBucket(session, settings, e.Spec.Name, e.Infrastructure.KMSKey)
+	job.Retention = backup.Retention{Newest: settings.Keep, Days: settings.KeepDays}
+	return job
+}
+
+// backUpBeforeUpgrade returns the function that takes a fresh backup: to the bucket, or to this control
+// plane's disk if the cluster has no backups.
+func backUpBeforeUpgrade(e *steps.Env) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !state.RunsEtcd(e.View) {
+			return nil // an external etcd is its owner's to back up
+		}
+		return cmp.Or(e.Backups, localBackupJob(e)).BeforeUpgrade(ctx)
+	}
+}
+
+// localBackupJob returns a job that has no bucket.
+func localBackupJob(e *steps.Env) *backup.Job {
 	return &backup.Job{
-		Bucket:    backup.NewBucket(session, settings, e.Spec.Name, e.Infrastructure.KMSKey),
-		Retention: backup.Retention{Newest: settings.Keep, Days: settings.KeepDays},
 		ClusterID: e.ClusterID, View: e.View, Etcd: e.OwnEtcd, Identity: dataIdentity(e),
 		Settings: func(ctx context.Context) (backup.Settings, error) { return backupSettings(ctx, e) },
 	}

@@ -16,11 +16,16 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // DatabasePath is a member's database.
 const DatabasePath = kubeadm.EtcdMemberDir + "/snap/db"
+
+// LocalBackupPath is where a control plane of a cluster without backups keeps the one from before an
+// upgrade. Like the database, it is for root alone.
+const LocalBackupPath = host.StateDir + "/before-upgrade.zip"
 
 // The layout of a database, which is the same from etcd 3.4 to 3.7. The bucket of keys holds every
 // change under its revision: eight bytes, an underscore, eight more, and a t if it is a deletion.
@@ -28,7 +33,8 @@ const (
 	keyBucket, alarmBucket = "key", "alarm"
 	revisionLength         = 17
 
-	clusterBucket, clusterVersionKey = "cluster", "clusterVersion"
+	clusterBucket, clusterVersionKey, downgradeKey = "cluster", "clusterVersion", "downgrade"
+	metaBucket, storageVersionKey                  = "meta", "storageVersion"
 )
 
 // ErrRunning is the error for opening the database of a member that is running.
@@ -148,16 +154,19 @@ func (d *Database) WriteSnapshot(w io.Writer) error {
 // ClearAlarms removes the alarms from a copy of a database, which then no longer matches its hash.
 // They are about members that a restored cluster doesn't have, but it would refuse writes for them.
 func ClearAlarms(name string) error {
-	bolt, err := bbolt.Open(name, 0o600, &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
-	if err != nil {
-		return fmt.Errorf("open the copy of etcd's database: %w", err)
-	}
-	err = bolt.Update(func(tx *bbolt.Tx) error {
+	return editCopy(name, func(tx *bbolt.Tx) error {
 		if err := tx.DeleteBucket([]byte(alarmBucket)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
 			return err
 		}
 		_, err := tx.CreateBucket([]byte(alarmBucket))
 		return err
 	})
-	return errors.Join(err, bolt.Close())
+}
+
+func editCopy(name string, edit func(*bbolt.Tx) error) error {
+	bolt, err := bbolt.Open(name, 0o600, &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+	if err != nil {
+		return fmt.Errorf("open the copy of etcd's database: %w", err)
+	}
+	return errors.Join(bolt.Update(edit), bolt.Close())
 }

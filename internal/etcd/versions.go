@@ -9,6 +9,9 @@ import (
 
 	"go.etcd.io/bbolt"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 // MemberVersion is what a member says of itself.
@@ -78,4 +81,30 @@ func (d *Database) ClusterVersion() (version string, err error) {
 		return nil
 	})
 	return version, err
+}
+
+// newestKnownLayout is the last minor of etcd whose database is known to differ from that of 3.5 only
+// by the versions that it records.
+const newestKnownLayout = "3.7"
+
+// FitTo prepares a copy of a database to be restored by one version of etcd. Restoring keeps the
+// versions that the data records. etcd 3.6 and later won't start if those are of a newer minor, and 3.5
+// would carry a wrong storage version into its next upgrade. So they are removed, where etcd's own
+// downgrade would lower them, and the new member records its own. Older data needs nothing.
+func FitTo(name, version string) error {
+	return editCopy(name, func(tx *bbolt.Tx) error {
+		cluster, meta := tx.Bucket([]byte(clusterBucket)), tx.Bucket([]byte(metaBucket))
+		if cluster == nil || meta == nil {
+			return nil
+		}
+		written := string(cluster.Get([]byte(clusterVersionKey)))
+		switch {
+		case revision.MinorSteps(version, written) <= 0:
+			return nil
+		case revision.MinorSteps(newestKnownLayout, written) > 0:
+			return fault.Fail("the data is of etcd %s, which this node's etcd %s can't read", written, version).
+				Hint("set kubernetes.clusterConfiguration.etcd.local.imageTag to a release of that minor, or restore an earlier backup")
+		}
+		return errors.Join(cluster.Delete([]byte(clusterVersionKey)), cluster.Delete([]byte(downgradeKey)), meta.Delete([]byte(storageVersionKey)))
+	})
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
-
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
@@ -106,6 +106,9 @@ func (a *Automatic) restore(ctx context.Context, m *host.Machine, name string) e
 	r, err := a.Prepare(ctx, m)
 	if err != nil {
 		return err
+	}
+	if path.IsAbs(name) {
+		return r.fileOnNewInstance(ctx, name)
 	}
 	return r.FromBucket(ctx, a.Job.Bucket, name)
 }

@@ -198,7 +198,7 @@ func TestPruningKeepsTheNewestEachDaysLastAndWhatWasRestored(t *testing.T) {
 			f.account.SetObject("bucket/team/demo/one/1999"+stamp+"0000Z.zip", nil)
 		}
 		f.etcd.Keys["/nodeboot/restores"] = []byte(`{"format":1,"restores":[{"at":"1999-12-02T00:00:00Z","backup":"one/19991201T010000Z"}]}`)
-		must(0, writeNote(f.old.Machine, "one/19991231T010000Z"))
+		must(0, writeNote(f.old.Machine, "one/19991231T010000Z", time.Time{}))
 		must(f.BackUp(t.Context()))
 		var got []string
 		for _, e := range must(f.bucket.List(t.Context(), "one")) {

@@ -13,16 +13,22 @@ type content struct {
 	// revision is etcd's. It only ever rises, also across restores.
 	revision int64
 	caHash   string
+	// beforeUpgrade marks the last backup before an upgrade began.
+	beforeUpgrade bool
 }
 
 func (c content) metadata() map[string]string {
-	return map[string]string{"revision": strconv.FormatInt(c.revision, 10), "ca-hash": c.caHash}
+	metadata := map[string]string{"revision": strconv.FormatInt(c.revision, 10), "ca-hash": c.caHash}
+	if c.beforeUpgrade {
+		metadata["before"] = "upgrade"
+	}
+	return metadata
 }
 
 func (b *Bucket) content(ctx context.Context, e Entry) (content, error) {
 	object, err := b.objects.Head(ctx, e.object())
 	revision, _ := strconv.ParseInt(object.Metadata["revision"], 10, 64)
-	return content{revision, object.Metadata["ca-hash"]}, err
+	return content{revision, object.Metadata["ca-hash"], object.Metadata["before"] == "upgrade"}, err
 }
 
 // furthest returns the backup with the latest data, of some that belong to one cluster ID. That is the

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -53,12 +54,18 @@ func (r *Restore) unpack(ctx context.Context) error {
 	if err := etcd.ClearAlarms(r.Machine.Path(stagedCopy)); err != nil {
 		return err
 	}
+	// A backup from the middle of an upgrade may be of the next etcd, and still of this Kubernetes.
+	image, _, _ := strings.Cut(r.EtcdImage, "@")
+	_, tag, _ := strings.Cut(path.Base(image), ":")
+	if err := etcd.FitTo(r.Machine.Path(stagedCopy), tag); err != nil {
+		return err
+	}
 	bump, err := revisionBump(r.Machine)
 	if err != nil {
 		return err
 	}
 	err = r.restoreWith(ctx, "etcdutl", bump)
-	// Kubernetes' images of etcd 3.5 may lack etcdutl. That version's etcdctl takes the same command.
+	// Kubernetes' images of etcd 3.5 lack etcdutl. That version's etcdctl takes the same command.
 	if err != nil && strings.Contains(err.Error(), "executable file not found") {
 		err = r.restoreWith(ctx, "etcdctl", bump)
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -47,6 +49,24 @@ func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, 
 	if err != nil {
 		return manifest{}, nil, err
 	}
+	return unzip(ctx, m, file, size, e.Name())
+}
+
+// openFile is fetch for a backup on this machine's disk.
+func openFile(ctx context.Context, m *host.Machine, name string) (manifest, sharedPKI, error) {
+	file, err := os.Open(m.Path(name))
+	if err != nil {
+		return manifest{}, nil, fault.Fail("read the backup: %w", err).Hint("copy it to this instance, and give its path")
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return manifest{}, nil, err
+	}
+	return unzip(ctx, m, file, info.Size(), name)
+}
+
+func unzip(ctx context.Context, m *host.Machine, file io.ReaderAt, size int64, name string) (manifest, sharedPKI, error) {
 	staged, err := createStage(m)
 	if err != nil {
 		return manifest{}, nil, err
@@ -58,14 +78,14 @@ func fetch(ctx context.Context, m *host.Machine, b *Bucket, e Entry) (manifest, 
 	}
 	// A full disk is not the backup's fault.
 	if failure, ok := errors.AsType[*fs.PathError](err); err != nil && (!ok || failure.Op != "write") {
-		err = fault.Fail("the backup %s is damaged, and nothing was changed: %w", e.Name(), err).
+		err = fault.Fail("the backup %s is damaged, and nothing was changed: %w", name, err).
 			Hint("choose another from agent backup --list, and run: agent restore BACKUP")
 	}
 	return about, files, errors.Join(err, staged.Close())
 }
 
-// fits refuses a backup of another minor version of Kubernetes, or with other pod or service ranges,
-// which a cluster can't change.
+// fits refuses a backup with other pod or service ranges, which a cluster can't change, or of a newer
+// minor version of Kubernetes. An older one is fine: an API server reads all that earlier ones stored.
 func (m manifest) fits(here Settings) error {
 	if m.PodCIDR != here.PodCIDR || m.ServiceCIDR != here.ServiceCIDR {
 		return fault.Fail("the backup has podCIDR %s and serviceCIDR %s, and the spec has %s and %s", m.PodCIDR, m.ServiceCIDR, here.PodCIDR, here.ServiceCIDR).
@@ -73,9 +93,9 @@ func (m manifest) fits(here Settings) error {
 	}
 	then, errThen := version.ParseGeneric(m.Kubernetes)
 	now, errNow := version.ParseGeneric(here.Kubernetes)
-	if errThen != nil || errNow != nil || then.Major() != now.Major() || then.Minor() != now.Minor() {
+	if errThen != nil || errNow != nil || then.Major() != now.Major() || then.Minor() > now.Minor() {
 		return fault.Fail("the backup is of Kubernetes %s, and this node has %s", m.Kubernetes, here.Kubernetes).
-			Hint("restore on an image of the backup's minor version, and upgrade afterwards")
+			Hint("an older Kubernetes can't read a newer one's data: restore on a control plane of the backup's minor version or later, or choose an earlier backup from agent backup --list")
 	}
 	return nil
 }

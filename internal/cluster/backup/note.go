@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"encoding/json"
+	"path"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
@@ -14,12 +15,14 @@ const NotePath = host.StateDir + "/restoring.json"
 
 type note struct {
 	FormatVersion int `json:"formatVersion"`
-	// From is a backup's name, or words for people if there is no backup.
+	// From is a backup's name or its file's path, or words for people if there is no backup.
 	From string `json:"from"`
+	// Taken is when that backup was made.
+	Taken time.Time `json:"taken,omitzero"`
 }
 
-func writeNote(m *host.Machine, from string) error {
-	data, err := json.Marshal(note{formatVersion, from})
+func writeNote(m *host.Machine, from string, taken time.Time) error {
+	data, err := json.Marshal(note{formatVersion, from, taken})
 	if err != nil {
 		return err
 	}
@@ -34,7 +37,11 @@ func readNote(v host.View) (etcd.Restore, bool) {
 	}
 	restore := etcd.Restore{At: info.ModTime().UTC().Truncate(time.Second)}
 	var n note
-	if data, err := v.ReadFile(NotePath); err == nil && json.Unmarshal(data, &n) == nil && parseName(n.From).Name() == n.From {
+	switch data, err := v.ReadFile(NotePath); {
+	case err != nil || json.Unmarshal(data, &n) != nil:
+	case path.IsAbs(n.From):
+		restore.Backup, restore.Taken = n.From, n.Taken
+	case parseName(n.From).Name() == n.From:
 		restore.Backup, restore.Taken = n.From, parseName(n.From).Time
 	}
 	return restore, true

@@ -55,7 +55,7 @@ type Restore struct {
 // FromBucket restores the backup named ID/TIME, or the latest of an ID, by default the cluster's own.
 func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) error {
 	m := r.Machine
-	if unfinished := m.Exists(NotePath) && !r.Joined; m.Exists(kubeadm.EtcdMemberDir) && !unfinished {
+	if r.hasOwnData() {
 		return fault.Fail("this control plane has etcd data of its own, which a restore would replace").
 			Hint("restore on a new instance; or, if this one has only lost quorum: agent restore --from-local")
 	}
@@ -74,6 +74,17 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	if err != nil {
 		return err
 	}
+	return r.asNewMember(ctx, entry.Name(), about, files)
+}
+
+// hasOwnData reports whether the machine has etcd data other than that of a restore which is unfinished.
+func (r *Restore) hasOwnData() bool {
+	unfinished := r.Machine.Exists(NotePath) && !r.Joined
+	return r.Machine.Exists(kubeadm.EtcdMemberDir) && !unfinished
+}
+
+// asNewMember restores a staged backup, with its PKI, on a machine that has no data of its own.
+func (r *Restore) asNewMember(ctx context.Context, from string, about manifest, files sharedPKI) error {
 	if err := about.fits(r.Settings); err != nil {
 		return err
 	}
@@ -83,19 +94,24 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	} else if exists && record.CAHash != about.CAHash {
 		return anotherCluster(record)
 	}
-	if err := r.Plane.CheckDown(ctx, about.CAHash); err != nil {
+	if err := r.prepare(ctx, about.CAHash); err != nil {
+		return err
+	}
+	return r.install(from, about.Created, files)
+}
+
+// prepare takes a staged backup as far as its installation, and stops the control plane last.
+func (r *Restore) prepare(ctx context.Context, caHash string) error {
+	if err := r.Plane.CheckDown(ctx, caHash); err != nil {
 		return err
 	}
 	if err := r.unpack(ctx); err != nil {
 		return err
 	}
-	if err := r.claim(ctx, about.CAHash); err != nil {
+	if err := r.claim(ctx, caHash); err != nil {
 		return err
 	}
-	if err := r.Plane.Stop(ctx, m); err != nil {
-		return err
-	}
-	return r.install(entry.Name(), files)
+	return r.Plane.Stop(ctx, r.Machine)
 }
 
 // FromLocal restores from this member's own database. hasQuorum asks its etcd.
@@ -139,7 +155,7 @@ func (r *Restore) FromLocal(ctx context.Context, hasQuorum func(context.Context)
 	if err := r.claim(ctx, identity.CAHash); err != nil {
 		return err
 	}
-	return r.install("this node's own data", nil)
+	return r.install("this node's own data", time.Time{}, nil)
 }
 
 func stageDatabase(m *host.Machine) error {
@@ -188,10 +204,10 @@ func anotherCluster(record rendezvous.ClusterRecord) error {
 		Hint("publish the spec with adopt: true under a new ID, and restore on a new instance; see docs/backup.md")
 }
 
-func (r *Restore) install(from string, files sharedPKI) error {
+func (r *Restore) install(from string, taken time.Time, files sharedPKI) error {
 	m := r.Machine
 	r.Say("putting the data in place")
-	if err := writeNote(m, from); err != nil {
+	if err := writeNote(m, from, taken); err != nil {
 		return err
 	}
 	attempt := "set-aside/restore-" + time.Now().UTC().Format("20060102-150405.000")

@@ -157,7 +157,7 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 		"i-old is not terminated":    func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
 		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
 		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
-		"this node has v1.35.0":      func(d *disaster) { d.Settings.Kubernetes = "v1.35.0" },
+		"this node has v1.33.9":      func(d *disaster) { d.Settings.Kubernetes = "v1.33.9" },
 		"the backup's ranges":        func(d *disaster) { d.Settings.PodCIDR = "10.244.0.0/16" },
 		"etcd data of its own":       func(d *disaster) { d.host.Put(etcd.DatabasePath, "precious") },
 		"agent restore one/2000":     func(d *disaster) { under(d, "two") },
@@ -241,7 +241,7 @@ func TestAfterRestoreRecordsItAndReplacesOnlyKubeProxy(t *testing.T) {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: app, Namespace: "kube-system", Labels: map[string]string{"k8s-app": app}}}
 	}
 	h, cluster := hosttest.New(t), kubetest.New(t, pod("kube-proxy"), pod("kube-dns"))
-	must(0, writeNote(h.Machine, "one/20000101T000000Z"))
+	must(0, writeNote(h.Machine, "one/20000101T000000Z", time.Time{}))
 	own := &member{}
 	must(0, enginetest.Apply(t, nil, CheckAfterRestore(h, h.Records(), cluster.Client, func() (Etcd, error) { return own, nil }), nil))
 	left := must(cluster.CoreV1().Pods("kube-system").List(t.Context(), metav1.ListOptions{})).Items

@@ -35,7 +35,8 @@ func (r Retention) expired(entries []Entry, spared ...string) []Entry {
 }
 
 // prune spares the backup just taken, which after a clock has been set back may not look the newest,
-// and those that the cluster was restored from, which are the only ones known to restore.
+// and those that the cluster was restored from, which are the only ones known to restore. One from
+// before an upgrade is spared for Retention.Days, since trouble with the new version may show late.
 func (j *Job) prune(ctx context.Context, taken Entry) error {
 	restores, err := j.restores(ctx)
 	if err != nil {
@@ -56,6 +57,9 @@ func (j *Job) prune(ctx context.Context, taken Entry) error {
 	for _, e := range j.Retention.expired(entries, spared...) {
 		// Another cluster's backup under this ID means that somebody has yet to choose between the two.
 		has, err := j.Bucket.content(ctx, e)
+		if has.beforeUpgrade && time.Since(e.Time) < time.Duration(j.Retention.Days)*24*time.Hour {
+			continue
+		}
 		if err == nil && cmp.Or(has.caHash, identity.CAHash) == identity.CAHash {
 			err = j.Bucket.objects.Delete(ctx, e.object())
 		}

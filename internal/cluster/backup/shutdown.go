@@ -72,7 +72,7 @@ func (j *Job) TakeLast(ctx context.Context) (Entry, error) {
 		if next := Newest(entries).Time.Add(time.Second); at.Before(next) {
 			at = next
 		}
-		if entry, err := j.store(ctx, db, at); !errors.Is(err, s3.ErrExists) {
+		if entry, err := j.store(ctx, db, at, false); !errors.Is(err, s3.ErrExists) {
 			return entry, err
 		}
 		at = at.Add(time.Second)

@@ -28,6 +28,7 @@ type Etcd interface {
 
 // Job backs up a cluster from one of its control planes.
 type Job struct {
+	// Bucket is nil for a cluster without backups, whose Job serves only for BeforeUpgrade.
 	Bucket    *Bucket
 	ClusterID string
 	Retention Retention
@@ -54,7 +55,9 @@ func (j *Job) BackUp(ctx context.Context) (Entry, error) {
 }
 
 // Take makes a backup of the running cluster, verifies it, uploads it, and reads it back.
-func (j *Job) Take(ctx context.Context) (Entry, error) {
+func (j *Job) Take(ctx context.Context) (Entry, error) { return j.take(ctx, false) }
+
+func (j *Job) take(ctx context.Context, beforeUpgrade bool) (Entry, error) {
 	at := time.Now()
 	db, err := j.snapshot(ctx, Etcd.Snapshot)
 	if err != nil {
@@ -62,7 +65,7 @@ func (j *Job) Take(ctx context.Context) (Entry, error) {
 	}
 	defer db.Close()
 	for ; ; at = at.Add(time.Second) {
-		if entry, err := j.store(ctx, db, at); !errors.Is(err, s3.ErrExists) {
+		if entry, err := j.store(ctx, db, at, beforeUpgrade); !errors.Is(err, s3.ErrExists) {
 			return entry, err
 		}
 	}
@@ -101,22 +104,48 @@ func verifySnapshot(file *os.File) error {
 	return nil
 }
 
-// store uploads a database as the backup of a time, if it holds this cluster's data.
-func (j *Job) store(ctx context.Context, db *etcd.Database, at time.Time) (Entry, error) {
-	identity, err := j.Identity()
+// store uploads a database as the backup of a time.
+func (j *Job) store(ctx context.Context, db *etcd.Database, at time.Time, beforeUpgrade bool) (Entry, error) {
+	file, err := scratchFile(j.View)
 	if err != nil {
 		return Entry{}, err
 	}
+	defer func() { _ = file.Close() }()
+	entry := Entry{ClusterID: j.ClusterID, Time: at.UTC().Truncate(time.Second)}
+	archive, err := j.pack(ctx, db, entry.Time, file)
+	if err != nil {
+		return Entry{}, err
+	}
+	entry.Size, archive.beforeUpgrade = archive.size, beforeUpgrade
+	if err := j.Bucket.objects.Upload(ctx, entry.object(), io.NewSectionReader(file, 0, entry.Size), archive.metadata()); err != nil {
+		return Entry{}, err
+	}
+	return j.Bucket.readBack(ctx, entry, archive.sum)
+}
+
+// packed describes an archive that has been written and verified.
+type packed struct {
+	content
+	size int64
+	sum  []byte
+}
+
+// pack writes a database into an empty file as an archive, if it holds this cluster's data.
+func (j *Job) pack(ctx context.Context, db *etcd.Database, at time.Time, file *os.File) (packed, error) {
+	identity, err := j.Identity()
+	if err != nil {
+		return packed{}, err
+	}
 	if identity, err = identity.Match(ctx, db); err != nil {
-		return Entry{}, fmt.Errorf("no backup was taken: %w", err)
+		return packed{}, fmt.Errorf("no backup was taken: %w", err)
 	}
 	revision, err := db.Revision()
 	if err != nil {
-		return Entry{}, err
+		return packed{}, err
 	}
 	settings, err := j.Settings(ctx)
 	if err != nil {
-		return Entry{}, err
+		return packed{}, err
 	}
 	// During an upgrade, the installed programs are ahead of the cluster.
 	if text, err := etcd.ClusterConfiguration(ctx, db); err == nil {
@@ -124,28 +153,18 @@ func (j *Job) store(ctx context.Context, db *etcd.Database, at time.Time) (Entry
 			settings.Kubernetes = cmp.Or(running.KubernetesVersion, settings.Kubernetes)
 		}
 	}
-	file, err := scratchFile(j.View)
+	about, hash := manifest{formatVersion, at, identity.CAHash, identity.UID, settings}, sha256.New()
+	if err := writeArchive(io.MultiWriter(file, hash), about, j.View, db.WriteSnapshot); err != nil {
+		return packed{}, fmt.Errorf("make the backup: %w", err)
+	}
+	size, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
-		return Entry{}, err
+		return packed{}, err
 	}
-	defer func() { _ = file.Close() }()
-
-	entry, sent := Entry{ClusterID: j.ClusterID, Time: at.UTC().Truncate(time.Second)}, sha256.New()
-	about := manifest{formatVersion, entry.Time, identity.CAHash, identity.UID, settings}
-	if err := writeArchive(io.MultiWriter(file, sent), about, j.View, db.WriteSnapshot); err != nil {
-		return Entry{}, fmt.Errorf("make the backup: %w", err)
+	if _, _, err := readArchive(file, size, io.Discard); err != nil {
+		return packed{}, fmt.Errorf("the new backup is damaged, and was not kept: %w", err)
 	}
-	if entry.Size, err = file.Seek(0, io.SeekCurrent); err != nil {
-		return Entry{}, err
-	}
-	if _, _, err := readArchive(file, entry.Size, io.Discard); err != nil {
-		return Entry{}, fmt.Errorf("the new backup is damaged, and was not uploaded: %w", err)
-	}
-	metadata := content{revision, identity.CAHash}.metadata()
-	if err := j.Bucket.objects.Upload(ctx, entry.object(), io.NewSectionReader(file, 0, entry.Size), metadata); err != nil {
-		return Entry{}, err
-	}
-	return j.Bucket.readBack(ctx, entry, sent.Sum(nil))
+	return packed{content{revision: revision, caHash: identity.CAHash}, size, hash.Sum(nil)}, nil
 }
 
 // readBack deletes an upload that differs from what was sent. One that can't be read stays: S3 has

@@ -33,6 +33,9 @@ const (
 	KubeadmConfig = "/registry/configmaps/kube-system/kubeadm-config"
 )
 
+// Version is the cluster version of every database that this package makes.
+const Version = "3.6.0"
+
 // Keys is etcd's content. It is an etcd.Data.
 type Keys map[string][]byte
 
@@ -79,10 +82,15 @@ func (k Keys) Database(t testing.TB) []byte {
 	err = bolt.Update(func(tx *bbolt.Tx) error {
 		changes, errKeys := tx.CreateBucket([]byte("key"))
 		alarms, errAlarms := tx.CreateBucket([]byte("alarm"))
-		if err := errors.Join(errKeys, errAlarms); err != nil {
+		cluster, errCluster := tx.CreateBucket([]byte("cluster"))
+		meta, errMeta := tx.CreateBucket([]byte("meta"))
+		if err := errors.Join(errKeys, errAlarms, errCluster, errMeta); err != nil {
 			return err
 		}
-		errs := []error{alarms.Put([]byte("NOSPACE"), nil)}
+		errs := []error{
+			alarms.Put([]byte("NOSPACE"), nil),
+			cluster.Put([]byte("clusterVersion"), []byte(Version)), meta.Put([]byte("storageVersion"), []byte(Version)),
+		}
 		for i, key := range slices.Sorted(maps.Keys(k)) {
 			change, err := proto.Marshal(&mvccpb.KeyValue{Key: []byte(key), Value: k[key]})
 			at := append(binary.BigEndian.AppendUint64(nil, uint64(i+1)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...)

@@ -66,8 +66,13 @@ func (r *runtime) ListContainers(context.Context, *cri.ListContainersRequest) (*
 	}}, nil
 }
 
+type criServer interface {
+	cri.RuntimeServiceServer
+	cri.ImageServiceServer
+}
+
 // serve starts a daemon with r as its CRI plugin, or with none.
-func serve(t *testing.T, r *runtime) Client {
+func serve(t *testing.T, r criServer) Client {
 	// A socket's path is short, and t.TempDir puts the test's name in it.
 	dir, err := os.MkdirTemp("", "cri")
 	if err != nil {
