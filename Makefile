@@ -62,13 +62,13 @@ $(PROMTOOL):
 	apt-get update -qq
 	cd $(CACHE)/tools/promtool && (apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus) && dpkg-deb -x prom*.deb . && rm prom*.deb
 
-lab: build ## Install and build what the lab needs, cached for next time (root)
+lab: build ## Build what the lab needs, for the versions in LAB_KUBERNETES, and cache it (root)
 	bin/lab build
 
 e2e: lab ## Run the main scenarios on lab clusters (root)
 	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/ ./test/chaos/
 
-matrix: ## Run those on each Kubernetes version that the lab has (root)
+matrix: ## Run those on the oldest, the default and the newest Kubernetes (root)
 	for version in 1.31.4 1.34.3 1.37.2; do LAB_KUBERNETES=$$version $(MAKE) e2e || exit; done
 
 chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUME=1 goes on (root)

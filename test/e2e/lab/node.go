@@ -1,8 +1,11 @@
 package lab
 
 import (
+	"strings"
 	"testing"
 )
+
+const bootIDFile = "/proc/sys/kernel/random/boot_id"
 
 // Node is an instance in the lab.
 type Node struct {
@@ -105,6 +108,12 @@ func (n *Node) Journal(t testing.TB, unit string) string {
 func (n *Node) Console(t testing.TB) string {
 	t.Helper()
 	return n.lab.Run(t, "console", n.Name)
+}
+
+// BootID returns the kernel's ID for the node's present boot.
+func (n *Node) BootID(t testing.TB) string {
+	t.Helper()
+	return strings.TrimSpace(n.Exec(t, "cat", bootIDFile))
 }
 
 // Reboot shuts the node down cleanly and boots it again.

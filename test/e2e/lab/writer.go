@@ -1,0 +1,142 @@
+package lab
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const configMaps = "http://localhost/api/v1/namespaces/default/configmaps"
+
+// Writer makes a new ConfigMap five times a second, and remembers which the API server acknowledged.
+type Writer struct {
+	// name starts the name of each of its ConfigMaps, and is their label writer.
+	name   string
+	client *http.Client
+	stop   context.CancelFunc
+	// Until stopped is closed, only the goroutine that writes may use the fields below it.
+	stopped      chan struct{}
+	acknowledged []string
+	tally        Tally
+}
+
+// StartWriter starts writing to a running cluster, and returns after the first write. It writes
+// through the balancer if that is the cluster's endpoint now, and otherwise to the control plane.
+func (l *Lab) StartWriter(t testing.TB) *Writer {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	w := &Writer{name: "writer-" + strings.ToLower(rand.Text()[:6]), client: l.apiClient(t), stop: stop, stopped: make(chan struct{})}
+	attempts := 0
+	write := func() error {
+		// A write that failed may still have been stored, so no name is tried twice.
+		attempts++
+		name := fmt.Sprintf("%s-%d", w.name, attempts)
+		_, err := w.call(http.MethodPost, configMaps, fmt.Sprintf(`{"metadata": {"name": %q, "labels": {"writer": %q}}}`, name, w.name), 5*time.Second)
+		if err == nil {
+			w.acknowledged = append(w.acknowledged, name)
+		}
+		return err
+	}
+	Eventually(t, "the first write", write)
+	w.tally.add(time.Now(), "")
+	go func() {
+		defer close(w.stopped)
+		for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-tick {
+			problem := ""
+			if err := write(); err != nil {
+				problem = err.Error()
+			}
+			w.tally.add(time.Now(), problem)
+		}
+	}()
+	return w
+}
+
+// Stop ends the writing, and fails the test if an acknowledged write is gone. Whether failed writes
+// are acceptable is for the caller to judge.
+func (w *Writer) Stop(t testing.TB) Tally {
+	t.Helper()
+	w.stop()
+	<-w.stopped
+	t.Logf("writes: %s", w.tally)
+	var list struct {
+		Items []struct{ Metadata struct{ Name string } }
+	}
+	Eventually(t, "the list of what was written", func() error {
+		body, err := w.call(http.MethodGet, configMaps+"?labelSelector=writer="+w.name, "", time.Minute)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(body, &list)
+	})
+	stored := map[string]bool{}
+	for _, item := range list.Items {
+		stored[item.Metadata.Name] = true
+	}
+	if lost := slices.DeleteFunc(slices.Clone(w.acknowledged), func(name string) bool { return stored[name] }); len(lost) > 0 {
+		t.Errorf("%d of %d acknowledged writes are lost, from %s to %s", len(lost), len(w.acknowledged), lost[0], lost[len(lost)-1])
+	}
+	return w.tally
+}
+
+func (w *Writer) call(method, url, body string, limit time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	reply, err := w.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	text, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK && reply.StatusCode != http.StatusCreated {
+		return nil, fmt.Errorf("%s: %.200s", reply.Status, text)
+	}
+	return text, err
+}
+
+// apiClient returns a client whose requests go to the cluster's endpoint as its administrator's.
+// Tests run outside the lab's network, so one kubectl proxy carries them until the test ends.
+func (l *Lab) apiClient(t testing.TB) *http.Client {
+	t.Helper()
+	// The path of t.TempDir can be too long for a socket.
+	dir, err := os.MkdirTemp("", "lab")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	socket := filepath.Join(dir, "api")
+	args := []string{"kubectl", "--", "proxy", "--unix-socket", socket}
+	if strings.Contains(l.Kubectl(t, "get", "configmap", "cluster-info", "--namespace=kube-public", "--output=jsonpath={.data.kubeconfig}"), Endpoint) {
+		args = append(args, "--server=https://"+Endpoint)
+	}
+	proxy := exec.Command(l.program, args...)
+	// kubectl is a grandchild.
+	proxy.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := proxy.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = syscall.Kill(-proxy.Process.Pid, syscall.SIGTERM)
+		_ = proxy.Wait()
+	})
+	return &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}}}
+}
