@@ -57,6 +57,15 @@ func ResolveImages(defaults []string, s Settings) (Images, error) {
 	return images, nil
 }
 
+// EtcdTag returns the tag that the user's ClusterConfiguration gives etcd's image, or "".
+func EtcdTag(clusterConfiguration Fields) string {
+	tag, _, _ := unstructured.NestedString(clusterConfiguration, "etcd", "local", "imageTag")
+	return tag
+}
+
+// PinsEtcd reports whether the user, and not kubeadm, chooses etcd's version.
+func PinsEtcd(clusterConfiguration Fields) bool { return EtcdTag(clusterConfiguration) != "" }
+
 // HasCoreDNS reports whether kubeadm installs CoreDNS.
 func (s Settings) HasCoreDNS() bool { return !s.disables("dns") }
 

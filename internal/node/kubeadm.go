@@ -21,13 +21,7 @@ import (
 const PatchDir = kubeadm.Dir + "/nodeboot/patches"
 
 // Kubeadm returns kubeadm's settings for the cluster. Their version is left to the installed kubeadm.
-func (c Config) Kubeadm() kubeadm.Settings {
-	k := c.Spec.Kubernetes
-	return kubeadm.Settings{
-		Name: c.Spec.Name, Endpoint: k.Endpoint, PodCIDR: k.PodCIDR, ServiceCIDR: k.ServiceCIDR, CertSANs: k.CertSANs,
-		ImageRepository: k.ImageRepository, Extra: k.ClusterConfiguration, KubeProxy: k.KubeProxy,
-	}
-}
+func (c Config) Kubeadm() kubeadm.Settings { return c.Spec.Kubeadm() }
 
 // Joiner returns a Joiner with this node's settings. The caller connects it to AWS and the network.
 func (c Config) Joiner() *join.Joiner {

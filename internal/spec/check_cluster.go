@@ -17,8 +17,8 @@ import (
 
 // The minor versions of Kubernetes whose kubeadm takes v1beta4.
 const (
-	oldestMinor = 31
-	newestMinor = 37
+	OldestMinor = 31
+	NewestMinor = 37
 )
 
 var (
@@ -74,8 +74,8 @@ func minorOf(version string) int {
 func (r *reader) checkKubernetes(v *yamldoc.Value, k *Kubernetes) {
 	k.Version = strings.TrimPrefix(k.Version, "v")
 	r.checkText(v.Get("version"), fullVersion, "a full version; nodeboot runs Kubernetes 1.31 to 1.37, written like "+KubernetesVersion)
-	if minor := minorOf(k.Version); k.Version != "" && (minor < oldestMinor || minor > newestMinor) {
-		r.Report(v.Get("version"), "Kubernetes %s is not supported; want 1.%d to 1.%d", k.Version, oldestMinor, newestMinor)
+	if minor := minorOf(k.Version); k.Version != "" && (minor < OldestMinor || minor > NewestMinor) {
+		r.Report(v.Get("version"), "Kubernetes %s is not supported; want 1.%d to 1.%d", k.Version, OldestMinor, NewestMinor)
 	}
 
 	// Calico hands out blocks of /26, and the API server takes no more than 20 bits of Services.
