@@ -25,7 +25,7 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "The step {{ $labels.step }} on {{ $labels.instance }} differs from the spec. Run agent plan on it."
+          summary: "The step {{ $labels.step }} on {{ $labels.instance }} differs from its revision. Run agent plan on it, and agent rollout status to see whether a restart waits for agent rollout resume."
 
       - alert: NodebootCertificateNearExpiry
         expr: (nodeboot_certificate_expiry_timestamp_seconds - time() < 14 * 86400) * on (job, instance) group_left (cluster) nodeboot_info
@@ -66,3 +66,26 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The newest backup of the cluster {{ $labels.cluster }} is overdue. Run agent backup on a control plane."
+
+      - alert: NodebootRolloutHalted
+        expr: |
+          max by (cluster) (
+            nodeboot_rollout_halted * on (job, instance) group_left (cluster) nodeboot_info
+            and on (job, instance) time() - nodeboot_heartbeat_timestamp_seconds <= 180
+          ) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout in the cluster {{ $labels.cluster }} has halted. Run agent rollout status."
+
+      - alert: NodebootRolloutStalled
+        expr: |
+          max by (cluster) (
+            nodeboot_rollout_going * on (job, instance) group_left (cluster) nodeboot_info
+            and on (job, instance) time() - nodeboot_rollout_moved_timestamp_seconds > 3600
+            and on (job, instance) time() - nodeboot_heartbeat_timestamp_seconds <= 180
+          ) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout in the cluster {{ $labels.cluster }} has not moved for an hour. Run agent rollout status."

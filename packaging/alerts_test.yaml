@@ -51,7 +51,7 @@ tests:
         eval_time: 65m
         exp_alerts:
           - exp_labels: {job: node, instance: a, cluster: shop, step: kubelet, state: drifted, severity: info}
-            exp_annotations: {summary: The step kubelet on a differs from the spec. Run agent plan on it.}
+            exp_annotations: {summary: "The step kubelet on a differs from its revision. Run agent plan on it, and agent rollout status to see whether a restart waits for agent rollout resume."}
 
   - name: a certificate with 14 days and 30 minutes left, and one with 30 days
     interval: 1m
@@ -132,3 +132,49 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: shop, severity: critical}
             exp_annotations: {summary: The newest backup of the cluster shop is overdue. Run agent backup on a control plane.}
+
+  - name: a halted rollout, until it is corrected
+    interval: 1m
+    input_series:
+      - {series: 'nodeboot_info{job="node", instance="a", cluster="shop"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="a"}', values: 0+60x120}
+      - {series: 'nodeboot_rollout_halted{job="node", instance="a"}', values: 0x9 1x20 0x30}
+      - {series: 'nodeboot_info{job="node", instance="dead", cluster="shop"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="dead"}', values: 0x120}
+      - {series: 'nodeboot_rollout_halted{job="node", instance="dead"}', values: 0x4 1x115}
+    alert_rule_test:
+      - {alertname: NodebootRolloutHalted, eval_time: 9m}
+      - {alertname: NodebootRolloutHalted, eval_time: 35m}
+      - alertname: NodebootRolloutHalted
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {cluster: shop, severity: warning}
+            exp_annotations: {summary: A rollout in the cluster shop has halted. Run agent rollout status.}
+
+  - name: a rollout that stands still, and not one that is slow, paused or done
+    interval: 1m
+    input_series:
+      - {series: 'nodeboot_info{job="node", instance="a", cluster="shop"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="a"}', values: 0+60x120}
+      - {series: 'nodeboot_rollout_going{job="node", instance="a"}', values: 1x120}
+      - {series: 'nodeboot_rollout_moved_timestamp_seconds{job="node", instance="a"}', values: 0x79 4800x40}
+      - {series: 'nodeboot_info{job="node", instance="b", cluster="slow"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="b"}', values: 0+60x120}
+      - {series: 'nodeboot_rollout_going{job="node", instance="b"}', values: 1x120}
+      - {series: 'nodeboot_rollout_moved_timestamp_seconds{job="node", instance="b"}', values: 0x49 3000x70}
+      - {series: 'nodeboot_info{job="node", instance="c", cluster="idle"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="c"}', values: 0+60x120}
+      - {series: 'nodeboot_rollout_going{job="node", instance="c"}', values: 0x120}
+      - {series: 'nodeboot_rollout_moved_timestamp_seconds{job="node", instance="c"}', values: 0x120}
+      - {series: 'nodeboot_info{job="node", instance="dead", cluster="idle"}', values: 1x120}
+      - {series: 'nodeboot_heartbeat_timestamp_seconds{job="node", instance="dead"}', values: 0x120}
+      - {series: 'nodeboot_rollout_going{job="node", instance="dead"}', values: 1x120}
+      - {series: 'nodeboot_rollout_moved_timestamp_seconds{job="node", instance="dead"}', values: 0x120}
+    alert_rule_test:
+      - {alertname: NodebootRolloutStalled, eval_time: 59m}
+      - {alertname: NodebootRolloutStalled, eval_time: 85m}
+      - alertname: NodebootRolloutStalled
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {cluster: shop, severity: warning}
+            exp_annotations: {summary: A rollout in the cluster shop has not moved for an hour. Run agent rollout status.}

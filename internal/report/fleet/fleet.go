@@ -33,6 +33,7 @@ type Instance struct {
 	State      string `json:"state"`
 	Step       string `json:"step,omitempty"`
 	Trouble    string `json:"trouble,omitempty"`
+	ec2.Software
 	// Reported is when it wrote its tag. An older agent doesn't say.
 	Reported time.Time `json:"reported,omitzero"`
 
@@ -133,8 +134,7 @@ func (r *Report) add(v Verdict, nodes []Instance) {
 	v.UnnamedNotReady = min(max(unnamed, 0), ready)
 	r.Ready += ready - v.UnnamedNotReady
 
-	nodes = slices.DeleteFunc(nodes, func(n Instance) bool { return n.State == ec2.Terminated && !n.expected })
-	slices.SortStableFunc(nodes, func(a, b Instance) int { return cmp.Or(cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name)) })
+	nodes = listed(nodes)
 	if v.nodes = nodes; len(nodes) > 0 {
 		r.Clusters, r.Nodes = append(r.Clusters, v), append(r.Nodes, nodes...)
 	}
@@ -143,7 +143,7 @@ func (r *Report) add(v Verdict, nodes []Instance) {
 func describe(i ec2.Instance) Instance {
 	status, tagged := ec2.ParseStatus(i.Tags[ec2.StatusTag])
 	n := Instance{
-		InstanceID: i.ID, Name: redact.Controls(i.Tags["Name"]), Zone: i.Zone, State: i.State, Reported: status.Written,
+		InstanceID: i.ID, Name: redact.Controls(i.Tags["Name"]), Zone: i.Zone, State: i.State, Reported: status.Written, Software: status.Runs,
 		Cluster: cmp.Or(status.Cluster, redact.Controls(i.Tags[ec2.ClusterTag])),
 		Profile: cmp.Or(status.Profile, redact.Controls(i.Tags[ec2.ProfileTag])),
 		// Nobody waits for a stopped instance, such as one in a warm pool.
@@ -166,6 +166,27 @@ func describe(i ec2.Instance) Instance {
 		n.State, n.Step, n.Trouble = status.State, status.Step, status.Trouble
 	}
 	return n
+}
+
+// Instances returns a cluster's instances that aren't terminated, by profile and name. Their state is
+// by their tags alone.
+func Instances(ctx context.Context, client *ec2.Client, cluster string) ([]Instance, error) {
+	found, err := client.Cluster(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]Instance, len(found))
+	for i, instance := range found {
+		nodes[i] = describe(instance)
+	}
+	return listed(nodes), nil
+}
+
+// listed drops the instances that are terminated, and sorts the rest.
+func listed(nodes []Instance) []Instance {
+	nodes = slices.DeleteFunc(nodes, func(n Instance) bool { return n.State == ec2.Terminated && !n.expected })
+	slices.SortStableFunc(nodes, func(a, b Instance) int { return cmp.Or(cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Name, b.Name)) })
+	return nodes
 }
 
 // isCalled reports whether the cluster's report means this instance by a name.

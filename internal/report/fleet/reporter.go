@@ -73,6 +73,9 @@ func (r *Reporter) Due(status ec2.Status) bool {
 
 // isNews is false if only a time, an address or the like has changed, or a number that keeps changing.
 func (r *Reporter) isNews(status ec2.Status) bool {
+	if status.Runs != r.written.Runs {
+		return true
+	}
 	if r.counting && withoutDigits(status) == withoutDigits(r.written) {
 		return false
 	}

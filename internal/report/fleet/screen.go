@@ -34,8 +34,10 @@ func (r Report) Screen(all bool) string {
 	var broken []string
 	for _, v := range r.Clusters {
 		s.verdict(v)
+		s.rollout(v)
 		s.WriteString("\n")
 		s.nodes(v, all || len(v.nodes) <= fewNodes)
+		s.software(v.nodes, all)
 		s.WriteString("\n")
 		if v.State == unhealthy {
 			broken = append(broken, "; "+v.Name+" is unhealthy")
@@ -100,6 +102,29 @@ func (s *screen) verdict(v Verdict) {
 	}
 }
 
+func (s *screen) rollout(v Verdict) {
+	if r := v.Rollout; r != nil {
+		s.WriteString("\n")
+		s.text("", r.Headline())
+		s.text("  ", r.Progress())
+		s.text("  why: ", r.Why)
+		s.text("  fix: ", r.Hint)
+		s.text("  see: ", "agent rollout status "+v.Name)
+	}
+}
+
+// software counts the nodes by what they run. It writes nothing of those that don't say.
+func (s *screen) software(nodes []Instance, all bool) {
+	groups := slices.DeleteFunc(bySoftware(nodes), func(g []Instance) bool { return g[0].Software == ec2.Software{} })
+	for i, g := range groups {
+		if !all && i == mostGroups {
+			s.text("", fmt.Sprintf("and %d on others", len(slices.Concat(groups[i:]...))))
+			break
+		}
+		s.text(fmt.Sprintf("%d on ", len(g)), DescribeSoftware(g[0].Software))
+	}
+}
+
 // mark says at a glance whether a check is fine, makes the cluster unhealthy, or is only worth knowing.
 func mark(c rendezvous.Check) string {
 	switch done := c.State == string(engine.Done); {
@@ -137,16 +162,7 @@ func (s *screen) nodes(v Verdict, all bool) {
 		s.WriteString(t.row(headings))
 	}
 	for _, g := range groups {
-		listed := g.nodes
-		if !all && len(listed) > rowsInGroup+1 {
-			listed = listed[:rowsInGroup]
-		}
-		for _, n := range listed {
-			s.WriteString(t.row(cellsOf(n)))
-		}
-		if rest := g.nodes[len(listed):]; len(rest) > 0 {
-			s.text("", fmt.Sprintf("and %d more (%s)", len(rest), tally(rest, func(n Instance) string { return n.Profile })))
-		}
+		s.rows(t, g.nodes, all)
 		label := "    "
 		if len(g.nodes) > 1 {
 			label = fmt.Sprintf("    these %d: ", len(g.nodes))
@@ -168,6 +184,20 @@ func (s *screen) nodes(v Verdict, all bool) {
 	}
 	if v.UnnamedNotReady > 0 {
 		s.text("", fmt.Sprintf("At least %d that report ready have a Node that is not Ready; see: kubectl get nodes", v.UnnamedNotReady))
+	}
+}
+
+// rows lists nodes, or else the first few of them and a count of the rest.
+func (s *screen) rows(t table, nodes []Instance, all bool) {
+	shown := nodes
+	if !all && len(shown) > rowsInGroup+1 {
+		shown = shown[:rowsInGroup]
+	}
+	for _, n := range shown {
+		s.WriteString(t.row(cellsOf(n)))
+	}
+	if rest := nodes[len(shown):]; len(rest) > 0 {
+		s.text("", fmt.Sprintf("and %d more (%s)", len(rest), tally(rest, func(n Instance) string { return n.Profile })))
 	}
 }
 

@@ -18,6 +18,7 @@ const separator = " | "
 // It leaves out the step named self, whose own trouble would otherwise feed back into the tag.
 func Summarize(r checkpoint.Record, self string) ec2.Status {
 	status := ec2.Status{Cluster: r.Cluster, Profile: r.Profile, State: ec2.StatusWorking}
+	status.Runs = ec2.Software{Revision: r.Revision, Kubernetes: r.Kubernetes, Kubelet: r.Kubelet, Containerd: r.Containerd}
 	var required, others []engine.Status
 	for _, s := range r.Steps {
 		switch {
@@ -51,7 +52,7 @@ func Summarize(r checkpoint.Record, self string) ec2.Status {
 // since a reboot stops the daemon too.
 func Stopped(last ec2.Status) ec2.Status {
 	return ec2.Status{
-		Cluster: last.Cluster, Profile: last.Profile, Member: last.Member, State: ec2.StatusWaiting, Step: "daemon",
+		Cluster: last.Cluster, Profile: last.Profile, Member: last.Member, Runs: last.Runs, State: ec2.StatusWaiting, Step: "daemon",
 		Trouble: "the agent was stopped, by systemctl stop, agent reset or a shutdown",
 	}
 }

@@ -35,6 +35,8 @@ type Verdict struct {
 	// UnnamedNotReady is how many of the nodes that call themselves ready, at the least, have a Node
 	// that is not Ready. The report had no room to name them.
 	UnnamedNotReady int `json:"unnamedNotReady,omitempty"`
+	// Rollout is there if one isn't done, and the caller may read its account. It has no say in State.
+	Rollout *Rollout `json:"rollout,omitempty"`
 
 	// passes says that the cluster doesn't keep the fleet from being ready.
 	passes        bool
@@ -48,41 +50,51 @@ type Verdict struct {
 func readVerdict(ctx context.Context, params ssm.Parameters, name, prefix string) Verdict {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	noReport := func(reason, hint string) Verdict {
-		return Verdict{Name: name, State: unknown, Reason: oneLine(reason), Hint: oneLine(hint), passes: true}
-	}
-	unreadable := func(err error) Verdict {
-		v := noReport(err.Error(), fault.Remedy(err))
-		v.passes = aws.Denied(err)
-		return v
-	}
-	const prefixHint = "if the cluster has another prefix, pass its name and --prefix"
 	prefix = cmp.Or(prefix, rendezvous.DefaultPrefix(name))
 	if name == "" || rendezvous.CheckPrefix(prefix) != nil {
-		return noReport("these instances name no valid cluster", "")
+		return noReport(name, "these instances name no valid cluster", "")
 	}
 	store := rendezvous.New(params, prefix)
 	id, found, err := store.ReadID(ctx)
 	if err != nil {
-		return unreadable(err)
+		return unreadable(name, err)
 	} else if !found {
-		return noReport("SSM has no "+store.Prefix()+"/id", prefixHint)
+		return noReport(name, "SSM has no "+store.Prefix()+"/id", prefixHint)
 	}
 	records := store.Records(id)
 	report, found, err := records.Health(ctx)
+	if found && report.Cluster != name {
+		return unreadable(name, fault.Fail("%s is the prefix of the cluster %s", store.Prefix(), report.Cluster).Hint(prefixHint))
+	}
+	var v Verdict
 	switch {
 	case err != nil && !report.Written.IsZero():
-		v := unreadable(err)
+		v = unreadable(name, err)
 		v.Hint = "a control plane replaces a damaged report within a minute; for a later format, upgrade this program"
-		return v
 	case err != nil:
-		return unreadable(err)
+		v = unreadable(name, err)
 	case !found:
-		return noReport("no control plane has written "+records.HealthName()+": none has joined yet, or their agents are too old", "")
-	case report.Cluster != name:
-		return unreadable(fault.Fail("%s is the prefix of the cluster %s", store.Prefix(), report.Cluster).Hint(prefixHint))
+		v = noReport(name, "no control plane has written "+records.HealthName()+": none has joined yet, or their agents are too old", "")
+	default:
+		v = verdictOf(report)
 	}
-	return verdictOf(report)
+	// The verdict doesn't depend on the rollout, so an account that can't be read is left out.
+	if account, found, _ := records.Rollout(ctx); found && account.Phase != rendezvous.Done {
+		v.Rollout = new(RolloutOf(account))
+	}
+	return v
+}
+
+const prefixHint = "if the cluster has another prefix, pass its name and --prefix"
+
+func noReport(name, reason, hint string) Verdict {
+	return Verdict{Name: name, State: unknown, Reason: oneLine(reason), Hint: oneLine(hint), passes: true}
+}
+
+func unreadable(name string, err error) Verdict {
+	v := noReport(name, err.Error(), fault.Remedy(err))
+	v.passes = aws.Denied(err)
+	return v
 }
 
 func verdictOf(report rendezvous.Health) Verdict {

@@ -26,6 +26,12 @@ func gaugeHelp() map[string]string {
 		"restore_last_timestamp_seconds":       "When the cluster was last restored.",
 		"backup_overdue":                       "Whether the cluster's newest backup is overdue.",
 		"certificate_expiry_timestamp_seconds": "When the first of this node's certificates expires.",
+		"rollout_going":                        "Whether a rollout is under way.",
+		"rollout_paused":                       "Whether a rollout waits for agent rollout resume.",
+		"rollout_halted":                       "Whether a revision has failed or was refused.",
+		"rollout_nodes":                        "How many Nodes the rollout covers.",
+		"rollout_nodes_updated":                "How many of those need no further turn.",
+		"rollout_moved_timestamp_seconds":      "When a node last finished a turn, or the rollout's phase changed.",
 	}
 }
 
@@ -42,6 +48,9 @@ func Metrics(r checkpoint.Record, now time.Time) []byte {
 
 	family("info", "gauge", "Which node this is.")(1,
 		"version", r.AgentVersion, "cluster", r.Cluster, "profile", r.Profile, "role", r.Role)
+	// These labels change, and on nodeboot_info that would break the rules that join on it.
+	family("software_info", "gauge", "The revision in force on this node, and the versions that it has installed.")(1,
+		"revision", r.Revision, "kubernetes", r.Kubernetes, "kubelet", r.Kubelet, "containerd", r.Containerd)
 	family("ready", "gauge", "Whether the node works now.")(truth(r.Ready()))
 	family("steward", "gauge", "Whether this node does the cluster-wide work.")(truth(len(r.Steward) > 0))
 	family("heartbeat_timestamp_seconds", "gauge", "When the daemon last wrote these metrics.")(float64(now.Unix()))

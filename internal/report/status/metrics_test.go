@@ -84,3 +84,19 @@ func TestHeartbeatGoesOnUntilTheDaemonStops(t *testing.T) {
 		}
 	})
 }
+
+func TestRevisionVersionsAndRolloutAreShown(t *testing.T) {
+	r := ready()
+	r.Revision, r.Kubernetes, r.Kubelet, r.Containerd = "7f3a1b2c", "1.34.3", "1.33.4", "2.3.7"
+	r.Steward = []engine.Status{{Name: "rollout", State: engine.Failed, Gauges: map[string]float64{"rollout_halted": 1}}}
+	got := string(Metrics(r, time.Now())) + Report{Record: r}.Screen(false)
+	for _, want := range []string{
+		"\n" + `nodeboot_software_info{revision="7f3a1b2c",kubernetes="1.34.3",kubelet="1.33.4",containerd="2.3.7"} 1` + "\n",
+		"# HELP nodeboot_rollout_halted Whether", "\nnodeboot_rollout_halted 1\n",
+		"\nrevision 7f3a1b2c, Kubernetes 1.34.3, kubelet 1.33.4, containerd 2.3.7\n",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, got)
+		}
+	}
+}

@@ -52,6 +52,8 @@ func (r Report) heading(p *page) {
 	p.paragraph(plain, "", facts(
 		labelled("cluster", r.Cluster), labelled("ID", r.ClusterID), labelled("profile", r.Profile), labelled("role", r.Role), adopted))
 	p.paragraph(plain, "", facts(r.InstanceID, r.Zone, r.Address, labelled("agent", r.AgentVersion)))
+	p.paragraph(plain, "", facts(
+		labelled("revision", r.Revision), labelled("Kubernetes", r.Kubernetes), labelled("kubelet", r.Kubelet), labelled("containerd", r.Containerd)))
 }
 
 func labelled(label, text string) string {
