@@ -62,6 +62,8 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		renderCommand(),
 		schemaCommand(),
 		publishCommand(),
+		specCommand(),
+		rolloutCommand(),
 		fleetCommand(),
 		versionCommand(),
 	)

@@ -155,7 +155,7 @@ func ec2With(status string) http.Handler {
 // fleetJSON lists the keys, states and exit codes of agent fleet, for a node in each state.
 func fleetJSON(t *testing.T, agent program) []string {
 	var surface []string
-	for _, tag := range []string{"", "1 demo worker working join", "1 demo worker waiting join why", "1 demo worker failed join why", "1 demo worker ready -"} {
+	for _, tag := range []string{"", "1 demo worker working join", "1 demo worker waiting join why", "1 demo worker failed join why", "1 demo worker ready - +runs=7f3a1b2c/1.34.3/1.34.3/2.3.7"} {
 		out, code := agent.run(t, ec2With(tag), "fleet", "demo", "--json")
 		var report struct {
 			FormatVersion int

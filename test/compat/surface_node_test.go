@@ -17,6 +17,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/report/fleet"
+	"github.com/nodeboot/nodeboot/internal/report/rollout"
 	"github.com/nodeboot/nodeboot/internal/report/status"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
@@ -33,6 +35,15 @@ func statusJSON() []string {
 		surface = append(surface, "json status .state = "+string(state))
 	}
 	return append(surface, fmt.Sprintf("json status .formatVersion = %d", checkpoint.FormatVersion))
+}
+
+// rolloutJSON lists the keys of agent rollout status --json and history --json, and of a rollout in agent fleet --json.
+func rolloutJSON() []string {
+	return slices.Concat(
+		jsonKeys("json rollout status ", sampleJSON(reflect.TypeFor[rollout.Status]())),
+		jsonKeys("json rollout history ", sampleJSON(reflect.TypeFor[rollout.History]())),
+		jsonKeys("json fleet .clusters[].rollout", sampleJSON(reflect.TypeFor[fleet.Rollout]())),
+	)
 }
 
 // sampleJSON returns a decoded JSON value with every key that encoding/json can write for a type.
@@ -69,7 +80,10 @@ var (
 // metrics lists each metric's type and labels, and the values of the label "state".
 func metrics() []string {
 	now := time.Now()
-	gauges := map[string]float64{"backup_last_timestamp_seconds": 1, "backup_overdue": 0, "restore_last_timestamp_seconds": 1, "certificate_expiry_timestamp_seconds": 1}
+	gauges := map[string]float64{
+		"backup_last_timestamp_seconds": 1, "backup_overdue": 0, "restore_last_timestamp_seconds": 1, "certificate_expiry_timestamp_seconds": 1,
+		"rollout_going": 0, "rollout_paused": 0, "rollout_halted": 0, "rollout_nodes": 1, "rollout_nodes_updated": 1, "rollout_moved_timestamp_seconds": 1,
+	}
 	step := engine.Status{Name: "join", State: engine.Done, Started: now, Finished: now, Health: engine.ClusterHealth, Gauges: gauges}
 	text := string(status.Metrics(checkpoint.Record{Steps: []engine.Status{step}}, now))
 	var surface []string

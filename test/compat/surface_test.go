@@ -26,7 +26,7 @@ func TestSurface(t *testing.T) {
 	agent := buildAgent(t)
 	surface := slices.Concat(
 		commands(t, agent), exitCodes(t, agent), fleetJSON(t, agent), specFields(t, agent),
-		statusJSON(), metrics(), stepNames(t), tags(t), terraformModules(t),
+		statusJSON(), rolloutJSON(), metrics(), stepNames(t), tags(t), terraformModules(t),
 	)
 	slices.Sort(surface)
 	surface = slices.Compact(surface)
