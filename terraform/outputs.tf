@@ -43,6 +43,11 @@ output "policies" {
   value       = module.iam.policies
 }
 
+output "operator_policy" {
+  description = "An IAM policy as JSON, for whoever runs agent diff, publish, spec, fleet and rollout."
+  value       = module.iam.operator_policy
+}
+
 output "kms_key" {
   description = "The ARN of the cluster's key."
   value       = module.iam.kms_key

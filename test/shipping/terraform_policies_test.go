@@ -34,6 +34,7 @@ profiles:
 	}))
 	w.apply(t)
 	policies := terraformOutput[map[string]string](t, w, "policies")
+	policies["operator"] = terraformOutput[string](t, w, "operator_policy")
 	// Each role's name ends in the time at which it was made.
 	policies["key"] = regexp.MustCompile(`(role/golden-cluster-[a-z-]+-)[0-9a-f]{26}`).ReplaceAllString(terraformOutput[string](t, w, "key_policy"), "${1}0")
 	for name, policy := range policies {

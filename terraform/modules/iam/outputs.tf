@@ -13,6 +13,11 @@ output "policies" {
   value       = local.policies
 }
 
+output "operator_policy" {
+  description = "An IAM policy as JSON, for whoever runs agent diff, publish, spec, fleet and rollout."
+  value       = local.operator_policy
+}
+
 output "kms_key" {
   description = "The ARN of the cluster's key."
   value       = local.key

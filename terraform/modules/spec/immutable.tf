@@ -15,6 +15,8 @@ locals {
   refused_changes = [
     for field, old in local.in_force : "${field} from ${jsonencode(old)} to ${jsonencode(module.new_spec.immutable[field])}"
     if lookup(module.new_spec.immutable, field, old) != old && (local.exists || !startswith(field, "kubernetes."))
+    # A cluster without an endpoint can get one.
+    && !(field == "kubernetes.endpoint" && old == "")
   ]
 
   # Terraform can't gunzip, so without a record it can tell only whether a packed spec changes at all.

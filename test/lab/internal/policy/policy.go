@@ -38,7 +38,7 @@ type spec struct {
 }
 
 // For returns the policy that the module gives a role, control-plane or worker,
-// or the Key, in the cluster that the text describes.
+// or an operator, or the Key, in the cluster that the text describes.
 func For(role string, text []byte) ([]byte, error) {
 	policy, err := golden.ReadFile(role + ".json")
 	if err != nil {

@@ -39,6 +39,11 @@ func TestRolesMayDoOnlyTheirOwnWork(t *testing.T) {
 		{"name another key or bucket", "ssm:PutParameter", own + "infrastructure", overwrite, false, false},
 		{"read the join data", "ssm:GetParameters", own + "join/7f", nil, true, true},
 		{"read the cluster's record", "ssm:GetParameters", own + "state/7f/cluster", nil, true, true},
+		{"read the rollout's account", "ssm:GetParameters", own + "join/7f/rollout", nil, true, true},
+		{"read a revision", "ssm:GetParameters", own + "join/7f/spec-9-parts/0", nil, true, true},
+		{"write the rollout's account", "ssm:PutParameter", own + "join/7f/rollout", overwrite, true, false},
+		{"write a revision", "ssm:PutParameter", own + "join/7f/spec-9", overwrite, true, false},
+		{"read a request", "ssm:GetParameters", own + "state/7f/request", nil, true, false},
 		{"read the certificate key", "ssm:GetParameters", own + "private/7f/certificate-key", nil, true, false},
 		{"read a seed", "ssm:GetParameters", parameterARN + "shop/key", nil, true, false},
 		{"read a repository's password", "ssm:GetParameters", parameterARN + "shop/token", nil, true, false},
@@ -63,6 +68,33 @@ func TestRolesMayDoOnlyTheirOwnWork(t *testing.T) {
 					t.Errorf("allowed is %v, want %v", got, want)
 				}
 			})
+		}
+	}
+}
+
+func TestOperatorRunsRolloutsAndReadsNoSecret(t *testing.T) {
+	operator := parsed(t, "operator")
+	for name, want := range map[string]struct{ read, write bool }{
+		"shop/spec": {true, true}, "shop/spec-parts/0": {true, true}, "shop/id": {true, true}, "shop/state/7f/request": {true, true},
+		"shop/infrastructure": {read: true}, "shop/state/7f/cluster": {read: true}, "shop/state/7f/health": {read: true},
+		"shop/join/7f/rollout": {read: true}, "shop/join/7f/spec-0": {read: true}, "shop/join/7f/spec-0-parts/1": {read: true},
+		"shop/join/7f": {}, "shop/join/rollout": {}, "shop/join/spec-0": {}, "shop/private/7f/certificate-key": {},
+		"shop/terraform": {}, "shop/state/7f/init/1": {}, "shop2/spec": {},
+	} {
+		for action, want := range map[string]bool{"ssm:GetParameters": want.read, "ssm:PutParameter": want.write, "ssm:GetParameterHistory": false} {
+			if got := operator.Allows(iam.Request{Action: action, Resource: parameterARN + "nodeboot/" + name}); got != want {
+				t.Errorf("%s on %s: allowed is %v", action, name, got)
+			}
+		}
+	}
+	for path, want := range map[string]bool{"shop/state": true, "shop": false, "shop/join": false, "shop/private": false} {
+		if got := operator.Allows(iam.Request{Action: "ssm:GetParametersByPath", Resource: parameterARN + "nodeboot/" + path}); got != want {
+			t.Errorf("listing %s: allowed is %v", path, got)
+		}
+	}
+	for action, want := range map[string]bool{"ec2:DescribeInstances": true, "ec2:DescribeTags": true, "ec2:CreateTags": false, "kms:Decrypt": false, "s3:GetObject": false} {
+		if got := operator.Allows(iam.Request{Action: action, Resource: "*"}); got != want {
+			t.Errorf("%s: allowed is %v", action, got)
 		}
 	}
 }
