@@ -41,6 +41,7 @@ import (
 var fieldsWithoutSecrets = map[string]string{
 	"Cluster":      "Name Namespaces",
 	"Kubernetes":   "Version PodCIDR ServiceCIDR Endpoint CertSANs ImageRepository IgnorePreflightErrors KubeProxy",
+	"Rollout":      "MaxUnavailable",
 	"Artifacts":    "SHA256",
 	"Backup":       "Bucket Region Owner Prefix KMSKey",
 	"ProfileSpec":  "Match",
