@@ -91,13 +91,14 @@ func ParseCluster(data []byte) (*v1beta4.ClusterConfiguration, error) {
 }
 
 // CheckSame reports a difference between s and a running cluster in a setting that can't be changed.
+// A cluster without an endpoint can get one.
 func (s Settings) CheckSame(running *v1beta4.ClusterConfiguration) error {
 	want, err := s.typed()
 	if err != nil {
 		return err
 	}
-	if s.Endpoint != "" && s.Endpoint != running.ControlPlaneEndpoint {
-		return fmt.Errorf("the spec's endpoint is %s, and the cluster's is %s", s.Endpoint, cmp.Or(running.ControlPlaneEndpoint, "none"))
+	if s.Endpoint != "" && running.ControlPlaneEndpoint != "" && s.Endpoint != running.ControlPlaneEndpoint {
+		return fmt.Errorf("the spec's endpoint is %s, and the cluster's is %s", s.Endpoint, running.ControlPlaneEndpoint)
 	}
 	for _, field := range []struct{ name, want, have string }{
 		{"podCIDR", want.Networking.PodSubnet, running.Networking.PodSubnet},

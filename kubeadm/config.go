@@ -55,14 +55,6 @@ func MemberConfig(cluster []byte, extra Fields, h Host) ([]byte, error) {
 	return stream(h.initConfiguration, func() ([]byte, error) { return yaml.Marshal(merge(fields, extra)) })
 }
 
-// JoinEtcd returns the fields that make etcd join some peers rather than begin a cluster.
-func JoinEtcd(initialCluster string) Fields {
-	return Fields{"etcd": Fields{"local": Fields{"extraArgs": []any{
-		Fields{"name": "initial-cluster", "value": initialCluster},
-		Fields{"name": "initial-cluster-state", "value": "existing"},
-	}}}}
-}
-
 // JoinConfig renders the file for `kubeadm join` and its phases. It holds secrets.
 func JoinConfig(j Join, h Host) ([]byte, error) {
 	config := v1beta4.JoinConfiguration{

@@ -66,6 +66,13 @@ func EtcdTag(clusterConfiguration Fields) string {
 // PinsEtcd reports whether the user, and not kubeadm, chooses etcd's version.
 func PinsEtcd(clusterConfiguration Fields) bool { return EtcdTag(clusterConfiguration) != "" }
 
+// ImageTag returns an image's tag, or "" if it has none.
+func ImageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(path.Base(image), ":")
+	return tag
+}
+
 // HasCoreDNS reports whether kubeadm installs CoreDNS.
 func (s Settings) HasCoreDNS() bool { return !s.disables("dns") }
 

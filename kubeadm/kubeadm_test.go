@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -41,7 +42,7 @@ func TestGoldenFiles(t *testing.T) {
 			if err != nil {
 				return nil, err
 			}
-			return MemberConfig(live, JoinEtcd("a=https://10.0.0.9:2380,"+node.Name+"=https://10.0.0.10:2380"), node)
+			return MemberConfig(live, EtcdJoin{InitialCluster: "a=https://10.0.0.9:2380," + node.Name + "=https://10.0.0.10:2380"}.Fields(new(v1beta4.ClusterConfiguration)), node)
 		},
 		"kubelet": func() ([]byte, error) {
 			return KubeletConfig(Kubelet{

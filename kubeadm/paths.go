@@ -29,6 +29,12 @@ const (
 	KubeletInstanceConfig = KubeletDir + "/instance-config.yaml"
 )
 
+// TrustStores lists the directories of CA certificates that kubeadm mounts for the API server and the
+// controller manager. All but the first are mounted only if they exist, and are named after their path.
+func TrustStores() []string {
+	return []string{"/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"}
+}
+
 // Component is one of a control plane's static pods. Its container and its image have the same name.
 type Component string
 

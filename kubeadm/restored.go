@@ -2,7 +2,6 @@ package kubeadm
 
 import (
 	"maps"
-	"strconv"
 
 	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	"sigs.k8s.io/yaml"
@@ -40,24 +39,4 @@ func replaced(fields, other Fields, path ...string) Fields {
 		delete(result, key)
 	}
 	return result
-}
-
-// WithEtcdRoom returns s with a quota under which a database of this size can still grow. An etcd
-// that starts at its quota takes no write, not even those with which Kubernetes would free space.
-func (s Settings) WithEtcdRoom(size int64) Settings {
-	const flag = "quota-backend-bytes"
-	quota := int64(2 << 30) // etcd's default
-	if config, err := s.typed(); err == nil && config.Etcd.Local != nil {
-		for _, arg := range config.Etcd.Local.ExtraArgs {
-			if given, err := strconv.ParseInt(arg.Value, 10, 64); arg.Name == flag && err == nil && given != 0 {
-				quota = given
-			}
-		}
-	}
-	if off := quota < 0; off || size < quota/4*3 {
-		return s
-	}
-	raised := Fields{"name": flag, "value": strconv.FormatInt(2*size, 10)}
-	s.Extra = merge(s.Extra, Fields{"etcd": Fields{"local": Fields{"extraArgs": []any{raised}}}})
-	return s
 }

@@ -182,6 +182,25 @@ func (c *Client) Alarms(ctx context.Context) (names []string, err error) {
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }
 
+// DatabaseSize returns the bytes that count against a voter's quota.
+func (c *Client) DatabaseSize(ctx context.Context) (size int64, err error) {
+	address, _, err := c.voter(ctx, c.addresses)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	err = c.with(ctx, address, func(ctx context.Context, client *clientv3.Client) error {
+		status, err := client.Status(ctx, ClientURL(address))
+		if err != nil {
+			return fmt.Errorf("ask for the size of etcd's database: %w", err)
+		}
+		size = status.DbSize
+		return nil
+	})
+	return size, err
+}
+
 // Snapshot writes a copy of the database, which ends in its own SHA-256, as etcdutl expects.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) error {
 	address, _, err := c.voter(ctx, c.addresses)

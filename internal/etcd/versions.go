@@ -2,8 +2,11 @@ package etcd
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"sync"
 
@@ -66,6 +69,28 @@ func (c *Client) version(ctx context.Context, m Member) (string, error) {
 		return status.Version, errors.New(strings.TrimSpace(strings.Join(status.Errors, "; ")))
 	}
 	return status.Version, c.Healthy(ctx, m.Address())
+}
+
+// ClusterVersion asks the first member for the version that the members have agreed on. It needs no quorum.
+func (c *Client) ClusterVersion(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, ClientURL(c.addresses[0])+"/version", nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: c.tls, DisableKeepAlives: true}}).Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	var versions struct {
+		Cluster string `json:"etcdcluster"`
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&versions); err != nil {
+		return "", fmt.Errorf("read etcd's version: %w", err)
+	}
+	return versions.Cluster, nil
 }
 
 // ClusterVersion returns the version that the members had agreed on, such as 3.5.0. It rises once all of

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/health"
 	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -31,7 +32,10 @@ func (c Config) Joiner() *join.Joiner {
 			IgnorePreflightErrors: c.Spec.Kubernetes.IgnorePreflightErrors,
 		},
 		Instance: c.Instance.ID, ProviderID: c.Instance.ProviderID(), ClusterID: c.ClusterID,
-		ControlPlane: c.ControlPlane(), Adopt: c.Spec.Adopt, Cluster: c.Kubeadm(),
+		ControlPlane: c.ControlPlane(), Adopt: c.Spec.Adopt, Cluster: c.Kubeadm(), FollowsCluster: c.Versions.Kubernetes != "",
+		EtcdTag: func(ctx context.Context, v host.View) (string, error) {
+			return c.RaisedEtcdTag(ctx, v, artifact.Kubeadm("").Find(v))
+		},
 	}
 	if c.ControlPlane() {
 		j.PatchDir, j.Patches = PatchDir, c.KubeadmPatches()
@@ -82,12 +86,38 @@ func (c Config) StaticPods(v host.View) health.StaticPods {
 
 // Images returns the images of kubeadm's own components, as the installed kubeadm names them.
 func (c Config) Images(ctx context.Context, v host.View) (kubeadm.Images, error) {
-	defaults, err := artifact.KubeadmImages(ctx, v)
+	return c.ImagesAt(ctx, v, artifact.Kubeadm("").Find(v))
+}
+
+// ImagesAt is [Config.Images] for the kubeadm at a path.
+func (c Config) ImagesAt(ctx context.Context, v host.View, program string) (kubeadm.Images, error) {
+	defaults, err := artifact.KubeadmImagesAt(ctx, v, program)
 	if err != nil {
 		return kubeadm.Images{}, err
 	}
-	return kubeadm.ResolveImages(defaults, c.Kubeadm())
+	return kubeadm.ResolveImages(defaults, c.Kubeadm().WithEtcdTag(c.raisedEtcdTag(v, defaults)))
 }
+
+// RaisedEtcdTag returns the tag that etcd gets in place of the choice of the kubeadm at a path: the
+// installed one, or that of Versions.Etcd, if either is newer. It is "" otherwise, and if the spec pins one.
+func (c Config) RaisedEtcdTag(ctx context.Context, v host.View, program string) (string, error) {
+	defaults, err := artifact.KubeadmImagesAt(ctx, v, program)
+	return c.raisedEtcdTag(v, defaults), err
+}
+
+func (c Config) raisedEtcdTag(v host.View, defaults []string) string {
+	at := slices.IndexFunc(defaults, isEtcd)
+	if at < 0 || !c.ControlPlane() || kubeadm.PinsEtcd(c.Spec.Kubernetes.ClusterConfiguration) {
+		return ""
+	}
+	choice := kubeadm.ImageTag(defaults[at])
+	if tag := kubeadm.NewestEtcdTag(choice, state.EtcdTag(v), kubeadm.EtcdTagOf(c.Versions.Etcd)); tag != choice {
+		return tag
+	}
+	return ""
+}
+
+func isEtcd(image string) bool { return strings.HasPrefix(path.Base(image), "etcd:") }
 
 // PulledEtcdImage returns etcd's image, or a waiting fault until containerd holds it.
 func (c Config) PulledEtcdImage(ctx context.Context, v host.View) (string, error) {
@@ -96,7 +126,7 @@ func (c Config) PulledEtcdImage(ctx context.Context, v host.View) (string, error
 	if err != nil {
 		return "", fault.Wait("this node is not prepared yet: %w", err).Hint(hint)
 	}
-	at := slices.IndexFunc(images.ControlPlane, func(image string) bool { return strings.HasPrefix(path.Base(image), "etcd:") })
+	at := slices.IndexFunc(images.ControlPlane, isEtcd)
 	if at < 0 {
 		return "", fault.Fail("kubeadm names no etcd image")
 	}

@@ -20,11 +20,6 @@ var (
 	inputFlag = regexp.MustCompile(`(file|config)$`)
 )
 
-// trustStores are the directories of CA certificates that kubeadm mounts for the API server and the controller manager.
-func trustStores() []string {
-	return []string{"/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"}
-}
-
 // checkComponent applies the rules that all the control plane's programs share. mounted is what
 // kubeadm mounts into the program's pod.
 func (c checker) checkComponent(s component, mounted ...string) {

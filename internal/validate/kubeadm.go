@@ -142,7 +142,7 @@ func not(want string) func(*yamldoc.Value) bool {
 }
 
 func (c checker) checkAPIServer(s component) {
-	c.checkComponent(s, append(trustStores(), kubeadm.PKIDir)...)
+	c.checkComponent(s, append(kubeadm.TrustStores(), kubeadm.PKIDir)...)
 	c.refuseFlag(s, "anonymous-auth", isFalse, "can't be off: the API server's probes and a joining node's first request are anonymous; "+
 		"leave it out, or limit the anonymous paths with authentication-config")
 	c.refuseFlag(s, "enable-bootstrap-token-auth", isFalse, "can't be off: nodes join with a bootstrap token; leave it out")
@@ -226,7 +226,7 @@ func (c checker) checkServing(s component, port string) {
 
 func (c checker) checkControllerManager(s component) {
 	k := c.cluster.Kubernetes
-	c.checkComponent(s, append(trustStores(), kubeadm.PKIDir, kubeadm.ControllerManagerConf, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec")...)
+	c.checkComponent(s, append(kubeadm.TrustStores(), kubeadm.PKIDir, kubeadm.ControllerManagerConf, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec")...)
 	c.checkLeaderElection(s)
 	c.checkServing(s, "10257")
 	c.checkFlagTypes(s.flag, flagTypes{

@@ -15,8 +15,9 @@ import (
 type Container struct {
 	ID                   string
 	Name, Pod, Namespace string
-	Running              bool
-	Created              time.Time
+	// Running and Exited are both false for one that has yet to start.
+	Running, Exited bool
+	Created         time.Time
 	// Restart says that the kubelet started it because an earlier run in the same pod had ended.
 	Restart bool
 	// Grace is its pod's termination grace period.
@@ -37,6 +38,7 @@ func (c Client) Containers(ctx context.Context) (containers []Container, err err
 				Pod:       found.Labels["io.kubernetes.pod.name"],
 				Namespace: found.Labels["io.kubernetes.pod.namespace"],
 				Running:   found.State == cri.ContainerState_CONTAINER_RUNNING,
+				Exited:    found.State == cri.ContainerState_CONTAINER_EXITED,
 				Created:   time.Unix(0, found.CreatedAt),
 				Restart:   found.GetMetadata().GetAttempt() > 0,
 				Grace:     grace,

@@ -37,7 +37,7 @@ func (s StaticPods) Check(ctx context.Context, v host.View) (engine.Finding, err
 		if !v.Exists(c.Manifest()) && state.Adopted(v) {
 			continue
 		}
-		if err := s.judge(ctx, v, c); err != nil {
+		if err := s.Judge(ctx, v, c); err != nil {
 			return engine.Finding{}, err
 		}
 	}
@@ -51,7 +51,7 @@ func (s StaticPods) WhyNoAPI(ctx context.Context, v host.View) error {
 		if !v.Exists(c.Manifest()) {
 			continue
 		}
-		if err := s.judge(ctx, v, c); errors.As(err, new(explained)) {
+		if err := s.Judge(ctx, v, c); errors.As(err, new(explained)) {
 			return err
 		}
 	}
@@ -63,7 +63,8 @@ type explained string
 
 func (e explained) Error() string { return string(e) }
 
-func (s StaticPods) judge(ctx context.Context, v host.View, c kubeadm.Component) error {
+// Judge returns why one pod is not ready, in the program's own words where it has left any.
+func (s StaticPods) Judge(ctx context.Context, v host.View, c kubeadm.Component) error {
 	container, err := readManifest(v, c)
 	if err != nil {
 		return fault.Wait("%s can't run: %w", c, explained(err.Error())).Hint("put the file back as kubeadm wrote it; another control plane's shows how")

@@ -73,7 +73,7 @@ func (n *Joiner) unjoinable(ctx context.Context, cause error, ifRunning, ifUnkno
 
 func (n *Joiner) explainOnlyOneControlPlane(ctx context.Context) error {
 	return n.unjoinable(ctx, errors.New("the cluster was founded without kubernetes.endpoint, so no second control plane can join"),
-		"this instance is not needed: terminate it", "check the state of the first control plane: agent fleet")
+		"add kubernetes.endpoint to the spec, and this node joins after the rollout; if this instance is not needed, terminate it", "check the state of the first control plane: agent fleet")
 }
 
 func (n *Joiner) explainSilentEndpoint(ctx context.Context, endpoint string, cause error) error {

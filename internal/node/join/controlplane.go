@@ -53,10 +53,20 @@ func (n *Joiner) prepareJoiner(ctx context.Context, m *host.Machine) (state.Join
 		return state.Join{}, err
 	}
 	joinState := n.newState(state.Queuing)
+	joinState.Input = n.joinerInput(cluster.clusterConfig)
 	if joinState.CAHash, err = pki.CAHash(m); err == nil && joinState.CAHash != cluster.CAHash {
 		err = fault.Wait("the Secret kubeadm-certs holds another CA than the cluster's")
 	}
 	return joinState, err
+}
+
+// joinerInput is a hash of all that a joiner's static pods are made from.
+func (n *Joiner) joinerInput(clusterConfig string) string {
+	return engine.Hash(clusterConfig, n.Cluster.Version, engine.HashOf(n.Patches))
+}
+
+func (n *Joiner) clusterConfig(ctx context.Context, m *host.Machine) (string, error) {
+	return configMapValue(ctx, n.Network.Kube(m.View(), kubeadm.AdminConf, ""), "kubeadm-config", "ClusterConfiguration")
 }
 
 // addLearner adds this node to etcd as a learner. etcd allows only one learner, so control planes join
@@ -84,6 +94,15 @@ func (n *Joiner) addLearner(ctx context.Context, m *host.Machine, joinState stat
 		}
 		return joinState, fault.Wait("the control plane at %s is joining etcd, and they join one at a time", learner.Address())
 	}
+	// A rollout may have moved the cluster on while this node waited. Preparing again checks its version.
+	cluster, err := n.clusterConfig(ctx, m)
+	if err != nil {
+		return joinState, err
+	}
+	if n.joinerInput(cluster) != joinState.Input {
+		engine.Progress(ctx, "the cluster's configuration has changed: writing the static pods again")
+		return n.newState(state.Preparing), nil
+	}
 	if err := n.Rendezvous.Register(ctx); err != nil {
 		return joinState, err
 	}
@@ -102,18 +121,30 @@ func (n *Joiner) addLearner(ctx context.Context, m *host.Machine, joinState stat
 }
 
 func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
-	_, members, err := n.members(ctx, m, joinState)
+	client, members, err := n.members(ctx, m, joinState)
 	if err != nil {
 		return joinState, err
 	}
 	if _, ok := own(members, joinState); !ok {
 		return joinState.At(state.Queuing), nil
 	}
-	cluster, err := configMapValue(ctx, n.Network.Kube(m.View(), kubeadm.AdminConf, ""), "kubeadm-config", "ClusterConfiguration")
+	cluster, err := n.clusterConfig(ctx, m)
 	if err != nil {
 		return joinState, err
 	}
-	config, err := kubeadm.MemberConfig([]byte(cluster), kubeadm.JoinEtcd(members.InitialCluster(n.Address, n.Name)), n.Host)
+	parsed, err := kubeadm.ParseCluster([]byte(cluster))
+	if err != nil {
+		return joinState, err
+	}
+	member := kubeadm.EtcdJoin{InitialCluster: members.InitialCluster(n.Address, n.Name)}
+	if member.Tag, err = n.EtcdTag(ctx, m); err != nil {
+		return joinState, err
+	}
+	// The others may run with a quota that a restore has raised. One member over its own stops all writes.
+	if member.DatabaseSize, err = client.DatabaseSize(ctx); err != nil {
+		return joinState, err
+	}
+	config, err := kubeadm.MemberConfig([]byte(cluster), member.Fields(parsed), n.Host)
 	if err != nil {
 		return joinState, fault.Fail("%w", err).Hint("run on an old control plane: kubeadm upgrade apply, with the version that it has")
 	}

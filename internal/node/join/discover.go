@@ -2,6 +2,7 @@ package join
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -87,6 +88,9 @@ func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
 		return err
 	}
 	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
+		if n.FollowsCluster {
+			return fault.Wait("%w", err).Hint("during an upgrade this passes, as the node installs the cluster's version; see: agent rollout status CLUSTER")
+		}
 		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
 	}
 	// These settings can't change once a node has joined, so a node that joined with the wrong ones
@@ -98,8 +102,8 @@ func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
 		return nil
 	}
 	if config.ControlPlaneEndpoint == "" {
-		cause := n.explainOnlyOneControlPlane(ctx)
-		return fault.Fail("%w", cause)
+		const hint = "this node joins once the rollout has given it to the first control plane; see: agent rollout status CLUSTER"
+		return n.unjoinable(ctx, errors.New("the cluster does not have the spec's endpoint yet, so no second control plane can join"), hint, hint)
 	}
 	if err := kubeadm.CheckLayout(config); err != nil {
 		return fault.Fail("the cluster's ClusterConfiguration: %w", err)

@@ -56,8 +56,17 @@ func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine, settings k
 	if err != nil {
 		return "", err
 	}
+	// The tag stays out of the configuration that is uploaded, where it would pin etcd for good.
+	tag, err := n.EtcdTag(ctx, m)
+	if err != nil {
+		return "", err
+	}
+	tagged, err := n.initConfig(settings.WithEtcdTag(tag))
+	if err != nil {
+		return "", err
+	}
 	engine.Progress(ctx, "kubeadm init: writing the PKI and the static pods")
-	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Prepare(ctx) }); err != nil {
+	if err := n.kubeadm(m, tagged, func(p kubeadm.Phases) error { return p.Prepare(ctx) }); err != nil {
 		return "", err
 	}
 	cluster, err := settings.Configuration()

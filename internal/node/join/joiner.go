@@ -44,6 +44,7 @@ type Rendezvous interface {
 // Etcd is the part of [etcd.Client] that joining and leaving need.
 type Etcd interface {
 	Members(ctx context.Context) (etcd.Members, error)
+	DatabaseSize(ctx context.Context) (int64, error)
 	AddLearner(ctx context.Context, address netip.Addr) (etcd.Members, error)
 	Promote(ctx context.Context, id uint64) error
 	Remove(ctx context.Context, id uint64) error
@@ -68,6 +69,10 @@ type Joiner struct {
 	// Cluster's Version is filled in from KubeadmVersion, which asks the kubeadm that is installed.
 	Cluster        kubeadm.Settings
 	KubeadmVersion func(context.Context) (string, error)
+	// FollowsCluster says that the node installs its cluster's version, so that a kubeadm of another is passing.
+	FollowsCluster bool
+	// EtcdTag returns the tag that etcd is to have in place of kubeadm's choice, or "".
+	EtcdTag func(context.Context, host.View) (string, error)
 	// Patches are kubeadm's patch files, under PatchDir.
 	Patches []host.File
 

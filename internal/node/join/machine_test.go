@@ -45,6 +45,7 @@ type machine struct {
 	// etcdBroken keeps etcd from starting, and spoil edits what kubeadm writes.
 	etcdBroken bool
 	podError   error
+	etcdTag    string
 	spoil      func(pkitest.Files) error
 
 	mu sync.Mutex
@@ -70,6 +71,7 @@ func (w *world) launch(controlPlane bool) *machine {
 			OtherControlPlanes: func(context.Context) (ec2.Census, error) { return w.census, nil },
 			Census:             func(context.Context, map[string]time.Time) (ec2.Census, error) { return w.census, nil },
 		},
+		EtcdTag:        func(context.Context, host.View) (string, error) { return m.etcdTag, nil },
 		KubeadmVersion: func(context.Context) (string, error) { return m.node.Cluster.Version, nil },
 		StopPods:       func(context.Context, *host.Machine) error { return m.call("stop pods", func() { m.etcdRuns = false }) },
 	}

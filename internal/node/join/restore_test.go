@@ -90,7 +90,7 @@ func TestLearnerWhoseOnlyVoterIsTerminatedRestores(t *testing.T) {
 
 func TestRestoreFindsFlagsThatWork(t *testing.T) {
 	for name, c := range map[string]struct{ ran, spec, corrected, want string }{
-		"both work":                      {"ran", "new", "", "ran"},
+		"both work":                      {"ran", "new", "", "new"},
 		"the spec has a bad one":         {"ran", "bad", "", "ran"},
 		"the cluster's no longer work":   {"bad", "new", "", "new"},
 		"neither, until it is corrected": {"bad", "bad", "corrected", "corrected"},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -63,15 +64,17 @@ func (n *Joiner) rebuild(ctx context.Context, m *host.Machine, joinState state.J
 	if err := moveAside(m, "before-restore", present(m, ownFiles())); err != nil {
 		return joinState, err
 	}
-	revival := &state.Revival{FromSpec: joinState.Revival != nil && joinState.Revival.FromSpec, DatabaseSize: size}
+	revival := &state.Revival{FromSpec: joinState.Revival == nil || joinState.Revival.FromSpec, DatabaseSize: size}
 	joinState.Revival, n.revivalFailing = revival, time.Time{}
 	joinState.Input, err = n.prepareFounder(ctx, m, n.revived(m, *revival))
-	if err != nil && !revival.FromSpec && ctx.Err() == nil && n.hasChoice(m, *revival) {
-		engine.Progress(ctx, "kubeadm refuses the flags that the cluster last ran with: trying the spec's")
-		revival.FromSpec = true
-		return joinState, nil
+	if err == nil || ctx.Err() != nil || !n.hasChoice(m, *revival) {
+		return joinState.At(state.Seeding), err
 	}
-	return joinState.At(state.Seeding), err
+	if revival.FromSpec = !revival.FromSpec; revival.FromSpec {
+		return joinState, errors.Join(err, joinState.Write(m)) // the next attempt finds a corrected spec
+	}
+	engine.Progress(ctx, "kubeadm refuses the spec's flags: trying those that the cluster last ran with")
+	return joinState, nil
 }
 
 // readRestored writes lastConfiguration, and returns the size of the restored database.
@@ -91,8 +94,8 @@ func readRestored(ctx context.Context, m *host.Machine) (int64, error) {
 	return db.Size()
 }
 
-// revived returns the settings of a restored control plane. The spec's flags may never have run, since
-// a running control plane doesn't take them, so those that the cluster last ran with come first.
+// revived returns the settings of a restored control plane. The spec's flags come first, since any others
+// would be drift. But they may never have run, so those in the backup are the way out.
 func (n *Joiner) revived(v host.View, revival state.Revival) kubeadm.Settings {
 	settings := n.Cluster
 	if last, err := v.ReadFile(lastConfiguration); err == nil && !revival.FromSpec {

@@ -42,11 +42,12 @@ type world struct {
 	t    *testing.T
 	kube *kubetest.Cluster
 	// pki is that of the cluster that exists, if one does, and published its CA hash.
-	pki       pkitest.Files
-	published string
-	endpoint  string
-	members   etcd.Members
-	lastID    uint64
+	pki          pkitest.Files
+	published    string
+	endpoint     string
+	members      etcd.Members
+	lastID       uint64
+	databaseSize int64
 	// census is what EC2 says of any instances that it is asked about.
 	census ec2.Census
 	// staleReads makes the election say "found" whatever has been published.
@@ -196,6 +197,8 @@ func (m *machine) Members(context.Context) (etcd.Members, error) {
 	}
 	return slices.Clone(m.members), nil
 }
+
+func (m *machine) DatabaseSize(context.Context) (int64, error) { return m.databaseSize, nil }
 
 func (m *machine) AddLearner(_ context.Context, at netip.Addr) (etcd.Members, error) {
 	_, taken := m.members.At(at)

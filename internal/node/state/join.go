@@ -66,7 +66,7 @@ type Join struct {
 	Adopted      bool   `json:"adopted,omitempty"`
 	Stage        Stage  `json:"stage"`
 	CAHash       string `json:"caHash,omitempty"`
-	// Input is a hash of the configuration that a founder's files were made from.
+	// Input is a hash of the configuration that a control plane's files were made from.
 	Input string `json:"input,omitempty"`
 	// Revival is set while a restored control plane is started.
 	Revival *Revival `json:"revival,omitempty"`

@@ -5,6 +5,9 @@ package state
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -41,6 +44,19 @@ func Adopted(v host.View) bool {
 // RunsEtcd reports whether the machine has an etcd member. That is false on a worker, on a control
 // plane that has yet to join etcd, and where etcd is external.
 func RunsEtcd(v host.View) bool { return v.Exists(kubeadm.Etcd.Manifest()) }
+
+// EtcdTag returns the tag of the image in etcd's manifest, or "".
+func EtcdTag(v host.View) string {
+	var pod corev1.Pod
+	data, _ := v.ReadFile(kubeadm.Etcd.Manifest())
+	_ = yaml.Unmarshal(data, &pod) // the health steps report a manifest that is missing or damaged
+	for _, container := range pod.Spec.Containers {
+		if container.Name == string(kubeadm.Etcd) {
+			return kubeadm.ImageTag(container.Image)
+		}
+	}
+	return ""
+}
 
 // KubeletShouldRun reports whether the kubelet has all that it needs. While its credentials are
 // damaged or etcd's data is missing, the join step reports that, and starts the kubelet once it can

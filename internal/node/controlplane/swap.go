@@ -1,0 +1,139 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/kubeadm"
+)
+
+const (
+	// stagingDir is outside the manifests' directory, all of which the kubelet runs.
+	stagingDir = kubeadm.Dir + "/nodeboot/staged"
+	// kubeletStep starts a kubelet that is stopped. Its lock keeps it from that during a swap, and after a
+	// crash it does just that.
+	kubeletStep = "kubelet"
+
+	// stopGrace is short because the API server would wait out any longer time for watches that never end.
+	stopGrace = 3 * time.Second
+	// etcdGrace lets a leader hand over. etcd ends as soon as it has.
+	etcdGrace  = 15 * time.Second
+	startLimit = 30 * time.Second
+)
+
+// runtime is the part of [containerd.Client] that a swap needs.
+type runtime interface {
+	Containers(context.Context) ([]containerd.Container, error)
+	RemovePod(ctx context.Context, namespace, name string, grace time.Duration) error
+}
+
+// swap is some files to replace, and the static pods that read them.
+type swap struct {
+	files []host.File
+	pods  []kubeadm.Component
+	// skip may take a file out once the pods have stopped. After an error, the others are still replaced.
+	skip func(host.File) (bool, error)
+}
+
+// restart adds a pod. The API server goes with etcd: it talks only to this node's member, and without
+// that would hold the load balancer's requests rather than refuse them.
+func (s *swap) restart(c kubeadm.Component) {
+	if s.pods = append(s.pods, c); c == kubeadm.Etcd {
+		s.pods = append(s.pods, kubeadm.APIServer)
+	}
+}
+
+// run makes the swap. A kubelet left to replace a static pod by itself takes most of a minute, during
+// which the old container still answers.
+func (k *Keeper) run(ctx context.Context, m *host.Machine, s swap) error {
+	return withKubeletStopped(ctx, m, func() error { return stage(m, s.files) }, func() error {
+		for _, c := range slices.Backward(components()) {
+			if !slices.Contains(s.pods, c) {
+				continue
+			}
+			grace := stopGrace
+			if c == kubeadm.Etcd {
+				grace = etcdGrace
+			}
+			engine.Progress(ctx, "stopping "+string(c))
+			if err := k.runtime.RemovePod(ctx, metav1.NamespaceSystem, c.Pod(k.config.Name), grace); err != nil {
+				return err
+			}
+		}
+		return s.replace(m)
+	})
+}
+
+// staged returns where a file waits for its rename. Others than manifests wait beside their place, since
+// the PKI may be a volume of its own.
+func staged(name string) string {
+	if path.Dir(name) == kubeadm.ManifestDir {
+		return path.Join(stagingDir, path.Base(name))
+	}
+	return path.Join(path.Dir(name), ".nodeboot-"+path.Base(name))
+}
+
+// stage writes the files before anything is stopped, so that a full disk does no harm.
+func stage(m *host.Machine, files []host.File) error {
+	for _, f := range files {
+		f.Path = staged(f.Path)
+		if err := m.Write(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s swap) replace(m *host.Machine) error {
+	var errs []error
+	for _, f := range s.files {
+		if s.skip != nil {
+			if skip, err := s.skip(f); skip || err != nil {
+				errs = append(errs, err, m.Remove(staged(f.Path)))
+				continue
+			}
+		}
+		if err := m.Rename(staged(f.Path), f.Path); err != nil {
+			return err
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// withKubeletStopped runs prepare, and then change while the kubelet is stopped. It starts the kubelet
+// again whatever happens, unless something else had stopped it for good reason.
+func withKubeletStopped(ctx context.Context, m *host.Machine, prepare, change func() error) (err error) {
+	release, err := m.LockStep(ctx, kubeletStep, func() { engine.Progress(ctx, "waiting for the step "+kubeletStep) })
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := prepare(); err != nil {
+		return err
+	}
+	before, err := m.Unit(ctx, kubelet.Unit)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), startLimit)
+		defer cancel()
+		if before.Started() || state.KubeletShouldRun(m) {
+			err = errors.Join(err, m.Units.Start(ctx, kubelet.Unit))
+		}
+	}()
+	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
+		return err
+	}
+	return change()
+}
