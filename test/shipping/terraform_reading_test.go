@@ -272,6 +272,9 @@ func TestTerraformJudgesSpecsAsTheAgentDoes(t *testing.T) {
 				for to, next := range clusters {
 					refused := false
 					for field, value := range immutable[from] {
+						if field == "kubernetes.endpoint" && value == "" {
+							continue // immutable.tf lets a cluster get its first endpoint
+						}
 						other, kept := immutable[to][field]
 						refused = refused || kept && other != value
 					}
