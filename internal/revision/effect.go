@@ -92,7 +92,7 @@ func (c comparison) restarts(program string) bool {
 	case Containerd:
 		return c.newRuntime() || c.newProxy() || c.newContainerdConfig() || c.old.images().Pause != c.next.images().Pause
 	case Kubelet:
-		return differ(c.old.Kubelet, c.next.Kubelet) || c.newProxy() || c.changesFileIn(kubeletDropIns) || c.next.Role == spec.Worker && c.newEndpoint()
+		return differ(c.old.Kubelet, c.next.Kubelet) || c.newProxy() || c.next.Role == spec.Worker && c.newEndpoint()
 	}
 	return c.restartsPod(kubeadm.Component(program))
 }
@@ -100,7 +100,6 @@ func (c comparison) restarts(program string) bool {
 // Where a profile's files are a part of a program's settings.
 const (
 	containerdDropIns = "/etc/containerd/conf.d"
-	kubeletDropIns    = kubeadm.Dir + "/nodeboot/kubelet.conf.d"
 	patchDir          = kubeadm.Dir + "/nodeboot/patches"
 )
 

@@ -3,7 +3,11 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
@@ -25,6 +29,12 @@ func Immutable(old, next *Cluster) error {
 		compare("kubernetes.endpoint", old.Kubernetes.Endpoint, next.Kubernetes.Endpoint)
 	}
 	compare("kubernetes.clusterConfiguration.networking.dnsDomain", old.Kubernetes.DNSDomain(), next.Kubernetes.DNSDomain())
+	if !old.Adopt && !next.Adopt { // the spec doesn't say how an adopted cluster was made
+		before, after := old.Kubernetes.founding(), next.Kubernetes.founding()
+		for _, field := range slices.Sorted(maps.Keys(before)) {
+			compare("kubernetes.clusterConfiguration."+field, before[field], after[field])
+		}
+	}
 	for _, name := range old.ProfileNames() {
 		if kept, ok := next.Profiles[name]; ok {
 			compare("profiles."+name+".role", string(old.Profiles[name].Role), string(kept.Role))
@@ -35,6 +45,26 @@ func Immutable(old, next *Cluster) error {
 	}
 	return fault.Fail("a running cluster can't change %s", strings.Join(changes, ", or ")).
 		Hint("put the old value back, or start another cluster with agent publish --new-cluster")
+}
+
+// founding returns the fields of the ClusterConfiguration that count only as the cluster's authorities and
+// keys are made, with kubeadm's defaults. Those that may never be set, such as etcd.external, fail to parse.
+func (k Kubernetes) founding() map[string]string {
+	gates, _ := k.ClusterConfiguration["featureGates"].(map[string]any)
+	algorithm, _ := k.ClusterConfiguration["encryptionAlgorithm"].(string)
+	switch gates["PublicKeysECDSA"] { // it overrules the field, which replaces it in 1.37
+	case true:
+		algorithm = "ECDSA-P256"
+	case false:
+		algorithm = ""
+	}
+	text, _ := k.ClusterConfiguration["caCertificateValidityPeriod"].(string)
+	validity, _ := time.ParseDuration(text) // Parse has checked it
+	return map[string]string{
+		"encryptionAlgorithm":               cmp.Or(algorithm, "RSA-2048"),
+		"caCertificateValidityPeriod":       cmp.Or(validity, 10*365*24*time.Hour).String(),
+		"featureGates.RootlessControlPlane": strconv.FormatBool(gates["RootlessControlPlane"] == true),
+	}
 }
 
 // DNSDomain is the domain of the cluster's Services.

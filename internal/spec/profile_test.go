@@ -95,11 +95,15 @@ profiles:
 func TestImmutableNamesWhatARunningClusterCannotTake(t *testing.T) {
 	old := parse(t, "name: demo")
 	for change, want := range map[string]string{
-		"kubernetes: {podCIDR: 192.168.0.0/16, version: 1.35.0}\ndefaults: {labels: {a: b}}": "<nil>",
-		"kubernetes: {podCIDR: 10.244.0.0/16}":                                               `podCIDR from "192.168.0.0/16" to "10.244.0.0/16"`,
-		"kubernetes: {serviceCIDR: 10.96.0.0/16, endpoint: lb}":                              `serviceCIDR from "10.96.0.0/12" to "10.96.0.0/16"`,
-		"kubernetes: {clusterConfiguration: {networking: {dnsDomain: k8s}}}":                 "dnsDomain",
-		"profiles: {worker: {role: control-plane}}":                                          "profiles.worker.role",
+		"kubernetes: {podCIDR: 192.168.0.0/16, version: 1.35.0}\ndefaults: {labels: {a: b}}":                       "<nil>",
+		"kubernetes: {podCIDR: 10.244.0.0/16}":                                                                     `podCIDR from "192.168.0.0/16" to "10.244.0.0/16"`,
+		"kubernetes: {serviceCIDR: 10.96.0.0/16, endpoint: lb}":                                                    `serviceCIDR from "10.96.0.0/12" to "10.96.0.0/16"`,
+		"kubernetes: {clusterConfiguration: {networking: {dnsDomain: k8s}}}":                                       "dnsDomain",
+		"kubernetes: {clusterConfiguration: {featureGates: {PublicKeysECDSA: true}}}":                              `encryptionAlgorithm from "RSA-2048" to "ECDSA-P256"`,
+		"kubernetes: {clusterConfiguration: {featureGates: {RootlessControlPlane: true}}}":                         "RootlessControlPlane",
+		"kubernetes: {clusterConfiguration: {encryptionAlgorithm: RSA-2048, caCertificateValidityPeriod: 87600h}}": "<nil>",
+		"adopt: true\nkubernetes: {clusterConfiguration: {encryptionAlgorithm: RSA-4096}}":                         "<nil>",
+		"profiles: {worker: {role: control-plane}}":                                                                "profiles.worker.role",
 	} {
 		if got := fmt.Sprint(spec.Immutable(old, parse(t, "name: demo\n"+change))); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", change, got, want)
