@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,97 +14,183 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/cluster/publish"
-
 	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 func publishCommand() *cobra.Command {
-	var prefix, region, id string
-	var newCluster, yes bool
+	var flags publishFlags
+	var yes bool
 	command := &cobra.Command{
 		Use:   "publish FILE",
 		Short: "Validate a spec, and store it in SSM",
-		Long: `Publish validates a spec, and stores its text in SSM, where nodes read it.
+		Long: `Publish validates a spec, and stores its text in SSM, which starts a rollout.
 If the spec patches an add-on, it downloads that manifest and tries the patches.
-It refuses a change that a running cluster can't take, such as the pod range,
-and one that leaves an instance without its profile. It asks before a change
-that evicts pods or strands nodes: a new NoExecute taint, or --new-cluster.
-If SSM has lost the ID of a cluster that has instances, --id puts it back.`,
+It refuses a change that a running cluster can't take, such as the pod range or
+two minor versions at once, and one that leaves an instance without its profile.
+It asks before a change that evicts pods or strands nodes: a new NoExecute
+taint, or --new-cluster. If SSM has lost the ID of a cluster that has instances,
+--id puts it back.`,
 		Example: "  agent publish cluster.yaml\n  agent publish cluster.yaml --new-cluster --region eu-west-1",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			ctx := c.Context()
-			if c.Flags().Changed("prefix") {
-				if err := rendezvous.CheckPrefix(prefix); err != nil {
-					return usageError("%w", err)
-				}
-			}
-			if err := rendezvous.CheckID(id); c.Flags().Changed("id") && err != nil {
-				return usageError("--id: %w", err)
-			}
-			if id != "" && newCluster {
-				return usageError("--id keeps a cluster, and --new-cluster replaces it: pass one of them")
-			}
-			next, text, err := readSpec(args[0])
+			p, err := flags.propose(c, args[0])
 			if err != nil {
 				return err
 			}
-			if err := checkPatches(c, args[0], text, downloader(next)); err != nil {
-				return err
-			}
-			session, err := aws.OnLaptop(ctx, region)
+			risks, err := p.review(c)
 			if err != nil {
 				return err
 			}
-			store := rendezvous.New(ssm.New(session), cmp.Or(prefix, rendezvous.DefaultPrefix(next.Name)))
-			published, err := readPublished(ctx, store, newCluster || id != "")
-			if err != nil {
-				return err
-			}
-			if published.exists && published.spec == nil && !newCluster {
-				c.PrintErrln("warning: the spec in SSM is unusable, so the change was not checked against it")
-			}
-			risks, err := publish.Change{
-				Old: published.spec, New: next, Instances: ec2.New(session).Cluster,
-				NewCluster: newCluster && published.exists, NoID: published.noID && !newCluster && id == "", EarlierIDs: published.earlierIDs,
-			}.Review(ctx)
-			if err != nil {
-				return err
-			}
-			if len(published.earlierIDs) > 0 && id == "" && !newCluster {
-				c.PrintErrln("warning: SSM had lost the cluster's ID, so this starts a new cluster; to restore an earlier one, pass --id with one of: " + strings.Join(published.earlierIDs, ", "))
-			}
-			if id != "" && id != published.id {
-				risks = append(risks, risksOfID(ctx, store, published.id, id)...)
-			}
-			for _, risk := range risks {
-				c.PrintErrln("warning: " + redact.Controls(redact.Secrets(risk)))
-			}
-			if len(risks) > 0 && !yes && (!canAsk(c) || !confirmed(c, "Publish anyway?")) {
+			if risks && !yes && (!canAsk(c) || !confirmed(c, "Publish anyway?")) {
 				return fault.Fail("nothing was published").Hint("if this is what you want, pass --yes")
 			}
-			if newCluster {
+			id := flags.id
+			if flags.newCluster {
 				id = rendezvous.NewID()
 			}
-			if id, err = store.PublishSpec(ctx, text, id); err != nil {
+			if id, err = p.store.PublishSpec(c.Context(), p.text, id); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(c.OutOrStdout(), "Published %s to %s in %s. Its cluster ID is %s.\n",
-				next.Name, store.Prefix(), session.Config.Region, redact.Controls(id))
+			_, err = fmt.Fprintf(c.OutOrStdout(), "Published %s to %s in %s. Its cluster ID is %s.\nThis is revision %s. To follow it: %s\n",
+				p.New.Name, p.store.Prefix(), p.awsRegion, redact.Controls(id), revision.Name(p.text), flags.follow(p.New.Name))
 			return err
 		},
 	}
-	command.Flags().BoolVar(&newCluster, "new-cluster", false, "replace the cluster ID, so that new instances start a new cluster")
-	command.Flags().StringVar(&id, "id", "", "put back a cluster ID that was deleted or replaced")
+	flags.register(command)
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
-	command.Flags().StringVar(&prefix, "prefix", "", "the path in SSM (default /nodeboot/NAME)")
-	command.Flags().StringVar(&region, "region", "", "the AWS region (default from the environment or profile)")
 	return command
+}
+
+// publishFlags say where a spec goes. agent diff has them too.
+type publishFlags struct {
+	prefix, region, id string
+	newCluster         bool
+}
+
+func (f *publishFlags) register(command *cobra.Command) {
+	command.Flags().BoolVar(&f.newCluster, "new-cluster", false, "replace the cluster ID, so that new instances start a new cluster")
+	command.Flags().StringVar(&f.id, "id", "", "put back a cluster ID that was deleted or replaced")
+	command.Flags().StringVar(&f.prefix, "prefix", "", "the path in SSM (default /nodeboot/NAME)")
+	command.Flags().StringVar(&f.region, "region", "", "the AWS region (default from the environment or profile)")
+}
+
+func (f publishFlags) check(c *cobra.Command) error {
+	if err := rendezvous.CheckPrefix(f.prefix); c.Flags().Changed("prefix") && err != nil {
+		return usageError("%w", err)
+	}
+	if err := rendezvous.CheckID(f.id); c.Flags().Changed("id") && err != nil {
+		return usageError("--id: %w", err)
+	}
+	if f.id != "" && f.newCluster {
+		return usageError("--id keeps a cluster, and --new-cluster replaces it: pass one of them")
+	}
+	return nil
+}
+
+// follow returns the command that waits for a cluster's rollout.
+func (f publishFlags) follow(cluster string) string {
+	command := "agent rollout status " + cluster + " --wait"
+	if f.prefix != "" {
+		command += " --prefix " + f.prefix
+	}
+	if f.region != "" {
+		command += " --region " + f.region
+	}
+	return command
+}
+
+// proposal is a valid spec, and what AWS holds of its cluster.
+type proposal struct {
+	publish.Change
+	flags     publishFlags
+	text      []byte
+	published published
+	store     *rendezvous.Store
+	awsRegion string
+}
+
+// propose reads the spec in a file, and all that it is to be compared with. It writes nothing.
+func (f publishFlags) propose(c *cobra.Command, file string) (*proposal, error) {
+	ctx := c.Context()
+	if err := f.check(c); err != nil {
+		return nil, err
+	}
+	next, text, err := readSpec(file)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPatches(c, file, text, downloader(next)); err != nil {
+		return nil, err
+	}
+	session, err := aws.OnLaptop(ctx, f.region)
+	if err != nil {
+		return nil, err
+	}
+	store := rendezvous.New(ssm.New(session), cmp.Or(f.prefix, rendezvous.DefaultPrefix(next.Name)))
+	published, err := readPublished(ctx, store, f.newCluster || f.id != "")
+	if err != nil {
+		return nil, err
+	}
+	var standing publish.Standing
+	if id := cmp.Or(f.id, published.id); id != "" && !f.newCluster {
+		if standing, err = publish.ReadStanding(ctx, store.Records(id), published.text); err != nil {
+			return nil, err
+		}
+	}
+	if standing.Unknown != nil {
+		warn(c, fmt.Sprintf("can't read what the cluster runs, so the steward may refuse what passes here: %v", standing.Unknown))
+	}
+	if published.exists && published.spec == nil && !f.newCluster {
+		warn(c, "the spec in SSM is unusable, so the change was not checked against it")
+	}
+	return &proposal{flags: f, text: text, published: published, store: store, awsRegion: session.Config.Region, Change: publish.Change{
+		Old: published.spec, New: next, Standing: standing, Instances: listOnce(ec2.New(session)),
+		NewCluster: f.newCluster && published.exists, NoID: published.noID && !f.newCluster && f.id == "", EarlierIDs: published.earlierIDs,
+	}}, nil
+}
+
+// listOnce asks EC2 for each cluster's instances only once.
+func listOnce(client *ec2.Client) func(context.Context, string) ([]ec2.Instance, error) {
+	known := map[string][]ec2.Instance{}
+	return func(ctx context.Context, cluster string) (instances []ec2.Instance, err error) {
+		if instances, asked := known[cluster]; asked {
+			return slices.Clone(instances), nil
+		}
+		if instances, err = client.Cluster(ctx, cluster); err == nil {
+			known[cluster] = slices.Clone(instances)
+		}
+		return instances, err
+	}
+}
+
+// review fails if the spec must not be published. It prints the risks that a person should agree to
+// first, and reports whether there are any.
+func (p *proposal) review(c *cobra.Command) (risky bool, err error) {
+	risks, err := p.Review(c.Context())
+	if err != nil {
+		return false, err
+	}
+	id := p.flags.id
+	if len(p.EarlierIDs) > 0 && id == "" && !p.flags.newCluster {
+		warn(c, "SSM had lost the cluster's ID, so this starts a new cluster; to restore an earlier one, pass --id with one of: "+strings.Join(p.EarlierIDs, ", "))
+	}
+	if id != "" && id != p.published.id {
+		risks = append(risks, risksOfID(c.Context(), p.store, p.published.id, id)...)
+	}
+	for _, risk := range risks {
+		warn(c, risk)
+	}
+	return len(risks) > 0, nil
+}
+
+func warn(c *cobra.Command, text string) {
+	c.PrintErrln("warning: " + redact.Controls(redact.Secrets(text)))
 }
 
 // canAsk keeps a pipeline, whose standard input may stay open, from waiting for an answer.
@@ -116,6 +203,7 @@ func canAsk(c *cobra.Command) bool {
 type published struct {
 	// spec is nil if it doesn't exist, or is broken and can only be replaced.
 	spec         *spec.Cluster
+	text []byte
 	id           string
 	exists, noID bool
 	earlierIDs   []string
@@ -124,7 +212,7 @@ type published struct {
 // readPublished fails for a damaged ID unless that is about to be replaced.
 func readPublished(ctx context.Context, store *rendezvous.Store, replacesID bool) (published, error) {
 	stored, err := store.ReadSpec(ctx, rendezvous.Spec{})
-	p := published{id: stored.ID, exists: true, noID: errors.Is(err, rendezvous.ErrNoID)}
+	p := published{text: stored.Text, id: stored.ID, exists: true, noID: errors.Is(err, rendezvous.ErrNoID)}
 	switch {
 	case stored.Text != nil:
 		if p.spec, _, _ = spec.Open("the published spec", stored.Text); p.noID {

@@ -37,7 +37,7 @@ func CheckUpgrade(running Running, version string, next *spec.Cluster) error {
 		return fault.Fail("a kubelet runs %s, which is more than %d minor versions behind Kubernetes %s", running.OldestKubelet, kubeletSkew, version).
 			Hint("replace the oldest nodes first, or bring them to %s; agent fleet lists the nodes", running.Kubernetes)
 	}
-	etcd := etcdFor(running.Etcd, version, next)
+	etcd := EtcdFor(running.Etcd, version, next)
 	if minor(version) >= 36 && Older(etcd, "3.6") { // kubeadm gives etcd --feature-gates, whatever its tag
 		return fault.Fail("the spec keeps etcd at %s, and Kubernetes %s needs 3.6 or later", etcd, version).Hint("first raise or remove %s", etcdTag)
 	}
@@ -52,8 +52,8 @@ func minor(version string) int {
 	return MinorSteps("1.0", version)
 }
 
-// etcdFor returns a version of etcd whose minor is the one that the cluster gets with a version of Kubernetes.
-func etcdFor(running, version string, next *spec.Cluster) string {
+// EtcdFor returns a version of etcd whose minor is the one that the cluster gets with a version of Kubernetes.
+func EtcdFor(running, version string, next *spec.Cluster) string {
 	if tag := kubeadm.EtcdTag(next.Kubernetes.ClusterConfiguration); tag != "" {
 		return Plain(tag)
 	}

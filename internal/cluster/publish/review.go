@@ -19,14 +19,15 @@ import (
 type Change struct {
 	// Old is nil if no usable spec is published.
 	Old, New *spec.Cluster
+	Standing Standing
 	// NewCluster says that a cluster ID which is in use will be replaced.
 	NewCluster bool
 	// NoID says that SSM has no cluster ID, and that one will be generated unasked.
 	NoID bool
 	// EarlierIDs are those under which a cluster of the old spec may have been founded, if NoID.
 	EarlierIDs []string
-	// Instances lists a cluster's instances. It is called only if the change could harm one, so
-	// that other changes need no access to EC2.
+	// Instances lists a cluster's instances. It is called only if the change could harm one, or is
+	// a minor upgrade, so that other changes need no access to EC2.
 	Instances func(ctx context.Context, cluster string) ([]ec2.Instance, error)
 }
 
@@ -38,9 +39,12 @@ func (c Change) Review(ctx context.Context) (risks []string, err error) {
 			return nil, err
 		}
 	}
-	if c.Old != nil && !c.NewCluster {
-		if err := spec.Immutable(c.Old, c.New); err != nil {
+	if !c.NewCluster {
+		if err := c.admit(ctx); err != nil {
 			return nil, err
+		}
+		if inForce := c.Standing.InForce(); inForce != nil && (c.Old == nil || spec.Immutable(inForce, c.Old) != nil) {
+			c.Old = inForce // no node has taken the published spec
 		}
 	}
 	possible := c.possibleHarm()
