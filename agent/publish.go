@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/nodeboot/nodeboot/internal/aws/ec2"
-	"github.com/nodeboot/nodeboot/internal/cluster/publish"
 	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
+	"github.com/nodeboot/nodeboot/internal/cluster/publish"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
@@ -203,7 +203,7 @@ func canAsk(c *cobra.Command) bool {
 type published struct {
 	// spec is nil if it doesn't exist, or is broken and can only be replaced.
 	spec         *spec.Cluster
-	text []byte
+	text         []byte
 	id           string
 	exists, noID bool
 	earlierIDs   []string
