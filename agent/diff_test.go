@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -300,7 +301,7 @@ func TestPublishNeedsNoAccessToTheAccount(t *testing.T) {
 	account, reads := runningShop(t, nil), 0
 	account.Intercept(func(action string) *awstest.Error {
 		if reads++; action == "GetParameters" && reads == 2 {
-			return &awstest.Error{Code: "AccessDeniedException"}
+			return &awstest.Error{Code: "AccessDenied", Status: http.StatusForbidden}
 		}
 		return nil
 	})

@@ -88,13 +88,14 @@ func (c comparison) changesFileIn(paths ...string) bool {
 }
 
 func (c comparison) restarts(program string) bool {
+	managed := !c.next.cluster.Adopt // otherwise the static pods and the kubeconfigs are left alone
 	switch program {
 	case Containerd:
 		return c.newRuntime() || c.newProxy() || c.newContainerdConfig() || c.old.images().Pause != c.next.images().Pause
 	case Kubelet:
-		return differ(c.old.Kubelet, c.next.Kubelet) || c.newProxy() || c.next.Role == spec.Worker && c.newEndpoint()
+		return differ(c.old.Kubelet, c.next.Kubelet) || c.newProxy() || c.next.Role == spec.Worker && managed && c.newEndpoint()
 	}
-	return c.restartsPod(kubeadm.Component(program))
+	return managed && c.restartsPod(kubeadm.Component(program))
 }
 
 // Where a profile's files are a part of a program's settings.

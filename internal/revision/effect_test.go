@@ -40,6 +40,7 @@ func TestEffectsThatDependOnOtherSettings(t *testing.T) {
 		"a taint of Argo CD's nodes": {"argocd: {nodeSelector: {a: b}}\n" + worker("labels: {a: b}"),
 			"argocd: {nodeSelector: {a: b}}\n" + worker("labels: {a: b}, taints: ['a:NoSchedule']"), "worker: changes; steward: argocd"},
 		"add-ons that are turned on": {"calico: {enabled: false}\nargocd: {enabled: false}", "", "steward: calico argocd seeds"},
+		"an adopted API server":      {"adopt: true", "adopt: true\nkubernetes: {endpoint: lb}", "steward: configuration"},
 		"an adopted kube-proxy":      {"adopt: true", "adopt: true\nkubernetes: {kubeProxy: {mode: ipvs}}", ""},
 	} {
 		if got := effects(parsed(t, c.old), parsed(t, c.next)); got != c.want {
