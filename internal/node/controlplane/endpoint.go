@@ -110,6 +110,5 @@ func (e Endpoint) point(ctx context.Context, m *host.Machine, name string) error
 		return m.Write(file)
 	}
 	// The kubelet is stopped first, so that a crash can't leave it running with the old address.
-	s := swap{files: []host.File{file}}
-	return withKubeletStopped(ctx, m, func() error { return stage(m, s.files) }, func() error { return s.replace(m) })
+	return swap{files: []host.File{file}}.run(ctx, m, func() error { return nil })
 }

@@ -67,7 +67,7 @@ func carryOver(v host.View, have, want manifest) manifest {
 	// A restore raises the quota for a large database. That stays for as long as the database needs it.
 	had, _ := strconv.ParseInt(have.flag(kubeadm.EtcdQuotaFlag), 10, 64) // 0 stands for etcd's default
 	wanted, _ := strconv.ParseInt(want.flag(kubeadm.EtcdQuotaFlag), 10, 64)
-	if database, err := v.Stat(etcd.DatabasePath); err == nil && kubeadm.EtcdNeedsRoom(database.Size(), wanted) && had > max(wanted, database.Size()) {
+	if database, err := v.Stat(etcd.DatabasePath); err == nil && kubeadm.EtcdNeedsRoom(database.Size(), wanted) && had > wanted {
 		want = want.withFlag(kubeadm.EtcdQuotaFlag, have.flag(kubeadm.EtcdQuotaFlag))
 	}
 	return want

@@ -165,7 +165,7 @@ func (k *Keeper) apply(ctx context.Context, m *host.Machine, updates []update) e
 		}
 	}
 	k.swapped, k.crashes = append(k.swapped, s.pods...), nil
-	return k.run(ctx, m, s)
+	return k.swap(ctx, m, s)
 }
 
 // safeNow returns those of the updates that may be made now, or says what they wait for.

@@ -321,3 +321,16 @@ func TestPreviewUsesAKubeadmThatIsNotInstalled(t *testing.T) {
 		t.Errorf("got %+v", preview)
 	}
 }
+
+func TestKubeadmsErrorDoesNotQuoteThePatch(t *testing.T) {
+	const end = "\n: missing value\nTo see the stack trace of this error execute with --v=5 or higher"
+	for said, want := range map[string]string{
+		"error: error execution phase etcd/local: could not apply:\n[{\"value\":\"hunter2\"}]" + end: "error execution phase etcd/local: could not apply: missing value",
+		"the end of a long patch: hunter2\n" + end:                                                   "missing value",
+		"unknown feature gate\n  Wrong":                                                              "unknown feature gate Wrong",
+	} {
+		if got := withoutPatch(said); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

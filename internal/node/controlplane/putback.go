@@ -96,7 +96,7 @@ func (k *Keeper) PutBack(ctx context.Context, m *host.Machine, saved map[string]
 		}
 		return revision.MinorSteps(oldEtcd, version) > 0, nil
 	}
-	return errors.Join(k.run(ctx, m, s), waiting)
+	return errors.Join(k.swap(ctx, m, s), waiting)
 }
 
 // runsAbove reports whether the running member says that its cluster is past a minor version.

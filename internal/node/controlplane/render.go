@@ -189,14 +189,27 @@ func dryRun(ctx context.Context, v host.View, program string, settings kubeadm.S
 	for _, phase := range [][]string{{"control-plane", "all"}, {"etcd", "local"}} {
 		_, err := v.Query(ctx, "env", slices.Concat(command, []string{"init", "phase"}, phase, []string{"--config", configFile, "--dry-run"})...)
 		if failed, ok := errors.AsType[*host.CommandError](err); ok && failed.ExitCode > 0 && failed.ExitCode < 125 { // the rest are env's own
-			failed.Program, failed.Output = "kubeadm", strings.ReplaceAll(failed.Output, machine.PatchDir, node.PatchDir)
-			return nil, fault.Fail("the static pods can't be rendered: %w", err).Hint(correctIt)
+			said := strings.ReplaceAll(cmp.Or(failed.Output, failed.Err.Error()), machine.PatchDir, node.PatchDir)
+			return nil, fault.Fail("kubeadm refuses to write the static pods: %s", withoutPatch(said)).Hint(correctIt)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return readRendered(output, settings)
+}
+
+// withoutPatch returns kubeadm's error on one line, less the patch that it quotes, which may hold a secret.
+func withoutPatch(said string) string {
+	said, _, _ = strings.Cut(said, "\nTo see the stack trace")
+	if at := strings.LastIndex(said, "\n: "); at >= 0 {
+		var what string
+		if from := strings.Index(said[:at], "error execution phase"); from >= 0 {
+			what, _, _ = strings.Cut(said[from:], "\n")
+		}
+		said = what + said[at+len("\n:"):]
+	}
+	return strings.Join(strings.Fields(said), " ")
 }
 
 // readRendered searches a directory for the manifests, since an older kubeadm makes one of its own in it.

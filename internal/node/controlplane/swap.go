@@ -53,10 +53,10 @@ func (s *swap) restart(c kubeadm.Component) {
 	}
 }
 
-// run makes the swap. A kubelet left to replace a static pod by itself takes most of a minute, during
-// which the old container still answers.
-func (k *Keeper) run(ctx context.Context, m *host.Machine, s swap) error {
-	return withKubeletStopped(ctx, m, func() error { return stage(m, s.files) }, func() error {
+// swap removes the pods itself. A kubelet left to replace one takes most of a minute, during which the
+// old container still answers.
+func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
+	return s.run(ctx, m, func() error {
 		for _, c := range slices.Backward(components()) {
 			if !slices.Contains(s.pods, c) {
 				continue
@@ -70,7 +70,7 @@ func (k *Keeper) run(ctx context.Context, m *host.Machine, s swap) error {
 				return err
 			}
 		}
-		return s.replace(m)
+		return nil
 	})
 }
 
@@ -83,23 +83,12 @@ func staged(name string) string {
 	return path.Join(path.Dir(name), ".nodeboot-"+path.Base(name))
 }
 
-// stage writes the files before anything is stopped, so that a full disk does no harm.
-func stage(m *host.Machine, files []host.File) error {
-	for _, f := range files {
-		f.Path = staged(f.Path)
-		if err := m.Write(f); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s swap) replace(m *host.Machine) error {
 	var errs []error
 	for _, f := range s.files {
 		if s.skip != nil {
 			if skip, err := s.skip(f); skip || err != nil {
-				errs = append(errs, err, m.Remove(staged(f.Path)))
+				errs = append(errs, err)
 				continue
 			}
 		}
@@ -110,16 +99,21 @@ func (s swap) replace(m *host.Machine) error {
 	return errors.Join(errs...)
 }
 
-// withKubeletStopped runs prepare, and then change while the kubelet is stopped. It starts the kubelet
-// again whatever happens, unless something else had stopped it for good reason.
-func withKubeletStopped(ctx context.Context, m *host.Machine, prepare, change func() error) (err error) {
+// run stops the kubelet, calls removePods, and replaces the files. It starts the kubelet again whatever
+// happens, unless something else had stopped it for good reason.
+func (s swap) run(ctx context.Context, m *host.Machine, removePods func() error) (err error) {
 	release, err := m.LockStep(ctx, kubeletStep, func() { engine.Progress(ctx, "waiting for the step "+kubeletStep) })
 	if err != nil {
 		return err
 	}
 	defer release()
-	if err := prepare(); err != nil {
-		return err
+	// The files are written before anything is stopped, so that a full disk does no harm.
+	for _, f := range s.files {
+		f.Path = staged(f.Path)
+		defer func() { _ = m.Remove(f.Path) }()
+		if err := m.Write(f); err != nil {
+			return err
+		}
 	}
 	before, err := m.Unit(ctx, kubelet.Unit)
 	if err != nil {
@@ -135,5 +129,8 @@ func withKubeletStopped(ctx context.Context, m *host.Machine, prepare, change fu
 	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
 		return err
 	}
-	return change()
+	if err := removePods(); err != nil {
+		return err
+	}
+	return s.replace(m)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // Users says where to look for programs that still need a file. Their configuration can outlive
-// the spec: kubeadm writes a control plane's static pods only once.
+// the spec: a static pod keeps its flags until it may be restarted.
 type Users struct {
 	// StaticPods is a directory of manifests. A file that one names is neither removed nor replaced,
 	// since an API server can't read its Secrets with earlier encryption keys.
