@@ -56,6 +56,12 @@ func (s *swap) restart(c kubeadm.Component) {
 // swap removes the pods itself. A kubelet left to replace one takes most of a minute, during which the
 // old container still answers.
 func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
+	if len(s.pods) > 0 {
+		// Without the runtime, each attempt would only restart the kubelet.
+		if _, err := k.runtime.Containers(ctx); err != nil {
+			return err
+		}
+	}
 	return s.run(ctx, m, func() error {
 		for _, c := range slices.Backward(components()) {
 			if !slices.Contains(s.pods, c) {
