@@ -55,6 +55,9 @@ func components() []kubeadm.Component {
 	return []kubeadm.Component{kubeadm.Etcd, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler}
 }
 
+// isNeeded reports whether all later components need this one.
+func isNeeded(c kubeadm.Component) bool { return c == kubeadm.Etcd || c == kubeadm.APIServer }
+
 // update is what one static pod is restarted for.
 type update struct {
 	component kubeadm.Component

@@ -25,6 +25,9 @@ const (
 	newAPIFlag  = "apiServer: {extraArgs: [{name: oidc-client-id, value: hunter2}]}\n"
 	badAPIFlag  = "apiServer: {extraArgs: [{name: bad, value: x}]}\n"
 	newEtcdFlag = "etcd: {local: {extraArgs: [{name: snapshot-count, value: '5'}]}}\n"
+
+	apiRestarts = "stop kube-scheduler kube-controller-manager kube-apiserver start"
+	allRestart  = "stop kube-scheduler kube-controller-manager kube-apiserver etcd start"
 )
 
 func (m *machine) requireEvents(want string) {
@@ -127,12 +130,15 @@ func TestSwapRestartsOnlyWhatDiffersAndIsPermitted(t *testing.T) {
 	m := newMachine(t).configure(newAPIFlag + newEtcdFlag)
 	m.edit(kubeadm.Etcd, setFlag("initial-cluster-state", "existing"))
 	m.ok(m.turn("etcd").fix())
-	m.requireEvents("stop kube-apiserver etcd start")
+	m.requireEvents(allRestart)
 	if drift := m.drift(); drift != "restart kube-apiserver: add --oidc-client-id\n" || must(readManifest(m, kubeadm.Etcd)).flag("initial-cluster-state") != "existing" {
 		t.Errorf("got %q, with\n%s", drift, m.Get(kubeadm.Etcd.Manifest()))
 	}
 	m.ok(m.turn().fix())
-	m.requireEvents("stop kube-apiserver start")
+	m.requireEvents(apiRestarts)
+	m.edit(kubeadm.ControllerManager, setFlag("v", "9"))
+	m.ok(m.fix())
+	m.requireEvents("stop kube-controller-manager start")
 	m.requireSettled()
 }
 
@@ -204,14 +210,14 @@ func TestEtcdThatIsDownIsCorrectedWhateverTheOthersDo(t *testing.T) {
 func TestSoleEtcdCrossesAMinorLast(t *testing.T) {
 	m := newMachine(t).upgrade()
 	m.ok(m.fix())
-	m.requireEvents("stop kube-scheduler kube-controller-manager kube-apiserver start")
+	m.requireEvents(apiRestarts)
 	m.down = append(m.down, address(1))
 	if err := m.fix(); err == nil || InstalledEtcd(m) != "3.5.24" {
 		t.Errorf("an etcd that doesn't answer went to %s: %v", InstalledEtcd(m), err)
 	}
 	m.down = nil
 	m.ok(m.fix())
-	m.requireEvents("stop kube-apiserver etcd start")
+	m.requireEvents(allRestart)
 	m.requireSettled()
 
 	m = newMachine(t).configure(badAPIFlag).upgrade()
@@ -222,7 +228,7 @@ func TestSoleEtcdCrossesAMinorLast(t *testing.T) {
 
 	m = newMachine(t).withPeers().upgrade()
 	m.ok(m.fix())
-	m.requireEvents("stop kube-scheduler kube-controller-manager kube-apiserver etcd start")
+	m.requireEvents(allRestart)
 }
 
 func TestSecondCrashFailsOnlyWhileItsNeedsAreReady(t *testing.T) {
@@ -276,8 +282,8 @@ func TestUpgradeAndGoingBackSurviveAKillAnywhere(t *testing.T) {
 
 func TestPutBackKeepsAnEtcdWhoseDataHasMovedOn(t *testing.T) {
 	for answers, events := range map[bool]string{
-		true:  "stop kube-scheduler kube-controller-manager kube-apiserver start",
-		false: "stop kube-scheduler kube-controller-manager kube-apiserver etcd start",
+		true:  apiRestarts,
+		false: allRestart,
 	} {
 		m := newMachine(t)
 		saved := m.save()
@@ -301,9 +307,9 @@ func TestPutBackDoesNotCostTheQuorum(t *testing.T) {
 	if err := m.keeper.PutBack(t.Context(), m.Machine, saved); err == nil || fault.Failed(err) {
 		t.Errorf("got %v", err)
 	}
-	m.requireEvents("stop kube-apiserver start")
+	m.requireEvents(apiRestarts)
 	m.down = nil
-	for _, events := range []string{"stop kube-apiserver etcd start", ""} {
+	for _, events := range []string{allRestart, ""} {
 		m.ok(m.keeper.PutBack(t.Context(), m.Machine, saved))
 		m.requireEvents(events)
 	}

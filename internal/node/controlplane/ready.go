@@ -45,8 +45,7 @@ func (k *Keeper) awaitRestarted(ctx context.Context, v host.View, due []update) 
 func (k *Keeper) await(ctx context.Context, v host.View, pods []kubeadm.Component) error {
 	var waiting error
 	for i, c := range components() {
-		needed := c == kubeadm.Etcd || c == kubeadm.APIServer
-		if !slices.Contains(pods, c) && (!needed || !containsAny(pods, components()[i:])) {
+		if !slices.Contains(pods, c) && (!isNeeded(c) || !containsAny(pods, components()[i:])) {
 			continue
 		}
 		seen := k.crashesOf(c)
@@ -60,7 +59,7 @@ func (k *Keeper) await(ctx context.Context, v host.View, pods []kubeadm.Componen
 				return fault.Fail("%w", err)
 			}
 		}
-		if needed {
+		if isNeeded(c) {
 			for _, dependent := range components()[i+1:] {
 				delete(k.crashes, dependent)
 			}

@@ -45,11 +45,11 @@ type swap struct {
 	skip func(host.File) (bool, error)
 }
 
-// restart adds a pod. The API server goes with etcd: it talks only to this node's member, and without
-// that would hold the load balancer's requests rather than refuse them.
+// restart adds a pod, and those that need it. An API server without its etcd would hold the load balancer's
+// requests rather than refuse them. The other two would lose their leases and exit, which looks like a crash.
 func (s *swap) restart(c kubeadm.Component) {
-	if s.pods = append(s.pods, c); c == kubeadm.Etcd {
-		s.pods = append(s.pods, kubeadm.APIServer)
+	if s.pods = append(s.pods, c); isNeeded(c) {
+		s.pods = append(s.pods, components()[slices.Index(components(), c)+1:]...)
 	}
 }
 
