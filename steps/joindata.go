@@ -10,6 +10,10 @@ import (
 // joinData keeps a fresh token in SSM. It needs no other step, so that workers never wait for add-ons.
 func joinData(e *Env) engine.Step {
 	publisher := joinDataPublisher(e)
+	// The agent points its own admin.conf at a new endpoint only once that works, so new nodes follow the file.
+	if !e.Spec.Adopt && !e.Adopted {
+		publisher.Endpoint = ""
+	}
 	return engine.Step{Name: "join-data", Mode: engine.Duty, Interval: time.Minute, Watch: publisher.Watch, Check: publisher.CheckToken}
 }
 
@@ -20,10 +24,7 @@ func sharedCerts(e *Env) engine.Step {
 }
 
 func joinDataPublisher(e *Env) *jointoken.Publisher {
-	publisher := &jointoken.Publisher{Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, KMSKey: e.Infrastructure.KMSKey}
-	// The agent points its own admin.conf at a new endpoint only once that works, so new nodes follow the file.
-	if e.Spec.Adopt || e.Adopted {
-		publisher.Endpoint = e.Spec.Kubernetes.Endpoint
+	return &jointoken.Publisher{
+		Kube: e.Kube, Cluster: e.Rendezvous, Files: e.View, Endpoint: e.Spec.Kubernetes.Endpoint, KMSKey: e.Infrastructure.KMSKey,
 	}
-	return publisher
 }
