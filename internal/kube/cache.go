@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Cache keeps a trimmed copy of a cluster-scoped resource, so that a step can list it often
@@ -27,8 +29,8 @@ type Cache[T metav1.Object] struct {
 	objects map[string]T // nil unless Watch has listed them
 }
 
-// CacheNodes caches the Nodes' metadata, spec, Ready condition and kubelet's version. A heartbeat is not
-// a change.
+// CacheNodes caches the Nodes' metadata, spec, Ready condition and kubelet's version, and the control
+// planes' addresses. A heartbeat is not a change.
 func (c *Client) CacheNodes() *Cache[*corev1.Node] {
 	return &Cache[*corev1.Node]{
 		source: listWatch(c.CoreV1().Nodes(), metav1.ListOptions{}),
@@ -36,6 +38,9 @@ func (c *Client) CacheNodes() *Cache[*corev1.Node] {
 			kept := &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec}
 			kept.ResourceVersion, kept.ManagedFields = "", nil
 			kept.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+			if _, marked := node.Labels[kubeadm.ControlPlaneRole]; marked {
+				kept.Status.Addresses = node.Status.Addresses
+			}
 			for _, c := range node.Status.Conditions {
 				if c.Type == corev1.NodeReady {
 					kept.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}

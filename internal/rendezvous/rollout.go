@@ -29,6 +29,8 @@ type Rollout struct {
 	Reboot  *Reboot `json:"reboot,omitempty"`
 
 	Phase Phase `json:"phase"`
+	// Held says that a person has paused rollouts.
+	Held bool `json:"held,omitempty"`
 	// Stage is the part of the rollout that is under way, such as "control-planes".
 	Stage string `json:"stage,omitempty"`
 	// Why says what the rollout waits for, or what halted it. Hint says what a person can do.

@@ -43,7 +43,8 @@ var idPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$`)
 
 // ReadSpec returns the published spec. Pass the last result as known, or the zero Spec: if the spec
 // hasn't changed, the reread is one call whatever its size. If the stored spec is damaged, the
-// error is a fault.Fail, and the returned Spec still has the ID. If only the ID is missing, it has the text.
+// error is a fault.Fail, and the returned Spec still has the ID and the infrastructure.
+// If only the ID is missing, it has the text.
 func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 	specName, idName, infrastructureName := s.prefix+"/spec", s.prefix+"/id", s.prefix+"/infrastructure"
 	found, err := s.params.Get(ctx, specName, idName, infrastructureName)
@@ -77,7 +78,7 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 		return spec, nil
 	}
 	if spec.Text, err = s.decodeSpec(ctx, specName, stored.Value); err != nil {
-		return Spec{ID: id}, err
+		return Spec{ID: id, Infrastructure: spec.Infrastructure}, err
 	}
 	return spec, nil
 }

@@ -28,8 +28,8 @@ type Effect struct {
 // what that does depends on what the node runs. If old is nil or lacks the profile, all may differ.
 func EffectOn(profile string, old, next *spec.Cluster) Effect {
 	after, err := next.Profile(profile)
-	if err != nil {
-		return Effect{Changes: true}
+	if err != nil { // its tags will give the node another profile
+		return Effect{Changes: true, Restarts: Programs()}
 	}
 	programs := []string{Containerd, Kubelet}
 	if after.Role == spec.ControlPlane {

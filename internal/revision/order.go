@@ -29,11 +29,14 @@ type Order struct {
 	Canary bool `json:"canary,omitempty"`
 	// Alone says that the cluster has no other node, so a drain would achieve nothing.
 	Alone bool `json:"alone,omitempty"`
+	// Outage says that a person has accepted that etcd, which has two members, loses its quorum for a moment.
+	Outage bool `json:"outage,omitempty"`
 	// Reboot, if set, is the ID of the request for which the node is drained and rebooted.
 	Reboot int64 `json:"reboot,omitempty"`
 	// FetchOnly has the node download and verify what the revision needs, and change nothing.
 	FetchOnly bool `json:"fetchOnly,omitempty"`
-	// Withdrawn says that the node didn't accept the order in time, and now must not.
+	// Withdrawn has the node give the turn up, unless it has begun to restart programs. The node didn't accept
+	// in time, or the rollout has halted or been replaced.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 

@@ -27,6 +27,9 @@ func Plain(text string) string {
 
 // Older reports whether version a comes before b. It is false if either is unknown.
 func Older(a, b string) bool {
+	if a == b { // as for most nodes, most of the time
+		return false
+	}
 	first, errA := version.ParseGeneric(a)
 	second, errB := version.ParseGeneric(b)
 	return errA == nil && errB == nil && first.LessThan(second)

@@ -1,0 +1,73 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+// The add-ons that kubeadm makes. They follow the Kubernetes version.
+const (
+	kubeProxy = "kube-proxy"
+	coreDNS   = "coredns"
+)
+
+// failedLimit is how long an add-on gets whose failure needs a person, such as a pod that keeps crashing.
+const failedLimit = time.Minute
+
+// changedAddons names the add-ons that the rollout changes.
+func (p *planner) changedAddons() (names []string) {
+	if p.target.Reconcile.Mode == spec.Report {
+		return nil
+	}
+	effect := p.facts.Library.clusterEffect(p.Gate.Good.Revision, p.Target)
+	upgraded := p.Upgrade != "" && p.Upgrade != p.Gate.Good.Kubernetes
+	if effect.KubeProxy || upgraded {
+		names = append(names, kubeProxy)
+	}
+	if effect.CoreDNS || upgraded {
+		names = append(names, coreDNS)
+	}
+	return append(names, effect.Addons...)
+}
+
+// addonsUpdated has the steward's steps follow the target, and waits for the add-ons that this changes.
+// If they aren't healthy in time, the steps follow the last good revision again.
+func (p *planner) addonsUpdated() bool {
+	if !p.Progress.Open || p.Progress.Addons {
+		return true
+	}
+	gate := &p.Gate
+	if gate.Since.IsZero() {
+		// Those that an unfinished rollout was changing may still have to go back.
+		changing := slices.Concat(gate.Changing, p.changedAddons())
+		if p.accepted(differences) {
+			changing = append(changing, p.facts.AddonsPending...)
+		}
+		gate.Changing = slices.Compact(slices.Sorted(slices.Values(changing)))
+		p.Addons, gate.Kubernetes, gate.Mark, gate.Since = p.Target, p.ControlPlanes.Kubernetes, "", p.facts.Now
+		return p.wait("the add-ons are taking revision %s", p.Target)
+	}
+	mark, err := p.facts.Addons(gate.Changing)
+	if err == nil {
+		p.Progress.Addons = true
+		*gate = Gate{Kubernetes: gate.Kubernetes, Good: rendezvous.Baseline{Revision: p.Target, Kubernetes: gate.Kubernetes}}
+		return true
+	}
+	if mark != gate.Mark {
+		gate.Mark, gate.Since, p.Moved = mark, p.facts.Now, p.facts.Now
+	}
+	limit := p.target.Rollout.Timeout
+	if fault.Failed(err) {
+		limit = min(limit, failedLimit)
+	}
+	if p.facts.Now.Sub(gate.Since) < limit {
+		return p.wait("%v", err)
+	}
+	p.Addons, gate.Kubernetes, gate.Since = gate.Good.Revision, gate.Good.Kubernetes, time.Time{}
+	p.conclude(rendezvous.Halted)
+	return p.halt(fault.Fail("the add-ons went back to revision %s: %w", p.Addons, err).Hint(afterHalt))
+}
