@@ -117,7 +117,7 @@ The profile control-plane (1 instance)
        one
       -two
       +three
-  Restarts kube-apiserver.
+  Restarts kube-apiserver, kube-controller-manager and kube-scheduler.
 
 One node goes first. Control planes then restart one at a time, and workers 1 at a time.
 `
@@ -137,11 +137,11 @@ The cluster
   Updates coredns and kube-proxy, unless GitOps has taken over.
 
 The profiles batch (1 instance) and web (2 instances)
-  Restarts kubelet.
+  Restarts containerd and kubelet.
   Drains each node first.
 
 The profile control-plane (1 instance)
-  Restarts kubelet, etcd, kube-apiserver, kube-controller-manager and kube-scheduler.
+  Restarts containerd, kubelet, etcd, kube-apiserver, kube-controller-manager and kube-scheduler.
   Drains each node first.
 
 Kubernetes, from 1.33.4 to 1.34.3

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/node/kubeconfig"
+	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
@@ -102,7 +103,7 @@ func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) e
 		return errors.Join(err, m.Units.Start(ctx, host.AgentUnit)) // a refusal leaves all as it was
 	}
 	if err == nil {
-		err = errors.Join(daemon.Forget(m), m.Remove(identity.SavedPath))
+		err = errors.Join(daemon.Forget(m), turn.Forget(m), m.Remove(identity.SavedPath))
 	}
 	if err == nil && len(kubeconfigs.Changes) > 0 {
 		err = kubeconfigs.Apply.Run(ctx, m)

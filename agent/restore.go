@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -49,6 +50,9 @@ a file, such as the one that an upgrade leaves in a cluster without backups.`,
 			}
 			defer release()
 			if err := restore(ctx, e, m, strings.Join(args, ""), fromLocal, say); err != nil {
+				return err
+			}
+			if err := turn.Abandon(m); err != nil {
 				return err
 			}
 			say("starting the control plane")

@@ -46,28 +46,24 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			keeper := checkpoint.NewKeeper(m, agentVersion())
 			announcer := status.NewAnnouncer(m, log)
 			defer announcer.Close()
-			d := &daemon.Daemon{
-				Machine: m, Keeper: keeper, Log: log, Once: once, Explain: diagnose.Explain,
-				Observe: func(r checkpoint.Record) {
-					if announcer.Observe(r); r.Ready() {
-						economise()
-					}
-				},
-			}
+			d := &daemon.Daemon{Machine: m, Keeper: keeper, Log: log, Once: once, Explain: diagnose.Explain}
 			metadata := imds.New("")
 			poller := &daemon.Poller{
 				Connect: func(ctx context.Context) (*identity.Resolver, error) {
 					return identity.NewResolver(ctx, m, metadata, validate.Open)
 				},
-				Offer: func(r *identity.Resolver, answer identity.Answer) {
-					e := newEnv(m, metadata, r, answer)
-					e.Record = keeper.Record
-					d.Assign(newWork(e))
-				},
 				Records: m.Records(), Record: keeper.Record,
 			}
-			defer onHangup(poller.Reread)()
-			err = d.Run(c.Context(), poller.Steps())
+			rollouts := newRollouts(d, poller, metadata)
+			poller.Offer = rollouts.assign
+			d.Observe = func(r checkpoint.Record) {
+				rollouts.turns.Wake()
+				if announcer.Observe(r); r.Ready() {
+					economise()
+				}
+			}
+			defer onHangup(func() { poller.Reread(); rollouts.turns.Wake() })()
+			err = d.Run(c.Context(), append(poller.Steps(), rollouts.turns.Step("identity")))
 			if err := poller.ReportStop(c.Context(), m.Units); err != nil {
 				log.Warn("can't say in the status tag that the agent has stopped", "error", err)
 			}

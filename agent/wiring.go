@@ -15,11 +15,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
-	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
 	"github.com/nodeboot/nodeboot/internal/node/join"
 	"github.com/nodeboot/nodeboot/internal/node/termination"
@@ -41,39 +41,72 @@ func localMachine() (*host.Machine, error) {
 	return host.Local(), nil
 }
 
-// openNode finds out which node this is, for a command that runs beside the daemon or without it.
-func openNode(c *cobra.Command) (*steps.Env, *host.Machine, error) {
-	m, err := localMachine()
-	if err != nil {
-		return nil, nil, err
+// thisNode is this machine as a node, for a command that runs beside the daemon or without it.
+type thisNode struct {
+	machine  *host.Machine
+	metadata *imds.Client
+	resolver *identity.Resolver
+	// answer has the revision in force.
+	answer identity.Answer
+}
+
+func findNode(c *cobra.Command) (n thisNode, err error) {
+	if n.machine, err = localMachine(); err != nil {
+		return n, err
 	}
-	metadata := imds.New("")
-	resolver, err := identity.NewResolver(c.Context(), m, metadata, validate.Open)
-	if err != nil {
-		return nil, nil, err
+	n.metadata = imds.New("")
+	if n.resolver, err = identity.NewResolver(c.Context(), n.machine, n.metadata, validate.Open); err != nil {
+		return n, err
 	}
-	answer, err := resolver.Resolve(c.Context(), m)
-	if err != nil {
-		return nil, nil, err
+	if n.answer, err = n.resolver.Resolve(c.Context(), n.machine); err != nil {
+		return n, err
 	}
-	if warning := answer.Warning(); warning != "" {
+	if warning := n.answer.Warning(); warning != "" {
 		c.PrintErrln(redact.Controls(redact.Secrets("warning: " + warning)))
 	}
-	return newEnv(m, metadata, resolver, answer), m, nil
+	n.resolver.AWS.SetProxy(n.answer.Config(n.resolver.Instance).Proxy().Func())
+	return n, nil
+}
+
+func (n thisNode) env(answer identity.Answer) *steps.Env {
+	return newEnv(n.machine, n.metadata, n.resolver, answer)
+}
+
+// published returns the node's answer on the published revision, or on its own if it can't take that.
+func (n thisNode) published(ctx context.Context) (identity.Answer, error) {
+	if n.answer.Ahead.Revision == "" {
+		return n.answer, nil
+	}
+	return n.resolver.On(ctx, n.answer, n.answer.Ahead.Revision)
+}
+
+// openNode returns the node on the revision in force.
+func openNode(c *cobra.Command) (*steps.Env, *host.Machine, error) {
+	n, err := findNode(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	return n.env(n.answer), n.machine, nil
+}
+
+// ownKube is the admin at the local API server on a control plane, and the kubelet on a worker.
+func ownKube(v host.View, config node.Config) *kube.Client {
+	if config.ControlPlane() {
+		// The load balancer may not be up yet, or may not loop back to its caller.
+		return kube.New(v, kubeadm.AdminConf, join.LocalServer(config.Instance.PrivateIP))
+	}
+	return kube.New(v, kubeadm.KubeletConf, "")
 }
 
 func newEnv(m *host.Machine, metadata *imds.Client, r *identity.Resolver, answer identity.Answer) *steps.Env {
 	e := &steps.Env{Config: answer.Config(r.Instance), Adopted: answer.Adopted, View: m.View(), Records: m.Records(), IMDS: metadata, EC2: r.EC2}
 	e.CoreDNSPatch = coredns.KubeadmPatch(e.Spec)
-	r.AWS.SetProxy(e.Proxy().Func())
 	e.STS = &sts.Client{Session: r.AWS, Account: e.Instance.Account, ClusterID: e.ClusterID, Identity: metadata.IdentityCredentials}
 
 	parameters := r.Parameters
-	e.Kube = kube.New(e.View, kubeadm.KubeletConf, "")
+	e.Kube = ownKube(e.View, e.Config)
 	if e.ControlPlane() {
 		parameters = ssm.WithQuickRetry(ssm.New(r.AWS))
-		// The load balancer may not be up yet, or may not loop back to its caller.
-		e.Kube = kube.New(e.View, kubeadm.AdminConf, join.LocalServer(e.Instance.PrivateIP))
 	}
 	e.Store = rendezvous.New(parameters, answer.Saved.Prefix)
 	e.Rendezvous = e.Store.Records(e.ClusterID)
@@ -133,24 +166,21 @@ func (t traces) HasBackup(ctx context.Context) (bool, error) {
 
 func (t traces) EndpointAnswers(ctx context.Context) bool { return t.e.Join.EndpointAnswers(ctx) }
 
-// newWork is a node's steps as the daemon takes them.
-func newWork(e *steps.Env) daemon.Work {
+// newWork is a node's steps as the daemon takes them. The caller adds the steward's.
+func newWork(e *steps.Env, answer identity.Answer) daemon.Work {
 	work := daemon.Work{
 		Identity: checkpoint.Identity{
 			InstanceID: e.Instance.ID, Zone: e.Instance.Zone, Address: e.Instance.PrivateIP.String(),
 			Cluster: e.Spec.Name, ClusterID: e.ClusterID, Profile: e.Profile.Name, Role: string(e.Profile.Role),
-			NodeName: e.Name, Adopted: e.Adopted,
+			NodeName: e.Name, Adopted: e.Adopted, Revision: answer.Revision().Name(),
 		},
 		Steps:      steps.Node(e),
 		Interval:   e.Spec.Reconcile.Interval,
 		ReportOnly: e.Spec.Reconcile.Mode == spec.Report,
+		Leave:      answer.Leave,
 	}
 	if e.ControlPlane() {
-		work.Steward = &daemon.Steward{
-			After:    e.JoinStep(),
-			Election: kube.Election{Client: e.Kube, Identity: e.Instance.ID},
-			Steps:    func() []engine.Step { return steps.Steward(e) },
-		}
+		work.Steward = &daemon.Steward{After: e.JoinStep(), Election: kube.Election{Client: e.Kube, Identity: e.Instance.ID}}
 	}
 	return work
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/etcddata"
 	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -30,15 +31,14 @@ func newBackupJob(e *steps.Env, session *aws.Session) *backup.Job {
 	return job
 }
 
-// backUpBeforeUpgrade returns the function that takes a fresh backup: to the bucket, or to this control
-// plane's disk if the cluster has no backups.
-func backUpBeforeUpgrade(e *steps.Env) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if !state.RunsEtcd(e.View) {
-			return nil // an external etcd is its owner's to back up
-		}
-		return cmp.Or(e.Backups, localBackupJob(e)).BeforeUpgrade(ctx)
+// backUpBeforeUpgrade takes a fresh backup: to the bucket, or to this control plane's disk if the cluster has
+// no backups. It goes by the spec that is being rolled out, which may be the one that corrects the bucket.
+func backUpBeforeUpgrade(ctx context.Context, own steps.Env, session *aws.Session, target *spec.Cluster) error {
+	if !state.RunsEtcd(own.View) {
+		return nil // an external etcd is its owner's to back up
 	}
+	own.Spec = target
+	return cmp.Or(newBackupJob(&own, session), localBackupJob(&own)).BeforeUpgrade(ctx)
 }
 
 // localBackupJob returns a job that has no bucket.
@@ -86,5 +86,10 @@ func newRestore(ctx context.Context, e *steps.Env, m *host.Machine, say func(str
 		return nil, err
 	}
 	r.Settings, err = backupSettings(ctx, e)
+	// A control plane that was lost in the middle of an upgrade has left a backup of the new version, while
+	// new nodes still get the old. Restoring that on the old version is no more than going back.
+	if account, _, _ := e.Rendezvous.Rollout(ctx); revision.MinorSteps(r.Settings.Kubernetes, account.Upgrade) == 1 {
+		r.Settings.Kubernetes = account.Upgrade
+	}
 	return r, err
 }

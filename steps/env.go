@@ -11,6 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/aws/sts"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
+	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
@@ -48,6 +49,8 @@ type Env struct {
 	Backups *backup.Job
 	// Record returns the state of every step, as the daemon has it now. It is nil outside the daemon.
 	Record func() checkpoint.Record
+	// Director returns a new director of rollouts. It is nil outside the daemon.
+	Director func() *rollout.Director
 	// SpecOf returns the spec of a revision, or nil if that can't be had. It may itself be nil.
 	SpecOf func(ctx context.Context, revision string) *spec.Cluster
 }
@@ -67,6 +70,14 @@ func (e *Env) OwnEtcd() (backup.Etcd, error) { return etcd.New(e.View, e.Instanc
 // start at boot by themselves, and a package or a command that fails must not stop their repair.
 func (e *Env) untilJoined(needs ...string) []string {
 	if state.HasJoined(e.View) {
+		return nil
+	}
+	return needs
+}
+
+// inTurn returns needs that only a turn has, in which a program's files must be in place before it restarts.
+func (e *Env) inTurn(needs ...string) []string {
+	if len(e.Permits) == 0 {
 		return nil
 	}
 	return needs

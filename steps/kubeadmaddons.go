@@ -8,9 +8,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 )
 
+const kubeadmAddonsStep = "kubeadm-addons"
+
 // kubeadmAddons makes kube-proxy and CoreDNS follow the spec and a Kubernetes version.
 func kubeadmAddons(e *Env, version string) engine.Step {
-	const name = "kubeadm-addons"
+	const name = kubeadmAddonsStep
 	if e.Spec.Adopt || e.Adopted {
 		return idleStep(name, "left alone in an adopted cluster")
 	}

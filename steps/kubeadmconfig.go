@@ -8,10 +8,12 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
+const kubeadmConfigStep = "kubeadm-config"
+
 // kubeadmConfig keeps what joining control planes and restores read in line with the control planes'
 // baseline. applied says that a control plane has run with that baseline.
 func kubeadmConfig(e *Env, baseline *spec.Cluster, version string, applied bool) engine.Step {
-	const name = "kubeadm-config"
+	const name = kubeadmConfigStep
 	if e.Spec.Adopt || e.Adopted {
 		return idleStep(name, "left alone in an adopted cluster")
 	}

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -17,7 +18,7 @@ func kubeletService(e *Env) engine.Step {
 	var monitor kubelet.Monitor
 	return engine.Step{
 		Name:     "kubelet",
-		Needs:    append(e.untilJoined("images", "commands-before", "containerd", "pod-imds"), "proxy"),
+		Needs:    slices.Concat(e.untilJoined("images", "commands-before", "containerd", "pod-imds"), e.inTurn("files", "binaries"), []string{"proxy"}),
 		Interval: 5 * time.Second,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			if e.Adopted {

@@ -39,6 +39,7 @@ func Node(e *Env) []engine.Step {
 		commandsAfter(e),
 		userKubeconfigs(e),
 		certificates(e),
+		endpoint(e),
 		leaving(e),
 		endedPods(e),
 		gitOps(e),
@@ -51,6 +52,7 @@ func Node(e *Env) []engine.Step {
 		return list
 	}
 	return append(list,
+		podManifests(e),
 		staticPods(e),
 
 		// What keeps the cluster from being lost.

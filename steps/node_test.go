@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/imds/imdstest"
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
+	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
@@ -68,7 +69,7 @@ func TestListsCanRunAndOnlyTheseStepsAreDuties(t *testing.T) {
 		e, h := newEnv(t, profile, "")
 		lists := [][]engine.Step{Node(e), Bake(e.Spec, h)}
 		if e.ControlPlane() {
-			lists = append(lists, Steward(e))
+			lists = append(lists, Steward(e, rollout.Following{}))
 		}
 		var duties []string
 		for _, list := range lists {

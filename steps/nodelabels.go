@@ -14,7 +14,7 @@ import (
 // nodeLabels makes Nodes' labels and taints follow the spec, including those that a kubelet may not set.
 func nodeLabels(e *Env, instanceCache *instances.Cache, nodeCache *kube.Cache[*corev1.Node]) engine.Step {
 	return engine.Step{
-		Name: "node-labels", Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
+		Name: "node-labels", Needs: []string{followingStep}, Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
 		Watch: nodeCache.Watch,
 		Check: nodes.Labeller{Kube: e.Kube, Cache: nodeCache, Instances: instanceCache, SpecOf: e.SpecOf}.Check,
 	}

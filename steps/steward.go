@@ -4,14 +4,20 @@ import (
 	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/instances"
+	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/engine"
 )
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
-func Steward(e *Env) []engine.Step {
+func Steward(e *Env, f rollout.Following) []engine.Step {
 	instanceCache, nodeCache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
 	return slices.Concat(
-		// Who belongs to the cluster.
+		// Which revision the cluster has.
+		[]engine.Step{
+			directRollout(e, nodeCache),
+			addonRevision(f),
+		},
+		// Who belongs to it.
 		[]engine.Step{
 			joinData(e),
 			sharedCerts(e),
@@ -20,8 +26,8 @@ func Steward(e *Env) []engine.Step {
 			terminatedNodes(e, nodeCache),
 			members(e),
 		},
-		// What runs on it: one step for each of addons.All.
-		e.Addons().Steps(),
+		// What runs on it: one step for each of addons.All, and kubeadm's own objects.
+		e.following(f),
 		// What keeps it safe.
 		[]engine.Step{
 			backups(e),

@@ -25,6 +25,8 @@ type Work struct {
 	Interval time.Duration
 	// ReportOnly turns repair off.
 	ReportOnly bool
+	// Leave is what the node's turn allows.
+	Leave state.Leave
 	// Steward is nil on a worker.
 	Steward *Steward
 }
@@ -104,6 +106,9 @@ func (d *Daemon) Assign(work Work) {
 	d.replace(d.node, steps, engine.Policy{Interval: work.Interval, Hold: holdOnNode(d.Machine, work), Joined: joined})
 	d.steward.assign(work)
 }
+
+// ReviseSteward has the steward's steps made anew, if this node runs them.
+func (d *Daemon) ReviseSteward() { d.steward.revise() }
 
 func (d *Daemon) engine(statuses engine.StatusStore, m *host.Machine) *engine.Engine {
 	return &engine.Engine{View: d.Machine.View(), Machine: m, Log: d.Log, Explain: d.Explain, Statuses: statuses}

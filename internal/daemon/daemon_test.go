@@ -173,11 +173,11 @@ func TestRestartedDaemonCountsNoResultThatItHasNotSeen(t *testing.T) {
 func controlPlane(cluster *kubetest.Cluster, ran *atomic.Value, version string) Work {
 	return Work{Steward: &Steward{
 		After: "control-plane", Election: kube.Election{Client: cluster.Client, Identity: "i-me"},
-		Steps: func() []engine.Step {
+		Steps: func() ([]engine.Step, []string) {
 			return []engine.Step{{Name: "join-data", Check: func(context.Context, host.View) (engine.Finding, error) {
 				ran.Store(version)
 				return engine.Finding{}, nil
-			}}}
+			}}}, nil
 		},
 	}}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 // These files say that the node has been ready: ever, and since it booted. They are kept apart
@@ -19,33 +20,42 @@ const (
 const (
 	heldAdopted    = "this node was adopted, so the agent only reports its drift"
 	heldReportOnly = "reconcile.mode is report; to make the change: agent apply"
-	heldDisruptive = "it needs a restart, which waits for the next boot or: agent apply"
+	heldDisruptive = "it needs a restart; for this node: agent apply; for all, in turn: agent rollout resume"
+	heldAddon      = "it needs a restart; to make the change: agent rollout resume"
 )
 
 func noteReady(m *host.Machine) error {
 	return m.Write(host.File{Path: bootReadyPath}, host.File{Path: everReadyPath})
 }
 
-// holdOnNode lets a node make any change until it is ready, and from then on only those that
-// disturb nothing.
+// holdOnNode lets a node make any change until it is ready. From then on it may restart only what its
+// turn permits.
 func holdOnNode(v host.View, work Work) func([]host.Change) string {
 	return func(changes []host.Change) string {
+		permits := work.Leave.Restarts
+		if !v.Exists(bootReadyPath) && !work.Leave.NotAtBoot {
+			// These have only just started. Not so a control plane's pods, on which the others may depend.
+			permits = append(slices.Clip(permits), revision.Kubelet, revision.Containerd)
+		}
 		switch {
 		case work.Identity.Adopted:
 			return heldAdopted
-		case work.ReportOnly && v.Exists(everReadyPath) && repairs(changes):
+		case work.ReportOnly && !work.Leave.ByHand && v.Exists(everReadyPath) && repairs(changes):
 			return heldReportOnly
-		case v.Exists(bootReadyPath) && slices.ContainsFunc(changes, host.Change.Disruptive):
+		case host.RestartsOthers(changes, permits):
 			return heldDisruptive
 		}
 		return ""
 	}
 }
 
-func holdOnCluster(work Work) func([]host.Change) string {
+func holdOnCluster(work Work, permits []string) func([]host.Change) string {
 	return func(changes []host.Change) string {
-		if work.ReportOnly && repairs(changes) {
+		switch {
+		case work.ReportOnly && repairs(changes):
 			return heldReportOnly
+		case host.RestartsOthers(changes, permits):
+			return heldAddon
 		}
 		return ""
 	}

@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +29,9 @@ type Poller struct {
 	tag      *statusTag
 	// justSaved is the answer that an apply has saved, so that the check after it needn't ask AWS.
 	justSaved *identity.Answer
+
+	// offering keeps offers in order. It is held across Offer, which mu must not be.
+	offering sync.Mutex
 
 	mu       sync.Mutex
 	offered  identity.Answer
@@ -85,7 +90,9 @@ func (p *Poller) checkSpec(ctx context.Context, v host.View) (engine.Finding, er
 	// Nothing may use the name until it is on disk. A new spec alone needn't wait for that, since
 	// the disk may be full.
 	if saved.NodeName == answer.Saved.NodeName {
-		p.offer(answer)
+		if answer, _, err = p.offer(v, &answer); err != nil {
+			return engine.Finding{}, err
+		}
 	}
 	var finding engine.Finding
 	if !saved.Same(answer.Saved) {
@@ -118,14 +125,42 @@ func (p *Poller) save(answer identity.Answer) error {
 	return err
 }
 
-func (p *Poller) offer(answer identity.Answer) {
+// offer passes on an answer, or the last one if that is nil, as the record of turns has it at this moment.
+func (p *Poller) offer(v host.View, fresh *identity.Answer) (_ identity.Answer, due bool, err error) {
+	p.offering.Lock()
+	defer p.offering.Unlock()
+	last := p.Latest()
+	answer, err := p.resolver.Follow(v, *cmp.Or(fresh, &last))
+	if err != nil {
+		return answer, false, err
+	}
 	p.mu.Lock()
-	due := p.forced || p.offered.Adopted != answer.Adopted || !p.offered.Saved.Same(answer.Saved)
+	due = p.forced || last.Adopted != answer.Adopted || !last.Saved.Same(answer.Saved) || !reflect.DeepEqual(last.Leave, answer.Leave)
 	p.offered, p.forced = answer, false
 	p.mu.Unlock()
 	if due {
 		p.Offer(p.resolver, answer)
 	}
+	return answer, due, nil
+}
+
+// Latest returns the last answer that was offered, or the zero Answer.
+func (p *Poller) Latest() identity.Answer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.offered
+}
+
+// Follow returns once the node's steps follow its record of turns. It needs an earlier offer, and no AWS.
+func (p *Poller) Follow(v host.View) error {
+	before := p.Latest().Saved
+	answer, due, err := p.offer(v, nil)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if due && !before.Same(answer.Saved) && p.wake != nil {
+		p.wake() // to have it saved
+	}
+	return err
 }
 
 // pace has the spec read again whenever that is due.
@@ -158,7 +193,8 @@ func (p *Poller) due(stretch float64) bool {
 	if age >= whenFailed {
 		r := p.Record()
 		switch {
-		case slices.ContainsFunc(slices.Concat(r.Steps, r.Steward), func(s engine.Status) bool { return s.State == engine.Failed }):
+		case slices.ContainsFunc(slices.Concat(r.Steps, r.Steward), func(s engine.Status) bool { return s.State == engine.Failed }),
+			p.offered.Ahead.Revision != "" && !r.Ready():
 			interval = min(interval, whenFailed)
 		case p.stale || !r.Ready():
 			interval = min(interval, whenNotReady)

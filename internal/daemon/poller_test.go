@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/validate"
 )
@@ -80,6 +81,8 @@ func TestSpecIsOfferedOnceAndReadAgainAtItsIntervalOrOnRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := startPoller(t, h, "timezone: UTC")
 		p.wantOffers(time.Second, "UTC")
+		// Until it has joined, a node also reads the rollout's account each time.
+		h.Put(state.JoinPath, `{"format": 1, "stage": "joined", "clusterID": "`+p.Latest().Saved.ClusterID+`"}`)
 		p.publish("timezone: Asia/Seoul")
 		p.wantOffers(4 * time.Minute)
 		p.wantOffers(3*time.Minute, "Asia/Seoul")

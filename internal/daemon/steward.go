@@ -16,8 +16,11 @@ type Steward struct {
 	// After names the step by which this node joins.
 	After    string
 	Election kube.Election
-	// Steps is called anew for each term, so that nothing remembered in one is trusted in the next.
-	Steps func() []engine.Step
+	// Steps is called anew for each term, so that nothing remembered in one is trusted in the next. It
+	// also names the add-ons that the steps may restart.
+	Steps func() (steps []engine.Step, permits []string)
+	// Ended is called after each term. Optional.
+	Ended func()
 }
 
 // stewardship is this node's part in being the steward. The election outlasts changes of the spec.
@@ -43,11 +46,17 @@ func newStewardship(d *Daemon) *stewardship {
 func (s *stewardship) assign(work Work) {
 	s.mu.Lock()
 	s.work = work
+	s.mu.Unlock()
+	s.revise()
+	s.consider()
+}
+
+func (s *stewardship) revise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.runner != nil {
 		s.replaceSteps()
 	}
-	s.mu.Unlock()
-	s.consider()
 }
 
 // consider enters the election if this node may. That depends on no step's result, so that a
@@ -67,11 +76,16 @@ func (s *stewardship) run(ctx context.Context) {
 		return
 	case <-s.eligible:
 	}
-	s.mu.Lock()
-	election := s.work.Steward.Election // a node that has joined keeps its role
-	s.mu.Unlock()
+	election := s.steward().Election
 	election.Observe = s.observe
 	election.Run(ctx, s.lead)
+}
+
+// steward is never nil once the node is eligible, since a node that has joined keeps its role.
+func (s *stewardship) steward() *Steward {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.work.Steward
 }
 
 func (s *stewardship) lead(term context.Context) {
@@ -82,6 +96,9 @@ func (s *stewardship) lead(term context.Context) {
 	<-term.Done()
 	s.setRunner(nil)
 	runner.Wait()
+	if ended := s.steward().Ended; ended != nil {
+		ended()
+	}
 	d.Keeper.SetStewardSteps(nil)
 	d.Log.Info("this node is no longer the steward")
 }
@@ -95,9 +112,9 @@ func (s *stewardship) setRunner(runner *engine.Runner) {
 }
 
 func (s *stewardship) replaceSteps() {
-	steps := s.work.Steward.Steps()
+	steps, permits := s.work.Steward.Steps()
 	s.daemon.Keeper.SetStewardSteps(steps)
-	s.daemon.replace(s.runner, steps, engine.Policy{Interval: s.work.Interval, Hold: holdOnCluster(s.work)})
+	s.daemon.replace(s.runner, steps, engine.Policy{Interval: s.work.Interval, Hold: holdOnCluster(s.work, permits)})
 }
 
 func (s *stewardship) observe(holder string, err error) {

@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // State is where a step stands.
 type State string
@@ -45,6 +48,8 @@ type Status struct {
 	// Changes are those of a drifted step, and Held says why they aren't made.
 	Changes []string `json:"changes,omitempty"`
 	Held    string   `json:"held,omitempty"`
+	// Restarts names the programs that those changes would restart.
+	Restarts []string `json:"restarts,omitempty"`
 
 	// FirstError is the first of the present or latest run of errors. Later ones often only follow from it.
 	FirstError *Problem `json:"firstError,omitempty"`
@@ -58,4 +63,15 @@ type Problem struct {
 	Hint    string `json:"hint,omitempty"`
 	// Time is when this message first showed.
 	Time time.Time `json:"time"`
+}
+
+// HeldRestarts names, in order, the programs that the held changes of some steps would restart.
+func HeldRestarts(statuses []Status) (names []string) {
+	for _, s := range statuses {
+		if s.State == Drifted {
+			names = append(names, s.Restarts...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -104,7 +105,7 @@ func (t *tracker) conclude(finding Finding, held string, err error) {
 		if finding.Warning != "" && finding.Warning != s.Warning {
 			t.log.Warn(finding.Warning)
 		}
-		s.Note, s.Warning, s.Doing, s.Held, s.Changes = finding.Note, finding.Warning, "", held, nil
+		s.Note, s.Warning, s.Doing, s.Held, s.Changes, s.Restarts = finding.Note, finding.Warning, "", held, nil, nil
 		if finding.Gauges != nil || err == nil {
 			s.Gauges = finding.Gauges
 		}
@@ -124,6 +125,9 @@ func (t *tracker) conclude(finding Finding, held string, err error) {
 		}
 		for _, change := range finding.Changes {
 			s.Changes = append(s.Changes, redact.Secrets(change.Summary))
+			if change.Disruptive() && finding.Apply != nil && !slices.Contains(s.Restarts, change.Restarts) {
+				s.Restarts = append(s.Restarts, change.Restarts)
+			}
 		}
 		if s.enter(Drifted) {
 			t.log.Warn("drifted: "+held, "changes", s.Changes)

@@ -11,9 +11,10 @@ import (
 
 // Error is a cause, whether it can pass by itself, and what a person can do about it.
 type Error struct {
-	cause  error
-	failed bool
-	hint   string
+	cause   error
+	failed  bool
+	crashed bool
+	hint    string
 }
 
 // Wait reports something that is expected to pass by itself. The message names what is awaited.
@@ -25,6 +26,11 @@ func Wait(format string, args ...any) *Error {
 // Fail reports something that stays wrong until a person acts. Say how with Hint.
 func Fail(format string, args ...any) *Error {
 	return &Error{cause: fmt.Errorf(format, args...), failed: true}
+}
+
+// Crash is Wait for a program that has exited, and is being started again.
+func Crash(format string, args ...any) *Error {
+	return &Error{cause: fmt.Errorf(format, args...), crashed: true}
 }
 
 // Hint returns a copy of e with a remedy: what to change, or the next command to type.
@@ -44,6 +50,12 @@ func (e *Error) Unwrap() error { return e.cause }
 func Failed(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.failed
+}
+
+// Crashed reports whether the outermost fault in err is a Crash.
+func Crashed(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.crashed
 }
 
 // Remedy returns the outermost hint in err, or "".

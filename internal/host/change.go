@@ -1,5 +1,7 @@
 package host
 
+import "slices"
+
 // Change is one way in which the machine, or the cluster, differs from what is wanted.
 type Change struct {
 	// Summary says what an apply would do, in a few words: "write /etc/hosts".
@@ -16,3 +18,8 @@ type Change struct {
 
 // Disruptive reports whether the change restarts something which pods depend on.
 func (c Change) Disruptive() bool { return c.Restarts != "" }
+
+// RestartsOthers reports whether some change restarts a program that isn't among the permitted.
+func RestartsOthers(changes []Change, permitted []string) bool {
+	return slices.ContainsFunc(changes, func(c Change) bool { return c.Disruptive() && !slices.Contains(permitted, c.Restarts) })
+}

@@ -149,6 +149,30 @@ func (m *Machine) WriteFrom(name string, mode fs.FileMode, r io.Reader) error {
 	return m.Sync(filepath.Dir(name))
 }
 
+// Copy is WriteFrom with another file's content.
+func (m *Machine) Copy(from, to string, mode fs.FileMode) error {
+	file, err := os.Open(m.Path(from))
+	if err != nil {
+		return err
+	}
+	return errors.Join(m.WriteFrom(to, mode, file), file.Close())
+}
+
+// Link durably gives a file a second name, on the same file system. It follows a symbolic link.
+func (m *Machine) Link(from, to string) error {
+	if err := m.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+		return err
+	}
+	file, err := filepath.EvalSymlinks(m.Path(from))
+	if err == nil {
+		err = os.Link(file, m.Path(to))
+	}
+	if err != nil {
+		return err
+	}
+	return m.Sync(filepath.Dir(to))
+}
+
 // MkdirAll makes a directory with the given mode, and its missing parents with 0755, durably.
 func (m *Machine) MkdirAll(name string, mode fs.FileMode) error {
 	if info, err := m.Stat(name); err == nil && info.IsDir() {

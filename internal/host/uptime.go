@@ -12,3 +12,9 @@ func Uptime(v View) (uptime time.Duration, known bool) {
 	uptime, err := time.ParseDuration(seconds + "s")
 	return uptime, err == nil
 }
+
+// BootID returns a text that is new at each boot.
+func BootID(v View) string {
+	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, all boots are one
+	return strings.TrimSpace(string(id))
+}

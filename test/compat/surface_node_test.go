@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	directed "github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -16,6 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/join"
+	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/fleet"
 	"github.com/nodeboot/nodeboot/internal/report/rollout"
@@ -126,9 +128,9 @@ func stepNames(t *testing.T) []string {
 		}
 		env := &steps.Env{Config: config, View: view, Kube: kube.New(view, "/no-kubeconfig", ""), Join: config.Joiner()}
 		env.Join.Rendezvous = join.InSSM(nil, env.ControlPlane(), rendezvous.Candidate{})
-		add(string(profile.Role), slices.Concat(new(daemon.Poller).Steps(), steps.Node(env)))
+		add(string(profile.Role), slices.Concat(new(daemon.Poller).Steps(), []engine.Step{new(turn.Runner).Step()}, steps.Node(env)))
 		if env.ControlPlane() {
-			add("steward", steps.Steward(env))
+			add("steward", steps.Steward(env, directed.Following{}))
 		}
 	}
 	return surface

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -129,14 +128,9 @@ func load(v host.View, name string) (Record, error) {
 }
 
 // ThisBoot reports whether r was written since the machine last booted.
-func (r Record) ThisBoot(v host.View) bool { return r.BootID == bootID(v) }
+func (r Record) ThisBoot(v host.View) bool { return r.BootID == host.BootID(v) }
 
 // DaemonRunning reports whether the daemon that wrote r is still there.
 func (r Record) DaemonRunning(v host.View) bool {
 	return r.ThisBoot(v) && v.Exists(fmt.Sprintf("/proc/%d", r.PID))
-}
-
-func bootID(v host.View) string {
-	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, all boots are one
-	return strings.TrimSpace(string(id))
 }

@@ -41,7 +41,7 @@ func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
 		k.record = onDisk
 	}
 	r := &k.record
-	r.FormatVersion, r.AgentVersion, r.PID, r.BootID = FormatVersion, agentVersion, os.Getpid(), bootID(m)
+	r.FormatVersion, r.AgentVersion, r.PID, r.BootID = FormatVersion, agentVersion, os.Getpid(), host.BootID(m)
 	if r.BootTime.IsZero() {
 		r.BootTime = bootTime(m)
 	}
@@ -71,12 +71,22 @@ func (k *Keeper) Record() Record {
 	return r
 }
 
-// Identify records who this node is.
+// Identify records who this node is. Its versions are left to SetVersions.
 func (k *Keeper) Identify(id Identity) {
 	k.update(func(r *Record) bool {
+		id.Kubernetes, id.Kubelet, id.Containerd = r.Kubernetes, r.Kubelet, r.Containerd
 		changed := r.Identity != id
 		r.Identity = id
 		return changed
+	})
+}
+
+// SetVersions records the installed versions.
+func (k *Keeper) SetVersions(kubernetes, kubelet, containerd string) {
+	k.update(func(r *Record) bool {
+		before := r.Identity
+		r.Kubernetes, r.Kubelet, r.Containerd = kubernetes, kubelet, containerd
+		return r.Identity != before
 	})
 }
 

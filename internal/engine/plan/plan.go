@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
 )
 
 // Plan is what one pass of checks found.
@@ -32,6 +33,13 @@ func (p Plan) Clean() bool {
 // Failed reports whether a step that the node needs can't go on without a person.
 func (p Plan) Failed() bool {
 	return slices.ContainsFunc(p.all(), func(o engine.Outcome) bool { return !o.Step.Advisory && fault.Failed(o.Err) })
+}
+
+// Restarts reports whether a change that may be made to the node restarts something.
+func (p Plan) Restarts() bool {
+	return !p.Adopted && slices.ContainsFunc(p.Node, func(o engine.Outcome) bool {
+		return changes(o) && o.Finding.Apply != nil && o.Step.Mode == engine.Repair && host.RestartsOthers(o.Finding.Changes, nil)
+	})
 }
 
 // OwnResult returns the part of the plan that is the result of `agent apply`. It leaves out the

@@ -36,7 +36,7 @@ func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error)
 		return engine.Finding{}, err
 	}
 	switch stale := changesContent(changes) || v.Exists(s.restartDue()); {
-	case stale && state.Started():
+	case stale && (state.Started() || state.Job == "start"):
 		changes = append(changes, Restart(s.Unit, state))
 	case !state.Started() && !s.IfStarted:
 		changes = append(changes, host.Change{Summary: "start " + s.Unit})
@@ -47,10 +47,11 @@ func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	return engine.Finding{Changes: changes, Apply: engine.OnMachine(s.apply)}, nil
 }
 
-// Restart returns the change of restarting a unit. That disturbs nothing unless the unit is running.
+// Restart returns the change of restarting a unit. That disturbs nothing if the unit is stopped, or waits
+// to be started again after an exit.
 func Restart(name string, state host.UnitState) host.Change {
 	change := host.Change{Summary: "restart " + name}
-	if state.Running() {
+	if state.Started() && !strings.HasPrefix(state.Sub, "auto-restart") || state.Job == "start" {
 		change.Restarts = strings.TrimSuffix(name, ".service")
 	}
 	return change
@@ -117,6 +118,9 @@ func NoteRestart(ctx context.Context, m *host.Machine, name string) error {
 	}
 	return m.Write(host.File{Path: Service{Unit: name}.restartDue()})
 }
+
+// RestartDue reports whether a unit has yet to be restarted for a change to its files.
+func RestartDue(v host.View, name string) bool { return v.Exists(Service{Unit: name}.restartDue()) }
 
 func changesContent(changes []host.Change) bool {
 	return slices.ContainsFunc(changes, func(c host.Change) bool { return !c.SameContent })

@@ -25,9 +25,9 @@ func connectEtcd(v host.View, address netip.Addr) (etcdClient, error) { return e
 // InstalledEtcd returns the version in etcd's manifest, such as 3.6.5, or "" if it names none.
 func InstalledEtcd(v host.View) string { return revision.Plain(state.EtcdTag(v)) }
 
-// mayRestartEtcd waits until every other member is healthy, and returns how many members there are. It
+// MayRestartEtcd waits until every other member is healthy, and returns how many members there are. It
 // returns 0 if this member is in no quorum, and so may be restarted whatever the others do.
-func (k *Keeper) mayRestartEtcd(ctx context.Context, v host.View) (int, error) {
+func (k *Keeper) MayRestartEtcd(ctx context.Context, v host.View) (int, error) {
 	client, err := k.connect(v)
 	if err != nil {
 		return 0, err

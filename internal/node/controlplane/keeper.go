@@ -177,7 +177,7 @@ func (k *Keeper) safeNow(ctx context.Context, v host.View, updates []update) ([]
 	if at < 0 {
 		return updates, nil
 	}
-	members, err := k.mayRestartEtcd(ctx, v)
+	members, err := k.MayRestartEtcd(ctx, v)
 	next := updates[at].manifest
 	if err != nil || members > 1 || next == nil || revision.MinorSteps(InstalledEtcd(v), next.tag()) <= 0 {
 		return updates, err

@@ -77,7 +77,7 @@ func (k *Keeper) PutBack(ctx context.Context, m *host.Machine, saved map[string]
 	}
 	var waiting error
 	if len(etcdFiles) > 0 {
-		if _, waiting = k.mayRestartEtcd(ctx, m); waiting == nil {
+		if _, waiting = k.MayRestartEtcd(ctx, m); waiting == nil {
 			s.restart(kubeadm.Etcd)
 			s.files = append(s.files, etcdFiles...)
 		}

@@ -74,7 +74,7 @@ func (k *Keeper) wanted(ctx context.Context, v host.View) (manifests, string, er
 	}
 	// A node that joined got the cluster's patch release, whichever its kubeadm has. And a kubeadm that
 	// somebody has installed by hand must not start an upgrade.
-	version := revision.Plain(cmp.Or(k.config.Versions.Kubernetes, runningVersion(v), installed))
+	version := revision.Plain(cmp.Or(k.config.Versions.Kubernetes, RunningVersion(v), installed))
 	if revision.MinorSteps(installed, version) != 0 {
 		return nil, "", fault.Wait("the installed kubeadm is %s, and can't write static pods of %s", revision.Plain(installed), version).
 			Hint("finish the upgrade that was begun by hand, or put the earlier kubeadm back")
@@ -88,8 +88,8 @@ func (k *Keeper) wanted(ctx context.Context, v host.View) (manifests, string, er
 	return pods, version, err
 }
 
-// runningVersion returns the version on which the manifests of Kubernetes' three components agree, or "".
-func runningVersion(v host.View) string {
+// RunningVersion returns the version on which the manifests of Kubernetes' three components agree, or "".
+func RunningVersion(v host.View) string {
 	var versions []string
 	for _, c := range components()[1:] {
 		if have, err := readManifest(v, c); err == nil {

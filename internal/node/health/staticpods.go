@@ -73,7 +73,7 @@ func (s StaticPods) Judge(ctx context.Context, v host.View, c kubeadm.Component)
 	runs, err := runsOf(ctx, s.Runtime, metav1.NamespaceSystem, c.Pod(s.Node))
 	hint := fmt.Sprintf("see its log: crictl ps -a --name %s, then crictl logs ID; its settings are in %s", c, c.Manifest())
 	switch {
-	case unready == nil && betweenCrashes(v, runs):
+	case unready == nil && betweenCrashes(v, runs) && !s.lostAPIServer(ctx, c, runs[1]):
 		return fault.Wait("%s does not stay up: %s", c, lastWords(v, runs[1])).Hint("%s", hint)
 	case unready == nil && probed:
 		return nil // an adopted node may have another runtime, whose containers can't be listed
@@ -111,6 +111,16 @@ func betweenCrashes(v host.View, runs []containerd.Container) bool {
 	earlier := time.Since(runs[1].Created)
 	uptime, known := host.Uptime(v)
 	return earlier < shortRun && runs[1].Created.After(state.JoinedAt(v)) && (!known || earlier < uptime)
+}
+
+// lostAPIServer reports whether this node's API server has started since a run of the controller manager
+// or the scheduler did. Those exit when they can't renew their Leases, which is no fault of theirs.
+func (s StaticPods) lostAPIServer(ctx context.Context, c kubeadm.Component, run containerd.Container) bool {
+	if c != kubeadm.ControllerManager && c != kubeadm.Scheduler {
+		return false
+	}
+	servers, _ := runsOf(ctx, s.Runtime, metav1.NamespaceSystem, kubeadm.APIServer.Pod(s.Node)) // without them, nothing is excused
+	return len(servers) > 0 && servers[0].Created.After(run.Created)
 }
 
 func readManifest(v host.View, c kubeadm.Component) (corev1.Container, error) {

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/nodeboot/nodeboot/imds"
@@ -10,6 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
@@ -28,12 +30,44 @@ type Answer struct {
 	// Violations lists the validation rules that the spec breaks. The rules are newer than the spec, so
 	// it stays in force.
 	Violations error
+
+	// Leave is what the node's turn allows. A node that has yet to join has the cluster's versions there.
+	Leave state.Leave
+	Ahead Ahead
+
+	// fileProfile is the profile that ConfigPath names.
+	fileProfile string
+}
+
+// Ahead is a published revision that the node could take, and hasn't. It is zero if there is none.
+type Ahead struct {
+	Revision string
+	// Unattended says that no steward is rolling it out, and Completed that one has.
+	Unattended, Completed bool
+}
+
+// Revision returns the revision in force.
+func (a Answer) Revision() revision.Opened {
+	return revision.Opened{Text: a.Saved.Spec, Spec: a.Spec, Violations: a.Violations}
+}
+
+// Held returns the revision in force as the record of turns has it.
+func (a Answer) Held() state.Revision {
+	return state.Revision{Spec: a.Saved.Spec, Profile: a.Saved.Profile}
+}
+
+// take puts another revision in force. The profile is left to the caller.
+func (a *Answer) take(next revision.Opened) {
+	if !bytes.Equal(a.Saved.Spec, next.Text) {
+		a.Saved.Revision = ""
+	}
+	a.Spec, a.Violations, a.Saved.Spec = next.Spec, next.Violations, next.Text
 }
 
 // Config returns the answer as the settings of a node on an instance.
 func (a Answer) Config(instance imds.Instance) node.Config {
 	return node.Config{
-		Spec: a.Spec, Profile: a.Profile, Infrastructure: a.Infrastructure,
+		Spec: a.Spec, Profile: a.Profile, Infrastructure: a.Infrastructure, Versions: a.Leave.Versions, Permits: a.Leave.Restarts,
 		Instance: instance, Name: a.Saved.NodeName, ClusterID: a.Saved.ClusterID,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 )
@@ -45,4 +46,26 @@ func (r Resolver) tryNewProxy(ctx context.Context, next Answer, inUse proxy.Sett
 			Hint("correct proxy in the spec, or start the proxy")
 	}
 	return nil
+}
+
+// OrDirect returns parameters whose reads and writes go without the proxy if that has died.
+func OrDirect(parameters ssm.Parameters, inUse proxy.Settings) ssm.Parameters {
+	return orDirect{parameters, inUse}
+}
+
+type orDirect struct {
+	ssm.Parameters
+	inUse proxy.Settings
+}
+
+func (p orDirect) Get(ctx context.Context, names ...string) (found map[string]ssm.Parameter, err error) {
+	err = throughProxyOrWithout(ctx, p.inUse, true, func(ctx context.Context) (err error) {
+		found, err = p.Parameters.Get(ctx, names...)
+		return err
+	})
+	return found, err
+}
+
+func (p orDirect) Put(ctx context.Context, w ssm.Write) error {
+	return throughProxyOrWithout(ctx, p.inUse, true, func(ctx context.Context) error { return p.Parameters.Put(ctx, w) })
 }

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
-	"slices"
 	"time"
 
 	"github.com/nodeboot/nodeboot/imds"
@@ -18,8 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/system/proxy"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
-	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
 const (
@@ -36,12 +33,8 @@ type Resolver struct {
 	AWS        *aws.Session
 	EC2        *ec2.Client
 	Parameters ssm.Parameters
-	Open       OpenFunc
+	Open       revision.Opener
 }
-
-// OpenFunc parses a spec that may be older than some validation rules. violations lists those that it
-// breaks.
-type OpenFunc func(name string, text []byte) (c *spec.Cluster, violations, err error)
 
 // Tagger is the part of IMDS that a Resolver uses.
 type Tagger interface {
@@ -49,7 +42,7 @@ type Tagger interface {
 }
 
 // NewResolver asks IMDS which instance this is, and refuses a disk that is another instance's.
-func NewResolver(ctx context.Context, v host.View, metadata *imds.Client, open OpenFunc) (*Resolver, error) {
+func NewResolver(ctx context.Context, v host.View, metadata *imds.Client, open revision.Opener) (*Resolver, error) {
 	instance, err := metadata.Identity(ctx)
 	if err != nil {
 		return nil, err
@@ -68,8 +61,8 @@ func NewResolver(ctx context.Context, v host.View, metadata *imds.Client, open O
 	return &Resolver{Instance: instance, IMDS: metadata, Open: open, AWS: session, EC2: ec2.New(session), Parameters: ssm.WithBackoff(ssm.New(session))}, nil
 }
 
-// Resolve asks AWS. If that fails, or gives a spec that a running node can't take, a member of a
-// cluster gets its last good answer.
+// Resolve asks AWS, and returns the node's answer on the revision that is in force on it. If AWS fails,
+// or has a spec that a running node can't take, a member of a cluster gets its last good answer.
 func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 	member, err := readMembership(v)
 	if err != nil {
@@ -82,6 +75,9 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 	last, ok := r.reopen(saved)
 	var inUse proxy.Settings
 	if ok {
+		if last, err = r.Follow(v, last); err != nil {
+			return Answer{}, err
+		}
 		inUse = last.Config(r.Instance).Proxy()
 	}
 	joined := ok && member.ClusterID != ""
@@ -101,8 +97,10 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 		last.Stale = err
 		answer, err = last, nil
 	}
-	answer.Adopted = state.Adopted(v)
-	return answer, err
+	if answer.Adopted = state.Adopted(v); err != nil {
+		return answer, err
+	}
+	return r.Follow(v, answer)
 }
 
 func (r Resolver) reopen(saved Saved) (Answer, bool) {
@@ -115,7 +113,7 @@ func (r Resolver) reopen(saved Saved) (Answer, bool) {
 		return Answer{}, false
 	}
 	profile, err := cluster.Profile(saved.Profile)
-	return Answer{Saved: saved, Spec: cluster, Profile: profile, Infrastructure: infrastructure, Violations: violations}, err == nil
+	return Answer{Saved: saved, Spec: cluster, Profile: profile, Infrastructure: infrastructure, Violations: violations, fileProfile: saved.Profile}, err == nil
 }
 
 func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member membership) (Answer, error) {
@@ -126,7 +124,7 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member memb
 	// A tag overrules the file's profile, and tags can come late. So just after boot, even a
 	// complete file is not enough.
 	fileIsEnough := config.Cluster != "" && (last.Spec != nil || !justBooted(v))
-	a := Answer{Saved: last.Saved, Spec: last.Spec, Violations: last.Violations}
+	a := Answer{Saved: last.Saved, Spec: last.Spec, Violations: last.Violations, fileProfile: config.Profile}
 	if a.Tags, err = r.tags(ctx); err != nil && (!errors.Is(err, ec2.ErrUntagged) || !fileIsEnough) {
 		return Answer{}, err
 	}
@@ -135,7 +133,7 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member memb
 			return Answer{}, err
 		}
 	}
-	if err := r.readSpec(ctx, &a, member); err != nil {
+	if err := r.readSpec(ctx, v, &a, member); err != nil {
 		return Answer{}, err
 	}
 	// Without it, a control plane would see no backups, and might found an empty cluster in their place.
@@ -143,18 +141,26 @@ func (r Resolver) ask(ctx context.Context, v host.View, last Answer, member memb
 		return Answer{}, fault.Wait("this instance has the tag %s, and can't read %s/infrastructure", ec2.InfrastructureTag, a.Saved.Prefix).
 			Hint("run terraform apply, which writes that parameter and lets nodes read it")
 	}
-	if a.Profile, err = a.Spec.Select(a.Tags, config.Profile); err != nil {
+	if err := a.selectProfile(cmp.Or(member.Role, last.Profile.Role)); err != nil {
 		return Answer{}, err
 	}
-	if was := cmp.Or(member.Role, last.Profile.Role); was != "" && was != a.Profile.Role {
-		return Answer{}, fault.Fail("profile %s makes this node a %s, but it joined as a %s", a.Profile.Name, a.Profile.Role, was).
-			Hint("undo that change to the tags or the spec; a role changes only by replacing the instance")
-	}
-	a.Saved.InstanceID, a.Saved.Profile = r.Instance.ID, a.Profile.Name
+	a.Saved.InstanceID = r.Instance.ID
 	if a.Saved.NodeName = cmp.Or(member.NodeName, a.Saved.NodeName); a.Saved.NodeName == "" {
 		a.Saved.NodeName, err = r.name(ctx, a)
 	}
 	return a, err
+}
+
+// selectProfile finds the profile that the tags give the node, which must keep its role if it has one.
+func (a *Answer) selectProfile(was spec.Role) (err error) {
+	if a.Profile, err = a.Spec.Select(a.Tags, a.fileProfile); err != nil {
+		return err
+	}
+	if a.Saved.Profile = a.Profile.Name; was != "" && was != a.Profile.Role {
+		return fault.Fail("profile %s makes this node a %s, but it joined as a %s", a.Profile.Name, a.Profile.Role, was).
+			Hint("undo that change to the tags or the spec; a role changes only by replacing the instance")
+	}
+	return nil
 }
 
 func (r Resolver) tags(ctx context.Context) (map[string]string, error) {
@@ -172,73 +178,6 @@ func (r Resolver) tags(ctx context.Context) (map[string]string, error) {
 func justBooted(v host.View) bool {
 	uptime, known := host.Uptime(v)
 	return known && uptime < tagDelay
-}
-
-// readSpec brings a's spec up to date with SSM.
-func (r Resolver) readSpec(ctx context.Context, a *Answer, member membership) error {
-	saved := &a.Saved
-	known := rendezvous.Spec{Text: saved.Spec, ID: saved.ClusterID, Revision: saved.Revision, Infrastructure: saved.Infrastructure}
-	stored, err := rendezvous.New(r.Parameters, saved.Prefix).ReadSpec(ctx, known)
-	if errors.Is(err, rendezvous.ErrNoID) && member.ClusterID != "" {
-		return fault.Wait("SSM has lost %s/id", saved.Prefix).Hint("put it back: terraform apply, or agent publish FILE --id %s", member.ClusterID)
-	}
-	if err != nil {
-		return err
-	}
-	if member.ClusterID != "" && stored.ID != member.ClusterID {
-		return fault.Fail("%s now describes cluster ID %s, and this node belongs to %s", saved.Prefix, stored.ID, member.ClusterID).
-			Hint("if that was a mistake: agent publish FILE --id %s; if not, the cluster has been replaced, so replace this instance too", member.ClusterID)
-	}
-	if a.Infrastructure, err = rendezvous.ParseInfrastructure(saved.Prefix, stored.Infrastructure); err != nil {
-		return err
-	}
-	saved.Infrastructure = stored.Infrastructure
-	if a.Spec != nil && stored.Revision == saved.Revision {
-		return nil
-	}
-	place := saved.Prefix + "/spec"
-	next, violations, err := r.Open(place, stored.Text)
-	if spec.HasUnknownField(err) {
-		return fault.Fail("%w", err).Hint("if that is spelt right, this agent is too old for the spec: install a newer one")
-	}
-	if a.Spec != nil && err == nil {
-		err = addedProblems(a.Violations, violations)
-	}
-	if err == nil && next.Name != saved.Cluster {
-		err = fmt.Errorf("%s is the spec of cluster %q, and this instance belongs to %q", place, next.Name, saved.Cluster)
-	}
-	if err == nil && a.Spec != nil {
-		err = spec.Immutable(a.Spec, next)
-	}
-	if err != nil {
-		return fault.Fail("%w", err).Hint("correct the spec, then: agent publish FILE")
-	}
-	a.Spec, a.Violations, saved.Spec, saved.ClusterID, saved.Revision = next, violations, stored.Text, stored.ID, stored.Revision
-	return nil
-}
-
-var lineNumber = regexp.MustCompile(`line \d+`)
-
-// gist is a problem's message without the line numbers in it, which move when the spec is edited.
-func gist(p yamldoc.Problem) string { return lineNumber.ReplaceAllString(p.Message, "") }
-
-// addedProblems returns the problems of the next spec that the one in force doesn't have. A running
-// node refuses those, but a problem that it already has doesn't block other changes.
-func addedProblems(inForce, next error) error {
-	invalid, ok := errors.AsType[*yamldoc.Invalid](next)
-	if !ok {
-		return next
-	}
-	added := &yamldoc.Invalid{Name: invalid.Name, Problems: slices.Clone(invalid.Problems)}
-	if old, ok := errors.AsType[*yamldoc.Invalid](inForce); ok {
-		added.Problems = slices.DeleteFunc(added.Problems, func(p yamldoc.Problem) bool {
-			return slices.ContainsFunc(old.Problems, func(o yamldoc.Problem) bool { return o.Path == p.Path && gist(o) == gist(p) })
-		})
-	}
-	if len(added.Problems) == 0 {
-		return nil
-	}
-	return added
 }
 
 func (r Resolver) name(ctx context.Context, a Answer) (name string, err error) {

@@ -16,7 +16,7 @@ const (
 	savedVersion = 1
 )
 
-// Saved is this node's identity as it is stored on disk, with the last good spec.
+// Saved is this node's identity as it is stored on disk, with the spec in force.
 type Saved struct {
 	FormatVersion int    `json:"formatVersion"`
 	InstanceID    string `json:"instanceID"`
@@ -25,7 +25,7 @@ type Saved struct {
 	ClusterID     string `json:"clusterID"`
 	Profile       string `json:"profile"`
 	NodeName      string `json:"nodeName"`
-	// Spec is the user's text, byte for byte, and Revision tells whether SSM still holds it.
+	// Spec is the user's text, byte for byte, and Revision tells whether that is the published one.
 	Spec     []byte `json:"spec"`
 	Revision string `json:"revision"`
 	// Infrastructure is the parameter of that name, as it is stored.

@@ -29,7 +29,7 @@ func (mon *Monitor) Check(ctx context.Context, v host.View) error {
 		return err
 	}
 	if state.Active == "failed" || strings.HasPrefix(state.Sub, "auto-restart") {
-		mon.seen, mon.last = time.Now(), fault.Wait("the kubelet exits: %s", LastExit(ctx, v)).Hint(ExitHint)
+		mon.seen, mon.last = time.Now(), fault.Crash("the kubelet exits: %s", LastExit(ctx, v)).Hint(ExitHint)
 	}
 	if time.Since(mon.seen) < settling {
 		return mon.last

@@ -46,7 +46,7 @@ func (s Set) swap(ctx context.Context, m *host.Machine, r replacement) error {
 		if name != r.Name() && !m.Exists(path.Join(store, name)) {
 			continue
 		}
-		if err := copyProgram(m, path.Join(store, name), path.Join(staging, name)); err != nil {
+		if err := m.Copy(path.Join(store, name), path.Join(staging, name), 0o755); err != nil {
 			return err
 		}
 		staged = append(staged, file)
@@ -71,12 +71,4 @@ func (s Set) swap(ctx context.Context, m *host.Machine, r replacement) error {
 		}
 	}
 	return noteRestart()
-}
-
-func copyProgram(m *host.Machine, from, to string) error {
-	file, err := os.Open(m.Path(from))
-	if err != nil {
-		return err
-	}
-	return errors.Join(m.WriteFrom(to, 0o755, file), file.Close())
 }

@@ -55,3 +55,9 @@ func readNotice(ctx context.Context, notices Notices, inCluster bool) (notice, e
 	}
 	return found, nil
 }
+
+// Leaving reports whether IMDS says that the instance is being terminated.
+func Leaving(ctx context.Context, notices Notices) bool {
+	n, err := readNotice(ctx, notices, true)
+	return err == nil && n.reason != ""
+}

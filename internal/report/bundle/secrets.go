@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -16,6 +17,11 @@ func rememberSecrets(v host.View) {
 	var saved identity.Saved
 	if data, err := v.ReadFile(identity.SavedPath); err == nil && json.Unmarshal(data, &saved) == nil {
 		_, _, _ = spec.Open(identity.SavedPath, saved.Spec) // it remembers the secrets of an invalid spec too
+	}
+	if turns, err := state.ReadTurns(v); err == nil {
+		for _, text := range [][]byte{turns.Held.Spec, turns.Turn.Next.Spec} {
+			_, _, _ = spec.Open(state.TurnPath, text)
+		}
 	}
 	names, _ := host.SecretFiles(v)
 	for _, name := range names {

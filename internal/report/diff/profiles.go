@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // group is the profiles to which the same would happen.
@@ -78,7 +79,14 @@ func (p *page) effectOn(profile spec.Profile) (sum revision.Effect) {
 		if restarts = append(restarts, revision.Kubelet); profile.Role == spec.ControlPlane {
 			restarts = append(restarts, revision.StaticPods()...)
 		}
+		if kubeadm.KnownPause(p.from()) != kubeadm.KnownPause(version) {
+			restarts = append(restarts, revision.Containerd) // its configuration names that image
+		}
 		sum.Drains = sum.Drains || p.minorStep()
+	}
+	// A static pod takes along those that depend on it.
+	if slices.Contains(restarts, string(kubeadm.Etcd)) || slices.Contains(restarts, string(kubeadm.APIServer)) {
+		restarts = append(restarts, string(kubeadm.APIServer), string(kubeadm.ControllerManager), string(kubeadm.Scheduler))
 	}
 	sum.Restarts = slices.DeleteFunc(revision.Programs(), func(program string) bool { return !slices.Contains(restarts, program) })
 	return sum

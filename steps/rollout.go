@@ -1,0 +1,91 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeboot/nodeboot/internal/cluster/kubeadmobjects"
+	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
+	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/spec"
+)
+
+// directRollout moves the cluster to the published revision, one turn after another.
+func directRollout(e *Env, nodeCache *kube.Cache[*corev1.Node]) engine.Step {
+	const name = "rollout"
+	if e.Director == nil {
+		return idleStep(name, "directed by the daemon")
+	}
+	director := e.Director()
+	director.Nodes, director.Addons = nodeCache, e.addonsUpdated
+	return engine.Step{Name: name, Mode: engine.Duty, Advisory: true, Grace: healthGrace, Watch: director.Run, Check: director.Check}
+}
+
+const followingStep = "addon-revision"
+
+// addonRevision holds up the steps that follow the rollout, until the steward knows how far that has come.
+func addonRevision(f rollout.Following) engine.Step {
+	return engine.Step{
+		Name: followingStep,
+		Check: func(context.Context, host.View) (engine.Finding, error) {
+			if f.Addons == nil {
+				return engine.Finding{}, fault.Wait("the revision of the add-ons is not known yet").Hint("see the step rollout")
+			}
+			return engine.Finding{}, nil
+		},
+	}
+}
+
+// following returns the steps that take their spec from the rollout, and not from this node.
+func (e *Env) following(f rollout.Following) []engine.Step {
+	on := e.on(f.Addons)
+	list := append(on.Addons().Steps(), kubeadmConfig(e, f.Planes, f.Baseline.Kubernetes, f.Baseline.Applied), kubeadmAddons(on, f.AddonsVersion), stalledUpdates(on))
+	for i := range list {
+		list[i].Needs = append(slices.Clip(list[i].Needs), followingStep)
+	}
+	return list
+}
+
+// on returns the Env with another spec, or as it is for nil.
+func (e *Env) on(cluster *spec.Cluster) *Env {
+	other := *e
+	other.Spec = cmp.Or(cluster, e.Spec)
+	return &other
+}
+
+// addonsUpdated returns nil once the named add-ons, and kubeadm's ConfigMaps, are as f has them, and work.
+func (e *Env) addonsUpdated(ctx context.Context, f rollout.Following, names []string) (progress string, err error) {
+	if f.Addons == nil {
+		return "", fault.Wait("the revision of the add-ons can't be read from SSM")
+	}
+	ofKubeadm := slices.ContainsFunc(kubeadmobjects.Names(), func(name string) bool { return slices.Contains(names, name) })
+	changing := slices.DeleteFunc(e.following(f), func(s engine.Step) bool {
+		return !slices.Contains(names, s.Name) && s.Name != kubeadmConfigStep && (s.Name != kubeadmAddonsStep || !ofKubeadm)
+	})
+	for i := range changing {
+		switch o := engine.Plan(ctx, e.View, changing[i:i+1])[0]; {
+		case o.Err != nil && !o.Finding.InPlace: // whether it works is judged below
+			return "", fmt.Errorf("%s: %w", o.Step.Name, o.Err)
+		case o.Err == nil && o.Finding.Apply != nil && len(o.Finding.Changes) > 0 && f.Addons.Reconcile.Mode != spec.Report && !host.RestartsOthers(o.Finding.Changes, names):
+			return "", fmt.Errorf("%s: %s", o.Step.Name, e.stewardsLastWord(o))
+		}
+	}
+	return e.on(f.Addons).AddonsSettled(ctx, names)
+}
+
+// stewardsLastWord says why a step's change has yet to be made.
+func (e *Env) stewardsLastWord(o engine.Outcome) string {
+	for _, status := range e.Record().Steward {
+		if status.Name == o.Step.Name && status.Error != nil {
+			return status.Error.Message
+		}
+	}
+	return "still to do: " + o.Finding.Changes[0].Summary
+}
