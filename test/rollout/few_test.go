@@ -1,0 +1,5 @@
+//go:build !full
+
+package rollout_test
+
+const schedules = 200
