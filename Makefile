@@ -16,6 +16,9 @@ ARCHES ?= amd64 arm64
 TAGS := e2e,full,vm,bench
 # A checkout runs one lab at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
+# The versions of Kubernetes that scenarios ask for. They are built first, outside the tests' time limits.
+UPGRADE := 1.33.4,1.34.3
+LADDER := 1.31.4,1.32.3,1.33.4,1.34.3,1.35.12,1.36.8,1.37.2
 
 .NOTPARALLEL:
 .PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-vm clean
@@ -66,13 +69,14 @@ lab: build ## Build what the lab needs, for the versions in LAB_KUBERNETES, and 
 	bin/lab build
 
 e2e: lab ## Run the main scenarios on lab clusters (root)
-	$(LAB_TEST) -timeout 40m -tags e2e ./test/e2e/ ./test/chaos/
+	LAB_KUBERNETES=$(UPGRADE) bin/lab build
+	$(LAB_TEST) -timeout 50m -tags e2e ./test/e2e/ ./test/chaos/
 
 matrix: ## Run those on the oldest, the default and the newest Kubernetes (root)
 	for version in 1.31.4 1.34.3 1.37.2; do LAB_KUBERNETES=$$version $(MAKE) e2e || exit; done
 
-chaos: lab ## Kill nodes at every step of a bootstrap; CASE=NAME runs one, RESUME=1 goes on (root)
-	$(LAB_TEST) -timeout 2h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
+chaos: lab ## Kill nodes at every step of a bootstrap and of an upgrade; CASE=NAME runs one, RESUME=1 goes on (root)
+	$(LAB_TEST) -timeout 3h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
 
 bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.json (root)
 	$(LAB_TEST) -timeout 2h -tags bench ./test/bench/
@@ -80,7 +84,9 @@ bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.
 test: lint alerts race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
-	$(LAB_TEST) -timeout 3h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...
+	LAB_KUBERNETES=$(UPGRADE),1.34.0 bin/lab build
+	case '$(LAB_KUBERNETES)' in *,*) ;; *) LAB_KUBERNETES=$(LADDER) bin/lab build ;; esac
+	$(LAB_TEST) -timeout 5h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...
 
 test-vm: lab ## Boot a worker in QEMU, for what needs a kernel of its own (root)
 	$(LAB_TEST) -timeout 30m -tags vm ./test/vm/

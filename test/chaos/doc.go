@@ -1,3 +1,3 @@
-// Package chaos kills lab nodes, and their agents, while they found or join a cluster, and checks
+// Package chaos kills lab nodes, and their agents, while they found, join or upgrade a cluster, and checks
 // that each cluster comes out whole. Its tests need the tag e2e; `make chaos` runs them all.
 package chaos

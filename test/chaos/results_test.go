@@ -38,6 +38,11 @@ func (r *results) load(t *testing.T) {
 	}
 }
 
+// wants reports whether a case is to be run, given the only one that was asked for, if any.
+func (r *results) wants(only, name string) bool {
+	return name == only || only == "" && !r.Cases[name].Passed
+}
+
 func (r *results) put(t *testing.T, name string, outcome result) {
 	t.Helper()
 	if r.Cases == nil {

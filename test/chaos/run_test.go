@@ -24,17 +24,11 @@ type scenario struct {
 
 // run builds one cluster from each list of scenarios, whose first is the founder's.
 func run(t *testing.T, record *results, name string, clusters ...[]scenario) {
-	wanted := func(s scenario) bool { return s.name == name || name == "" && !record.Cases[s.name].Passed }
+	wanted := func(s scenario) bool { return record.wants(name, s.name) }
 	if name != "" && !slices.ContainsFunc(slices.Concat(clusters...), wanted) {
 		t.Fatalf("there is no case %q", name)
 	}
-	defer func() { fmt.Println(record) }()
-	tripwire := filepath.Join(t.TempDir(), "tripwire")
-	build := exec.Command("go", "build", "-o", tripwire, "./tripwire")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("build the tripwire: %v\n%s", err, out)
-	}
+	tripwire := buildTripwire(t)
 	for i, scenarios := range clusters {
 		if !slices.ContainsFunc(scenarios, wanted) {
 			continue
@@ -58,6 +52,16 @@ func run(t *testing.T, record *results, name string, clusters ...[]scenario) {
 	}
 }
 
+func buildTripwire(t *testing.T) string {
+	tripwire := filepath.Join(t.TempDir(), "tripwire")
+	build := exec.Command("go", "build", "-o", tripwire, "./tripwire")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the tripwire: %v\n%s", err, out)
+	}
+	return tripwire
+}
+
 type cluster struct {
 	*lab.Lab
 	tripwire string
@@ -75,9 +79,14 @@ func (c *cluster) add(node *lab.Node) *lab.Node {
 	return node
 }
 
-func (c *cluster) torment(t *testing.T, s scenario, result *result) {
-	node := c.add(c.Launch(t, s.profile, "--file", "/usr/local/bin/tripwire="+c.tripwire,
+// launchWired launches a node whose agent waits at each boot for the tripwire's first order.
+func (c *cluster) launchWired(t *testing.T, profile string) *lab.Node {
+	return c.add(c.Launch(t, profile, "--file", "/usr/local/bin/tripwire="+c.tripwire,
 		"--file", "/etc/systemd/system/nodeboot.service.d/tripwire.conf="+lab.WriteFile(t, holdAgent)))
+}
+
+func (c *cluster) torment(t *testing.T, s scenario, result *result) {
+	node := c.launchWired(t, s.profile)
 	order := trip.Order{Points: slices.Clone(s.points)}
 	for {
 		landing := await(t, node, order)
@@ -109,16 +118,25 @@ func (c *cluster) torment(t *testing.T, s scenario, result *result) {
 	c.requireWhole(t)
 }
 
-func await(t *testing.T, node *lab.Node, order trip.Order) (landing trip.Landing) {
+func await(t *testing.T, node *lab.Node, order trip.Order) trip.Landing {
 	t.Helper()
-	text, err := json.Marshal(order)
-	if err == nil {
-		err = json.Unmarshal([]byte(node.Exec(t, "/usr/local/bin/tripwire", string(text))), &landing)
-	}
+	landing, err := tryAwait(node, order)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return landing
+}
+
+func tryAwait(node *lab.Node, order trip.Order) (landing trip.Landing, err error) {
+	text, err := json.Marshal(order)
+	if err != nil {
+		return landing, err
+	}
+	out, err := node.TryExec("/usr/local/bin/tripwire", string(text))
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &landing)
+	}
+	return landing, err
 }
 
 // writeCanary works before kubeadm's admin has any rights, and while the agent is frozen.

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"flag"
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -20,7 +21,15 @@ func TestChaos(t *testing.T) {
 	if *resume {
 		record.load(t)
 	}
-	run(t, record, *oneCase, []scenario{
+	defer fmt.Println(record)
+	if !isUpgrade(*oneCase) {
+		runBootstraps(t, record, *oneCase)
+	}
+	runUpgrades(t, record, *oneCase)
+}
+
+func runBootstraps(t *testing.T, record *results, name string) {
+	run(t, record, name, []scenario{
 		{"founder-kill", "control-plane", founderPoints(), nil},
 		{"worker-kill", "worker", workerPoints(), nil},
 		{"second-kill", "control-plane", joinerPoints(), nil},

@@ -153,6 +153,5 @@ func TestJoinsAcrossReleases(t *testing.T) {
 	awaitFleet(t, l, "join proofs are not required yet")
 
 	l.Publish(t, attestedSpec+"kubernetes: {joinProof: required}\n")
-	plane.Exec(t, "systemctl", "restart", "nodeboot") // to read the spec now
-	dayTwoAwaitStatus(t, plane, "join proofs are required")
+	awaitStatus(t, plane, "join proofs are required")
 }

@@ -52,13 +52,14 @@ spec:
 
 type dayTwo struct {
 	*lab.Lab
+	rollouts      *lab.Rollouts
 	plane, worker *lab.Node
 }
 
 // TestDayTwo takes one cluster through what happens after it has formed.
 func TestDayTwo(t *testing.T) {
 	l := lab.Up(t, fmt.Sprintf(dayTwoSpec, `{labels: {tier: old, dropped: "1"}}`), "control-plane=1", "worker=1")
-	d := dayTwo{l, l.Node(t, "control-plane-1"), l.Node(t, "worker-1")}
+	d := dayTwo{l, l.Rollouts(t, "daytwo"), l.Node(t, "control-plane-1"), l.Node(t, "worker-1")}
 	l.WaitDone(t)
 	l.Apply(t, dayTwoWorkload)
 
@@ -99,6 +100,7 @@ func (d dayTwo) specChanges(t *testing.T) {
 	before := d.starts(t)
 
 	d.Publish(t, fmt.Sprintf(dayTwoSpec, "{"+live+"}"))
+	d.rollouts.Done(t)
 	d.awaitNode(t, d.worker, `{.metadata.labels['tier','dropped','manual']} {.metadata.labels.node-role\.kubernetes\.io/api} {.spec.taints[*].key}`,
 		"new kept yes manual spec")
 	lab.Eventually(t, "the sysctl", func() error {
@@ -110,12 +112,12 @@ func (d dayTwo) specChanges(t *testing.T) {
 		return err
 	})
 
-	d.Publish(t, fmt.Sprintf(dayTwoSpec, "{"+live+", kubelet: {config: {maxPods: 77}}}"))
-	dayTwoAwaitStatus(t, d.worker, "restart kubelet")
 	if after := d.starts(t); after != before {
-		t.Errorf("something restarted unasked: %s became %s", before, after)
+		t.Errorf("something restarted without need: %s became %s", before, after)
 	}
-	d.worker.Exec(t, "agent", "apply")
+
+	d.Publish(t, fmt.Sprintf(dayTwoSpec, "{"+live+", kubelet: {config: {maxPods: 77}}}"))
+	d.rollouts.Done(t)
 	d.awaitNode(t, d.worker, "{.status.capacity.pods}", "77")
 }
 
@@ -123,9 +125,11 @@ func (d dayTwo) invalidSpec(t *testing.T) {
 	const name = "/nodeboot/daytwo/spec"
 	good, before := d.Parameter(t, name), d.starts(t)
 	d.PutParameter(t, name, fmt.Sprintf(dayTwoSpec, `{labels: {tier: bad}, sysctls: {net.ipv4.tcp_keepalive_time: "888"}, tiants: []}`))
-	defer d.PutParameter(t, name, good)
-	dayTwoAwaitStatus(t, d.worker, "tiants")
-	dayTwoAwaitStatus(t, d.plane, "tiants")
+	defer func() {
+		d.PutParameter(t, name, good)
+		d.rollouts.Done(t)
+	}()
+	d.rollouts.Ends(t, "halted", "refused", "tiants")
 	d.awaitNode(t, d.worker, "{.metadata.labels.tier}", "new")
 	d.worker.Exec(t, "grep", "-x", "777", "/proc/sys/net/ipv4/tcp_keepalive_time")
 	if after := d.starts(t); after != before {

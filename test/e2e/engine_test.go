@@ -32,6 +32,7 @@ type stuck struct {
 func TestOneStuckThingStopsNothingElse(t *testing.T) {
 	l := lab.Up(t, fmt.Sprintf(stuckSpec, "", ""), "control-plane=1", "worker=1", "--aws-by-name")
 	s := stuck{l, l.Node(t, "control-plane-1"), l.Node(t, "worker-1")}
+	rollouts := l.Rollouts(t, "stuck")
 	l.WaitDone(t)
 
 	for _, part := range []struct {
@@ -48,6 +49,7 @@ func TestOneStuckThingStopsNothingElse(t *testing.T) {
 	} {
 		t.Run(part.name, part.run)
 		s.publish(t, "", "")
+		rollouts.Becomes(t, "done")
 		for _, node := range []*lab.Node{s.plane, s.worker} {
 			node.Exec(t, "systemctl", "restart", "nodeboot")
 		}
@@ -95,24 +97,24 @@ func (s stuck) hangingCommand(t *testing.T) {
 	const running = `grep -qxsz '72[0]0' /proc/[0-9]*/cmdline` // the brackets keep grep from finding itself
 	s.startPod(t)
 	s.publish(t, "", `commands: [{name: hangs, run: [sleep, "7200"], check: ["false"]}]`)
-	s.within(t, 30*time.Second, s.worker, running)
+	s.within(t, time.Minute, s.worker, running)
 	if _, err := s.worker.TryExec("agent", "status"); err == nil {
 		t.Errorf("the node counts as ready:\n%s", s.worker.Status())
 	}
 	t.Run("a new spec reaches the other steps", func(t *testing.T) {
 		s.publish(t, "", `commands: [{name: hangs, run: [sleep, "7200"], check: ["false"]}], files: [{path: /etc/meanwhile, content: a}]`)
-		s.within(t, 20*time.Second, s.worker, "test -e /etc/meanwhile")
+		s.within(t, time.Minute, s.worker, "test -e /etc/meanwhile")
 	})
 	t.Run("a Spot notice drains the node", s.wantDrain)
 	t.Run("a corrected spec ends the command", func(t *testing.T) {
 		s.publish(t, "", `commands: [{name: hangs, run: [touch, /etc/corrected], check: [test, -e, /etc/corrected]}]`)
-		s.within(t, 20*time.Second, s.worker, "test -e /etc/corrected && ! "+running)
+		s.within(t, time.Minute, s.worker, "test -e /etc/corrected && ! "+running)
 	})
 }
 
 func (s stuck) loudCommand(t *testing.T) {
 	s.publish(t, "", `commands: [{name: loud, run: [sh, -c, "head -c 1000000000 /dev/zero; touch /etc/loud"], check: [test, -e, /etc/loud]}]`)
-	s.within(t, time.Minute, s.worker, "test -e /etc/loud")
+	s.within(t, lab.Patience, s.worker, "test -e /etc/loud")
 	peak := s.worker.Shell(t, `awk '/^VmHWM/ {printf "%d", $2/1024}' /proc/$(systemctl show --value --property=MainPID nodeboot)/status`)
 	t.Logf("the daemon's resident memory peaked at %s MiB", peak)
 	if mib, err := strconv.Atoi(peak); err != nil || mib > 150 {
@@ -137,7 +139,8 @@ func (s stuck) applyWithoutMirror(t *testing.T) {
 
 func (s stuck) threeApplies(t *testing.T) {
 	const starts = `journalctl --unit=kubelet _PID=1 | grep -c Started`
-	s.publish(t, "kubelet: {config: {maxPods: 77}}", "")
+	// No revision made this difference, so it is held.
+	s.plane.Shell(t, "echo Environment=BY_HAND=1 >>/etc/systemd/system/kubelet.service.d/20-nodeboot.conf")
 	s.within(t, 30*time.Second, s.plane, "agent status --json | grep -q 'restart kubelet'")
 	before, _ := strconv.Atoi(strings.TrimSpace(s.plane.Shell(t, starts)))
 	var all sync.WaitGroup
@@ -200,5 +203,5 @@ func (s stuck) deadProxy(t *testing.T) {
 	s.publish(t, "", `proxy: {http: "http://`+lab.Gateway+`:9", https: "http://`+lab.Gateway+`:9"}`)
 	s.within(t, time.Minute, s.worker, "agent status --json | grep -q 'the proxy does not answer'")
 	s.publish(t, "", "files: [{path: /etc/arrived, content: a}]")
-	s.within(t, 30*time.Second, s.worker, "test -e /etc/arrived")
+	s.within(t, lab.Patience, s.worker, "test -e /etc/arrived")
 }

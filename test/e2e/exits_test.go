@@ -139,8 +139,9 @@ func (e exits) raisedValidity(t *testing.T) {
 	stopped.Shutdown(t)
 	t.Logf("the control plane's shutdown took %s", time.Since(began).Round(time.Second))
 	e.Publish(t, fmt.Sprintf(exitsSpec, "175200h"))
+	// The rollout first offers the stopped one its turn, and goes on when that isn't accepted.
 	for _, node := range survivors {
-		dayTwoAwaitStatus(t, node, "waits until every control plane is up")
+		awaitStatus(t, node, "waits until every control plane is up")
 	}
 
 	stopped.Start(t)

@@ -103,7 +103,8 @@ func (h health) shows(t *testing.T, node *lab.Node, phrase string, mend func()) 
 
 func (h health) cpuManagerPolicy(t *testing.T) {
 	h.Publish(t, fmt.Sprintf(healthSpec, "kubelet: {config: {cpuManagerPolicy: static}}"))
-	h.worker.Shell(t, "agent apply && agent status --wait --timeout=1m")
+	h.Rollouts(t, "ops").Done(t)
+	h.WaitDone(t, h.worker)
 	if state := h.worker.Exec(t, "cat", "/var/lib/kubelet/cpu_manager_state"); !strings.Contains(state, `"policyName":"static"`) {
 		t.Errorf("the kubelet's state is %s", state)
 	}
@@ -180,14 +181,14 @@ func (h health) hiddenImages(t *testing.T) {
 	t.Log(node.Status())
 }
 
+// crashingFelix breaks Calico by hand, since a spec that did so would go back.
 func (h health) crashingFelix(t *testing.T) {
-	const crash = `calico: {patches: [{target: {kind: DaemonSet, name: calico-node},
-  patch: [{op: add, path: /spec/template/spec/containers/0/env/-, value: {name: LAB_FELIX, value: crash}}]}]}`
-	const settings = "kubelet: {config: {cpuManagerPolicy: static}}"
-	h.Publish(t, fmt.Sprintf(healthSpec, settings)+crash)
-	h.WaitKubectl(t, "crash", "get", "daemonset/calico-node", "--namespace=kube-system", `--output=jsonpath={..env[?(@.name=="LAB_FELIX")].value}`)
+	set := func(variable string) {
+		h.Kubectl(t, "set", "env", "daemonset/calico-node", "--namespace=kube-system", "--containers=calico-node", variable)
+	}
+	set("LAB_FELIX=crash")
 	h.Kubectl(t, "delete", "pods", "--namespace=kube-system", "--selector=k8s-app=calico-node")
-	h.shows(t, h.worker, "container calico-node: exited with", func() { h.Publish(t, fmt.Sprintf(healthSpec, settings)) })
+	h.shows(t, h.worker, "container calico-node: exited with", func() { set("LAB_FELIX-") })
 }
 
 // TestHealthyClusterIsNeverReportedUnhealthy watches three control planes through two changes of steward.

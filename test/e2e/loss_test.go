@@ -131,7 +131,7 @@ func (c *lossCluster) restoreFull(t *testing.T) {
 	c.plane.Shell(t, `head -c 600000 /dev/urandom | base64 >/tmp/big
 		for n in $(seq 40); do kubectl --kubeconfig /etc/kubernetes/admin.conf create configmap big-$n --from-file /tmp/big || exit 0; done; exit 1`)
 	backup, _, _ := strings.Cut(c.plane.Exec(t, "agent", "backup"), " ")
-	c.Publish(t, lossSpec+"    apiServer: {extraArgs: [{name: audit-log-pth, value: '-'}]}\n")
+	c.Publish(t, lossSpec+"    apiServer: {extraArgs: [{name: audit-log-pth, value: '-'}]}\nrollout: {timeout: 45s}\n")
 	next := c.Node(t, "control-plane-2")
 	awaitStatus(t, next, c.plane.InstanceID+" is running")
 	time.Sleep(7 * time.Second) // for it to reread the spec
@@ -140,6 +140,8 @@ func (c *lossCluster) restoreFull(t *testing.T) {
 
 	c.wantCanary(t)
 	lift()
+	// The full etcd couldn't record a rollout. The restored one can, so the bad flag is tried now.
+	c.Rollouts(t, "demo").Ends(t, "halted", "unknown flag: --audit-log-pth")
 	c.Kubectl(t, "create", "configmap", "written-afterwards")
 	c.WaitDone(t, next, c.worker)
 	lab.Eventually(t, "fleet to name the backup", func() error {

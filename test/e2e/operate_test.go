@@ -77,6 +77,7 @@ func TestOperate(t *testing.T) {
 		operateExpect(t, worker, "unknown flag: --no-such-flag", "fix:")
 	})
 	l.Publish(t, strings.Replace(operateSpec, operateBadFlag, "", 1))
+	l.Rollouts(t, "ops").Done(t)
 	l.WaitDone(t, worker)
 
 	t.Run("a full disk", func(t *testing.T) {

@@ -32,7 +32,7 @@ backup: {bucket: backups}
 `
 
 // The released agent builds a cluster and backs it up. The checkout's agent takes over the running
-// nodes without disturbing them, and then restores that backup on a new control plane.
+// nodes without disturbing them, rolls out a change, and then restores that backup on a new control plane.
 func TestUpgradeFromRelease(t *testing.T) {
 	release := lab.BuildRelease(t, releaseCommit)
 	l := lab.Start(t)
@@ -55,6 +55,7 @@ func TestUpgradeFromRelease(t *testing.T) {
 	}
 	l.Kubectl(t, "create", "configmap", "after-backup")
 
+	rollouts := l.Rollouts(t, "demo")
 	upgraded := t.Run("the upgrade disturbs nothing", func(t *testing.T) {
 		before := releaseObserve(t, l, plane, worker)
 		version := strings.TrimPrefix(strings.TrimSpace(l.Run(t, "agent", "--", "version")), "nodeboot ")
@@ -70,12 +71,18 @@ func TestUpgradeFromRelease(t *testing.T) {
 			node.Exec(t, "agent", "plan")
 		}
 		plane.WaitGitOps(t)
+		rollouts.Becomes(t, "done")
 		l.Run(t, "agent", "--", "fleet", "demo", "--wait", "--count", "2", "--timeout", "1m")
 		if diff := cmp.Diff(before, releaseObserve(t, l, plane, worker)); diff != "" {
 			t.Errorf("the upgrade restarted or changed something (-before +after):\n%s", diff)
 		}
 	})
-	if !upgraded {
+	rolled := upgraded && t.Run("a change reaches the nodes that the release built", func(t *testing.T) {
+		l.Publish(t, releaseSpec+"defaults: {kubelet: {config: {maxPods: 77}}}\n")
+		rollouts.Done(t)
+		l.WaitKubectl(t, "77 77", "get", "nodes", "--output=jsonpath={.items[*].status.capacity.pods}")
+	})
+	if !rolled {
 		return
 	}
 

@@ -109,7 +109,7 @@ func TestRestore(t *testing.T) {
 		restoreWantCanary(t, l)
 		l.Kubectl(t, "get", "configmap", "last-words")
 		l.Publish(t, restoreSpec)
-		plane.Exec(t, "systemctl", "reload", "nodeboot")
+		l.Rollouts(t, "demo").Done(t)
 		l.WaitReady(t, plane, worker)
 	})
 }

@@ -161,6 +161,7 @@ signal.pause()'`)
 		_, err := node.TryExec("sh", "-c", "dpkg --status greeting | grep 'ok installed'")
 		return err
 	})
+	l.Rollouts(t, "shipping").Done(t)
 }
 
 func shippingUpgrade(t *testing.T, l *lab.Lab, node *lab.Node) {

@@ -111,7 +111,7 @@ func (s *shop) everyPodReady(t *testing.T) {
 // laterCommit first has the spec make Argo CD poll Git every few seconds, instead of minutes.
 func (s *shop) laterCommit(t *testing.T) {
 	s.Publish(t, strings.Replace(s.spec, "\nargocd:\n", "\nargocd:\n  config: {timeout.reconciliation: 5s, timeout.reconciliation.jitter: 0s}\n", 1))
-	s.master.Exec(t, "systemctl", "restart", "nodeboot")
+	s.Rollouts(t, "shop-dev").Done(t)
 	for _, workload := range []string{"deployment/argocd-repo-server", "statefulset/argocd-application-controller"} {
 		s.WaitKubectl(t, "2", "-n", "argocd", "get", workload, "-o", "jsonpath={.status.observedGeneration}")
 		s.Kubectl(t, "-n", "argocd", "rollout", "status", workload, "--timeout=2m")

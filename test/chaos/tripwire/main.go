@@ -38,6 +38,7 @@ func main() {
 func watch(order trip.Order) (trip.Landing, error) {
 	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, -10) // some points last only milliseconds
 	var killed int
+	seen := traces{}.next(order.Points)
 	if order.Kill {
 		// Only the agent: what it had started is for systemd to deal with, as after a crash.
 		frozen := look()
@@ -54,16 +55,21 @@ func watch(order trip.Order) (trip.Landing, error) {
 	}
 	since := map[string]time.Time{}
 	for deadline := time.Now().Add(limit); len(order.Points) > 0; time.Sleep(4 * time.Millisecond) {
+		if order.Rollout && (time.Now().After(deadline) || os.Remove(trip.Dismissed) == nil) {
+			break
+		}
 		if time.Now().After(deadline) {
 			return trip.Landing{}, fmt.Errorf("after %s the node is not ready: %s", limit, look())
 		}
+		before := seen
+		seen = before.next(order.Points)
 		now := look()
 		if now.agent == 0 || now.agent == killed {
 			continue
 		}
 		pending := false
 		for _, p := range order.Points {
-			if !now.shows(p) {
+			if !now.shows(p) || !happened(p, before, seen) {
 				delete(since, p.Name)
 				continue
 			}
@@ -76,7 +82,7 @@ func watch(order trip.Order) (trip.Landing, error) {
 				return trip.Landing{Point: p.Name, Stage: frozen.stage, Seen: frozen.String()}, nil
 			}
 		}
-		if !pending && exists("/run/nodeboot/ready") {
+		if !order.Rollout && !pending && exists("/run/nodeboot/ready") {
 			break
 		}
 	}
@@ -130,15 +136,20 @@ func (s sight) String() string {
 		}
 	}
 	slices.Sort(children)
-	return fmt.Sprintf("stage %q, running %q, last wrote %s", s.stage, children, newest())
+	where := fmt.Sprintf("stage %q", s.stage)
+	if turn := turnStage(); turn != "" {
+		where = fmt.Sprintf("turn %q", turn)
+	}
+	return fmt.Sprintf("%s, running %q, last wrote %s", where, children, newest())
 }
 
-// newest returns the file that was written last, of those that a bootstrap writes.
+// newest returns the file that was written last, of those that a bootstrap or a turn writes.
 func newest() string {
 	name, latest := "nothing", time.Time{}
 	for _, dir := range []string{
 		"/etc/kubernetes", "/etc/kubernetes/pki", "/etc/kubernetes/pki/etcd", "/etc/kubernetes/manifests", "/etc/containerd",
 		"/etc/sysctl.d", "/etc/systemd/system/kubelet.service.d", "/var/lib/kubelet", "/var/lib/kubelet/pki", "/var/lib/nodeboot",
+		"/var/lib/nodeboot/previous", "/usr/local/bin",
 	} {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
