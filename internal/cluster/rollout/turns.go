@@ -175,7 +175,7 @@ func (p *planner) giveControlPlaneTurn(left []Node, order func(Node) revision.Or
 
 // stopsEtcd reports whether a control plane's turn in the present stage may restart its member.
 func (p *planner) stopsEtcd(n Node) bool {
-	if p.Stage == "kubelets" { // a kubelet of another minor version may start its static pods anew
+	if p.Stage == "kubelets" { // the static pods restart with a kubelet of another minor version
 		return revision.MinorSteps(n.Report.Kubelet, n.Report.Kubernetes) != 0
 	}
 	return p.Stage == "etcd" || slices.Contains(p.restarts(n), string(kubeadm.Etcd))

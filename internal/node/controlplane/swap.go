@@ -53,6 +53,14 @@ func (s *swap) restart(c kubeadm.Component) {
 	}
 }
 
+// RestartAll restarts the four static pods as they are, once the rest of etcd is healthy.
+func (k *Keeper) RestartAll(ctx context.Context, m *host.Machine) error {
+	if _, err := k.MayRestartEtcd(ctx, m); err != nil {
+		return err
+	}
+	return k.swap(ctx, m, swap{pods: components()})
+}
+
 // swap removes the pods itself. A kubelet left to replace one takes most of a minute, during which the
 // old container still answers.
 func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {

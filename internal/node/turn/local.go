@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // Local is the real Node.
@@ -158,9 +159,12 @@ func (l *Local) OthersHealthy(ctx context.Context) (members int, err error) {
 	return controlplane.New(l.Site().Config, l.Machine).MayRestartEtcd(ctx, l.Machine)
 }
 
-// Restart implements Node, for the kubelet and containerd.
+// Restart implements Node. The static pods restart together, whenever they last started.
 func (l *Local) Restart(ctx context.Context, names []string, from, to time.Time) error {
 	for _, program := range names {
+		if slices.Contains(revision.StaticPods(), program) {
+			continue
+		}
 		run, err := l.Machine.UnitRun(ctx, program+".service")
 		if err != nil {
 			return err
@@ -171,6 +175,9 @@ func (l *Local) Restart(ctx context.Context, names []string, from, to time.Time)
 		if err := l.restartAfter(ctx, program, func() error { return nil }); err != nil {
 			return err
 		}
+	}
+	if slices.Contains(names, string(kubeadm.Etcd)) {
+		return controlplane.New(l.Site().Config, l.Machine).RestartAll(ctx, l.Machine)
 	}
 	return nil
 }

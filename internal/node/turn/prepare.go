@@ -92,8 +92,13 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 		return !slices.Contains(permits, program) || slices.Contains(revision.StaticPods(), program)
 	})
 	turn.Downloads = effect.Downloads || order.Versions != revision.Versions{}
-	drains := effect.Drains || order.Reboot != 0 || revision.MinorSteps(self.Installed.Kubelet, order.Kubelet) != 0
-	turn.Drains = drains && !order.Alone && turn.Origin == state.Ordered
+	newMinor := revision.MinorSteps(self.Installed.Kubelet, order.Kubelet) != 0
+	if newMinor && self.ControlPlane {
+		// Such a kubelet may take its static pods for new ones. It starts those beside the old, which go on
+		// answering, and ends the old whenever it gets round to that.
+		turn.Restarts = append(turn.Restarts, revision.StaticPods()...)
+	}
+	turn.Drains = (effect.Drains || order.Reboot != 0 || newMinor) && !order.Alone && turn.Origin == state.Ordered
 	return turn, effect.Changes || len(permits) > 0 || order.Reboot != 0
 }
 
@@ -122,7 +127,7 @@ func (t *Taker) mayStop(ctx context.Context) error {
 	}
 	members, err := t.Node.OthersHealthy(ctx)
 	turn := t.record.Turn
-	if stops := turn.Order.Reboot != 0 || slices.Contains(turn.Permits, string(kubeadm.Etcd)); err == nil && stops && members == 2 && !turn.Order.Outage {
+	if stops := turn.Order.Reboot != 0 || slices.Contains(slices.Concat(turn.Permits, turn.Restarts), string(kubeadm.Etcd)); err == nil && stops && members == 2 && !turn.Order.Outage {
 		return fault.Wait("etcd has only two members left, and would lose its quorum").Hint("add a third control plane")
 	}
 	return err
