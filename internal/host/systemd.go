@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +29,9 @@ func (s UnitState) Running() bool { return s.Active == "active" }
 func (s UnitState) Started() bool {
 	return s.Running() || s.Active == "activating" || s.Active == "reloading"
 }
+
+// Exiting reports whether the unit has exited, and waits to be started again.
+func (s UnitState) Exiting() bool { return strings.HasPrefix(s.Sub, "auto-restart") }
 
 // UnitRun is a service's present run.
 type UnitRun struct {

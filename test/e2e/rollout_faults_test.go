@@ -65,7 +65,9 @@ func (c *rolling) badKubelet(t *testing.T) {
 	wantRestarted, bad := c.noteProcesses(t, c.nodes()...), c.spec
 	bad.timeout, bad.worker = "30s", "kubelet: {extraArgs: {max-pod: 77}}"
 	c.Publish(t, bad.String())
-	c.rollouts.Ends(t, "halted", "unknown flag: --max-pod")
+	if s := c.rollouts.Ends(t, "halted", "unknown flag: --max-pod", "went back"); strings.Contains(s.Why, "yet to recover") {
+		t.Errorf("the rollout halted since %s", s.Why)
+	}
 	c.WaitDone(t)
 	wantRestarted(1)
 	c.wantJoin(t)
@@ -168,23 +170,22 @@ func (c *rolling) wantReboots(t *testing.T, nodes []*lab.Node, verb string, flag
 func (c *rolling) handEdit(t *testing.T) {
 	const manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml"
 	plane := c.follower(t)
-	software, wantRestarted := plane.Software(t), c.noteProcesses(t, c.nodes()...)
+	wantRestarted := c.noteProcesses(t, c.nodes()...)
 	plane.Shell(t, `sed 's/^    - kube-scheduler$/&\n    - --v=3/' `+manifest+` >/root/edited.yaml; cp /root/edited.yaml `+manifest+`
 		systemctl reload nodeboot`)
 	if s := c.rollouts.Becomes(t, "paused"); !strings.Contains(s.Why, plane.PrivateDNS) || !strings.Contains(s.Why, "kube-scheduler") {
 		t.Errorf("the rollout is paused since %s", s.Why)
 	}
 	awaitStatus(t, plane, "drifted")
-	if out, err := plane.TryExec("agent", "plan"); lab.ExitCode(err) != 3 || !strings.Contains(out, "--v=3") {
+	if out, err := plane.TryExec("agent", "plan"); lab.ExitCode(err) != 3 || !strings.Contains(out, "kube-scheduler: remove --v") {
 		t.Errorf("agent plan gave %v:\n%s", err, out)
 	}
 	plane.Exec(t, "grep", "--", "--v=3", manifest)
 
 	c.rollouts.Run(t, "resume")
 	c.rollouts.Done(t)
-	if got := plane.Software(t); got != software {
-		t.Errorf("before the edit, the control plane had:\n%sand now:\n%s", software, got)
-	}
+	plane.Shell(t, `! grep -qxz -- --v=3 "/proc/$(pidof kube-scheduler)/cmdline"`)
+	c.WaitNoDrift(t)
 	wantRestarted(1)
 }
 

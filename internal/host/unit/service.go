@@ -2,6 +2,7 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -51,7 +52,7 @@ func (s Service) Check(ctx context.Context, v host.View) (engine.Finding, error)
 // to be started again after an exit.
 func Restart(name string, state host.UnitState) host.Change {
 	change := host.Change{Summary: "restart " + name}
-	if state.Started() && !strings.HasPrefix(state.Sub, "auto-restart") || state.Job == "start" {
+	if state.Started() && !state.Exiting() || state.Job == "start" {
 		change.Restarts = strings.TrimSuffix(name, ".service")
 	}
 	return change
@@ -86,6 +87,9 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 		}
 	}
 	switch {
+	case stale && state.Exiting():
+		// Only a stop clears systemd's count of exits, by which the new run would be judged.
+		err = cmp.Or(m.Units.Stop(ctx, s.Unit), m.Units.Start(ctx, s.Unit))
 	case stale && state.Started():
 		err = m.Units.Restart(ctx, s.Unit)
 	case !state.Started() && !s.IfStarted:

@@ -6,7 +6,6 @@ package health
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -86,7 +85,7 @@ func staysUp(ctx context.Context, v host.View, s service) (time.Time, error) {
 	switch up := time.Since(run.Since); {
 	case now.Running() && run.Since.Before(state.JoinedAt(v)):
 		// It has run since before the join. A bootstrap needn't wait to see that it goes on doing so.
-	case now.Active == "failed", strings.HasPrefix(now.Sub, "auto-restart"):
+	case now.Active == "failed", now.Exiting():
 		return run.Since, fault.Crash("%s does not stay up: %s", s.name, s.lastExit(ctx, v)).Hint("%s", s.hint)
 	case run.Restarts > 0 && up < afterCrash:
 		return run.Since, fault.Wait("%s does not stay up: %s", s.name, s.lastExit(ctx, v)).Hint("%s", s.hint)

@@ -28,7 +28,7 @@ func (mon *Monitor) Check(ctx context.Context, v host.View) error {
 	if err != nil {
 		return err
 	}
-	if state.Active == "failed" || strings.HasPrefix(state.Sub, "auto-restart") {
+	if state.Active == "failed" || state.Exiting() {
 		mon.seen, mon.last = time.Now(), fault.Crash("the kubelet exits: %s", LastExit(ctx, v)).Hint(ExitHint)
 	}
 	if time.Since(mon.seen) < settling {
