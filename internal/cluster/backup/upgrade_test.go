@@ -26,7 +26,7 @@ func (f *fixture) saveLocally(t *testing.T) error {
 
 func TestBackupOfAnOlderMinorRestores(t *testing.T) {
 	d := newDisaster(t, "one")
-	d.Restore.Settings.Kubernetes = "v1.36.1"
+	d.Settings.Kubernetes = "v1.36.1"
 	if restored, err := d.automatic().IfLost(t.Context(), d.Machine); !restored || !d.restored() {
 		t.Errorf("got %v", err)
 	}

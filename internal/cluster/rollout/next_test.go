@@ -41,6 +41,8 @@ type obedient struct {
 	turns     []revision.Order
 	backups   int
 	backupErr error
+	// etcd is the version that a revision gives etcd, and failing the node whose turns fail.
+	etcd, failing string
 }
 
 func newObedient(t *testing.T, text string) *obedient {
@@ -101,8 +103,11 @@ func (c *obedient) run() {
 
 func (c *obedient) obey(n *Node, o revision.Order) {
 	n.Order = o
-	n.Report.Turn = revision.Turn{ID: o.ID, Rollout: o.Rollout, Revision: o.Revision, Stage: revision.Done, Changed: !o.FetchOnly}
-	if o.FetchOnly {
+	n.Report.Turn = revision.Turn{ID: o.ID, Rollout: o.Rollout, Revision: o.Revision, Stage: revision.Done, Changed: !o.FetchOnly, Etcd: c.etcd}
+	if !o.FetchOnly && n.Name == c.failing {
+		n.Report.Turn.Stage = revision.Failed
+	}
+	if o.FetchOnly || n.Name == c.failing {
 		return
 	}
 	c.turns = append(c.turns, o)

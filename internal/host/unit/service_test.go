@@ -47,3 +47,29 @@ func TestMakingAFilePrivateRestartsNothing(t *testing.T) {
 		t.Errorf("got %v, %v, or a call to systemd", info, err)
 	}
 }
+
+func TestRestartDisturbsAUnitThatRunsOrIsAboutTo(t *testing.T) {
+	for name, c := range map[string]struct {
+		state      host.UnitState
+		disruptive bool
+		calls      []string
+	}{
+		"starting at boot":   {host.UnitState{Active: "activating", Sub: "condition"}, true, []string{"restart a.service"}},
+		"queued at boot":     {host.UnitState{Active: "inactive", Job: "start"}, true, []string{"start a.service"}},
+		"between two exits":  {host.UnitState{Active: "activating", Sub: "auto-restart"}, false, []string{"stop a.service", "start a.service"}},
+		"stopped by someone": {host.UnitState{Active: "inactive"}, false, []string{"start a.service"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := hosttest.New(t)
+			c.state.File = "enabled"
+			h.SetUnit("a.service", c.state)
+			finding, err := Service{Unit: "a.service", Files: []host.File{{Path: "/etc/a", Data: []byte("new")}}}.Check(t.Context(), h)
+			if err = enginetest.Apply(t, h.Machine, finding, err); err != nil || host.RestartsOthers(finding.Changes, nil) != c.disruptive {
+				t.Errorf("got %+v, %v", finding.Changes, err)
+			}
+			if calls := h.Calls(); !slices.Equal(calls[1:], c.calls) {
+				t.Errorf("got %q", calls)
+			}
+		})
+	}
+}

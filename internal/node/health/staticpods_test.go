@@ -44,6 +44,11 @@ func TestStaticPodThatIsNotReadyIsQuoted(t *testing.T) {
 		"it has stayed up since":                  {arrange: func(m *machine) { restarted(m, time.Minute, 2*time.Minute) }},
 		"it was restarted once":                   {arrange: func(m *machine) { restarted(m, time.Second, 30*time.Minute) }},
 		"the node was rebooted":                   {arrange: func(m *machine) { restarted(m, time.Second, time.Minute); m.Put("/proc/uptime", "20.5 1") }},
+		"it lost its Lease while the API server restarted": {arrange: func(m *machine) {
+			restarted(m, 10*time.Second, time.Minute)
+			m.ran("kube-apiserver-me", true)
+			m.containers[2].Created = ago(20 * time.Second)
+		}},
 		"the kubelet can't reach the API server": {arrange: func(m *machine) {
 			down(m, kubeadm.APIServer)
 			m.journal = `E0101 00:00:00.1 1 mirror_client.go:139] "Failed deleting a mirror pod" err="connection refused" pod="kube-system/kube-apiserver-me"`

@@ -241,3 +241,13 @@ func TestPublishedSpecThatCannotBeUnpackedBlocksNoJoin(t *testing.T) {
 		t.Errorf("got %q, %v", a.Saved.Spec, err)
 	}
 }
+
+// Otherwise every node would take it at once, as soon as the API server restarts for it.
+func TestRevisionOfAnUndoHasNotCompletedYet(t *testing.T) {
+	w, _ := joinedWorker(t)
+	w.publish(demoPrefix, latest, "")
+	w.steward(rendezvous.Going, oldest, latest, func(r *rendezvous.Rollout) { r.Workers.Revision = r.Target })
+	if ahead := w.keep().Ahead; ahead != (Ahead{Revision: nameOf(latest)}) {
+		t.Errorf("got %+v", ahead)
+	}
+}

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,5 +54,18 @@ func TestScopeOfATurn(t *testing.T) {
 				t.Errorf("got %+v, changes: %t", got, changes)
 			}
 		})
+	}
+}
+
+func TestBootLeavesTheKubeletAloneBetweenAControlPlanesTwoTurns(t *testing.T) {
+	var record state.Turns
+	self := Self{ControlPlane: true, Installed: revision.Versions{Kubernetes: "1.33.4", Kubelet: "1.33.4"}}
+	for _, versions := range []revision.Versions{{Kubernetes: "1.34.3"}, {Kubelet: "1.34.3"}} {
+		record.Turn, _ = scope(state.Turn{Order: revision.Order{Versions: versions}}, self, Target{})
+		succeed(&record)
+		second := versions.Kubelet != ""
+		if record.Leave().NotAtBoot == second || slices.Contains(record.Turn.Restarts, "etcd") != second {
+			t.Errorf("after %+v: %+v", versions, record)
+		}
 	}
 }

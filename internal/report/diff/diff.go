@@ -44,7 +44,7 @@ type page struct {
 	text   strings.Builder
 }
 
-func (p *page) printf(format string, args ...any) { p.text.WriteString(fmt.Sprintf(format, args...)) }
+func (p *page) printf(format string, args ...any) { fmt.Fprintf(&p.text, format, args...) }
 
 // New compares a spec with its cluster.
 func New(ctx context.Context, proposal Proposal) Report {

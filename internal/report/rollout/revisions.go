@@ -130,12 +130,12 @@ func (s State) History() History {
 	}
 	for _, r := range entries {
 		outcome := cmp.Or(r.Outcome, "superseded")
-		switch {
-		case r.Name == a.Workers.Revision:
+		switch r.Name {
+		case a.Workers.Revision:
 			outcome = rendezvous.Done
-		case r.Name == a.Seen:
+		case a.Seen:
 			outcome = a.Phase
-		case r.Name == published:
+		case published:
 			outcome = rendezvous.Going
 		}
 		h.Revisions = append(h.Revisions, Entry{

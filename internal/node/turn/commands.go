@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/revision"
 )
+
+// This file has what commands do to the record of turns, from a process beside the daemon.
 
 // TakeByHand has the node take a revision now, with every restart that it needs, for `agent apply`. It
 // needs the daemon, which carries the turn out. say is told of each stage.
@@ -70,6 +73,24 @@ func edit(ctx context.Context, m *host.Machine, change func(*state.Turns) error)
 	}
 	if err != nil {
 		return err
+	}
+	return record.Write(m.Records())
+}
+
+// Forget removes all that turns have recorded, for a node that leaves its cluster.
+func Forget(m *host.Machine) error {
+	return errors.Join((&Local{Machine: m}).Discard(true), m.Remove(state.TurnPath))
+}
+
+// Abandon ends the node's turn, and drops the revision that it holds, so that it takes a new node's. It is
+// for a restore, which holds the machine's lock.
+func Abandon(m *host.Machine) error {
+	record, err := state.ReadTurns(m)
+	if err != nil || record.Format == 0 {
+		return err
+	}
+	if record.Held = (state.Revision{}); record.Turn.Stage.Active() {
+		record.Turn.Stage, record.Turn.Next = revision.Dropped, state.Revision{}
 	}
 	return record.Write(m.Records())
 }

@@ -1,0 +1,97 @@
+package rollout
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/revision"
+)
+
+// These tests are about rollouts that stop, or go wrong, halfway.
+
+func TestUpgradeThatWasTakenBackNeverRuns(t *testing.T) {
+	const manual, report = "rollout: {mode: manual}\n", "reconcile: {mode: report}\n"
+	c := newObedient(t, first)
+	for _, text := range []string{patched + manual, first + report, first} {
+		c.publish(text)
+	}
+	c.mustBeDoneAt("1.34.3")
+}
+
+func TestUndoOfAnUpgradeThatNeverBeganLeavesOlderWorkersAlone(t *testing.T) {
+	c := newObedient(t, first)
+	c.worker().install("1.33.4", "1.33.4")
+	c.backupErr = errors.New("the bucket is gone")
+	c.publish(patched)
+	c.publish(first)
+	c.mustStand(rendezvous.Paused, "part of the cluster runs 1.33.4")
+}
+
+func TestRetryKeepsTheBackupFromBeforeTheUpgrade(t *testing.T) {
+	c := newObedient(t, first)
+	stuck := c.facts.Nodes[0]
+	stuck.Name, c.facts.Steward, c.failing = "stuck", "stuck", "stuck"
+	c.facts.Nodes = append(c.facts.Nodes, stuck)
+	c.publish(patched)
+	if c.state.Phase != rendezvous.Halted || c.facts.Nodes[0].API != "1.34.4" {
+		t.Fatalf("the rollout is %s (%s)", c.state.Phase, c.state.Why)
+	}
+	c.failing = ""
+	if c.resume(); c.backups != 1 {
+		t.Errorf("%d backups were taken", c.backups)
+	}
+	c.mustBeDoneAt("1.34.4")
+}
+
+func TestUnhealthyNodeKeepsItsHandEditsUntilResume(t *testing.T) {
+	c := newObedient(t, first)
+	c.worker().Report.Pending, c.worker().Report.Trouble = []string{revision.Kubelet}, "pod-network"
+	c.publish(first + newKubelet)
+	c.mustStand(rendezvous.Paused, "would also change settings of kubelet")
+}
+
+func TestNodeThatSickensAfterItsTurnKeepsTheRevisionFromCompleting(t *testing.T) {
+	for i, name := range []string{"control-plane", "worker"} {
+		t.Run(name, func(t *testing.T) {
+			c := newObedient(t, first)
+			good := c.facts.Published
+			c.facts.Nodes[i].Report.Trouble, c.facts.Nodes[i].Report.Worse = "services", true
+			c.publish(first + newKubelet)
+			c.facts.Now = c.facts.Now.Add(time.Hour)
+			if c.run(); len(c.turns) != i+1 || c.state.Workers.Revision != good {
+				t.Errorf("after %d turns, new workers get %s", len(c.turns), c.state.Workers.Revision)
+			}
+			c.turns = nil
+			c.mustStand(rendezvous.Halted, name+" has not stayed healthy")
+		})
+	}
+}
+
+func TestUpgradeIsNotDoneWhileAnOlderAgentKeepsItsKubelet(t *testing.T) {
+	c := newObedient(t, first)
+	c.worker().Report = revision.Report{}
+	c.publish(patched)
+	c.turns = nil
+	c.mustStand(rendezvous.Paused, "the agent on worker takes no turns")
+}
+
+func TestEtcdThatIsPinnedBelowTheFloorHaltsTheRollout(t *testing.T) {
+	pinned := func(tag string) string {
+		return "name: demo\nkubernetes: {clusterConfiguration: {etcd: {local: {imageTag: " + tag + "}}}}\n"
+	}
+	c := newObedient(t, pinned("3.5.15-0"))
+	c.facts.Etcd[0].Version, c.facts.Nodes[0].Report.Etcd, c.etcd = "3.5.15", "3.5.15", "3.6.5"
+	c.publish(pinned("3.6.5-0"))
+	c.mustStand(rendezvous.Halted, "every etcd member must run 3.5.32")
+}
+
+func TestAccountBringsBackAPauseAndAnUndo(t *testing.T) {
+	c := newObedient(t, first)
+	account := c.state.Rollout
+	account.Held, account.ControlPlanes.Revision = true, "0badbad0"
+	if s := Recover(account); !s.Held || !s.Progress.Open {
+		t.Errorf("got %+v", s)
+	}
+}
