@@ -2,7 +2,6 @@
 package unit
 
 import (
-	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -87,9 +86,6 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 		}
 	}
 	switch {
-	case stale && state.Exiting():
-		// Only a stop clears systemd's count of exits, by which the new run would be judged.
-		err = cmp.Or(m.Units.Stop(ctx, s.Unit), m.Units.Start(ctx, s.Unit))
 	case stale && state.Started():
 		err = m.Units.Restart(ctx, s.Unit)
 	case !state.Started() && !s.IfStarted:

@@ -56,7 +56,7 @@ func TestRestartDisturbsAUnitThatRunsOrIsAboutTo(t *testing.T) {
 	}{
 		"starting at boot":   {host.UnitState{Active: "activating", Sub: "condition"}, true, []string{"restart a.service"}},
 		"queued at boot":     {host.UnitState{Active: "inactive", Job: "start"}, true, []string{"start a.service"}},
-		"between two exits":  {host.UnitState{Active: "activating", Sub: "auto-restart"}, false, []string{"stop a.service", "start a.service"}},
+		"between two exits":  {host.UnitState{Active: "activating", Sub: "auto-restart"}, false, []string{"restart a.service"}},
 		"stopped by someone": {host.UnitState{Active: "inactive"}, false, []string{"start a.service"}},
 	} {
 		t.Run(name, func(t *testing.T) {
