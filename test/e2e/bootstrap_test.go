@@ -130,7 +130,8 @@ func TestBootstrap(t *testing.T) {
 		}
 		l.WaitDone(t)
 		for _, node := range nodes {
-			if runs := node.Exec(t, "cat", "/var/log/kubeadm-runs"); runs != "" {
+			// A dry run only renders the static pods, to see whether they have drifted.
+			if runs := node.Exec(t, "sed", "/--dry-run$/d", "/var/log/kubeadm-runs"); runs != "" {
 				t.Errorf("%s ran kubeadm:\n%s", node.Name, runs)
 			}
 			if strings.Contains(node.Exec(t, "journalctl", "--no-pager", "_PID=1"), "ordering cycle") {
