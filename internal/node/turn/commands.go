@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,14 +19,7 @@ import (
 // TakeByHand has the node take a revision now, with every restart that it needs, for `agent apply`. It
 // needs the daemon, which carries the turn out. say is told of each stage.
 func TakeByHand(ctx context.Context, m *host.Machine, inForce state.Revision, name string, wake func(), say func(string)) error {
-	err := edit(ctx, m, func(r *state.Turns) error {
-		if r.Turn.Stage.Active() {
-			return fault.Fail("this node is in its turn at revision %s (%s)", r.Turn.Order.Revision, r.Turn.Stage).Hint("see how far that is: agent status")
-		}
-		*r = Begin(*r, inForce, state.ByHand, revision.Order{Revision: name, Restarts: revision.All}, time.Now())
-		return nil
-	})
-	if err != nil {
+	if err := beginByHand(ctx, m, inForce, name, say); err != nil {
 		return err
 	}
 	wake()
@@ -47,6 +41,33 @@ func TakeByHand(ctx context.Context, m *host.Machine, inForce state.Revision, na
 			say(strings.TrimSuffix(string(said)+": "+turn.Why, ": "))
 		}
 	}
+}
+
+// beginByHand waits for another turn to end, and shares one that another apply has begun for this revision.
+func beginByHand(ctx context.Context, m *host.Machine, inForce state.Revision, name string, say func(string)) error {
+	errBusy := errors.New("waiting for the end of this node's present turn")
+	for waited := false; ctx.Err() == nil; sleep(ctx, time.Second) {
+		err := edit(ctx, m, func(r *state.Turns) error {
+			switch turn := r.Turn; {
+			case turn.Stage.Active() && (turn.Origin != state.ByHand || turn.Order.Revision != name):
+				return errBusy
+			case turn.Stage.Active():
+				return nil
+			case r.Held.Spec != nil && !bytes.Equal(r.Held.Spec, inForce.Spec): // a turn has ended since the caller looked
+				inForce = r.Held
+			}
+			*r = Begin(*r, inForce, state.ByHand, revision.Order{Revision: name, Restarts: revision.All}, time.Now())
+			return nil
+		})
+		if !errors.Is(err, errBusy) {
+			return err
+		}
+		if !waited {
+			say(err.Error())
+		}
+		waited = true
+	}
+	return context.Cause(ctx)
 }
 
 // Hold records that the node holds a revision. It is for `agent apply` without a daemon, where nothing

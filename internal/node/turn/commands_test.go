@@ -66,10 +66,13 @@ func TestInterruptedTurnByHandGoesOnAndKeepsOthersOut(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		record := h.Get(state.TurnPath)
-		for _, err := range []error{take("bbbbbbbb"), Hold(t.Context(), h.Machine, next)} {
-			if !fault.Failed(err) || !strings.Contains(err.Error(), "in its turn at revision aaaaaaaa") || h.Get(state.TurnPath) != record {
+		for _, name := range []string{"aaaaaaaa", "bbbbbbbb"} { // the first shares the turn, and the second waits
+			if err := take(name); !errors.Is(err, context.DeadlineExceeded) || h.Get(state.TurnPath) != record {
 				t.Errorf("got %v", err)
 			}
+		}
+		if err := Hold(t.Context(), h.Machine, next); !fault.Failed(err) || !strings.Contains(err.Error(), "in its turn at revision aaaaaaaa") {
+			t.Errorf("got %v", err)
 		}
 	})
 }
