@@ -18,6 +18,7 @@ type etcdClient interface {
 	Members(context.Context) (etcd.Members, error)
 	Healthy(context.Context, netip.Addr) error
 	ClusterVersion(context.Context) (string, error)
+	Versions(context.Context) ([]etcd.MemberVersion, error)
 }
 
 func connectEtcd(v host.View, address netip.Addr) (etcdClient, error) { return etcd.New(v, address) }

@@ -299,6 +299,19 @@ func TestPutBackKeepsAnEtcdWhoseDataHasMovedOn(t *testing.T) {
 	}
 }
 
+func TestPutBackKeepsTheNewEtcdOfTheLastMemberToGetIt(t *testing.T) {
+	for peers, want := range map[string]string{"3.5.32": "3.5.", "3.6.5": "3.6."} {
+		m := newMachine(t).withPeers()
+		saved := m.save()
+		m.ok(m.upgrade().fix())
+		m.setClusterVersion("3.5.0")
+		m.peersEtcd = peers
+		if m.ok(m.keeper.PutBack(t.Context(), m.Machine, saved)); !strings.HasPrefix(InstalledEtcd(m), want) {
+			t.Errorf("beside members at %s, etcd is %s", peers, InstalledEtcd(m))
+		}
+	}
+}
+
 func TestPutBackDoesNotCostTheQuorum(t *testing.T) {
 	m := newMachine(t).withPeers()
 	saved := m.save()

@@ -68,8 +68,9 @@ type machine struct {
 	pullErr error
 
 	// events lists what has been stopped and started. Nothing has an effect after event killAt.
-	events []string
-	killAt int
+	events    []string
+	killAt    int
+	peersEtcd string
 }
 
 func newMachine(t *testing.T) *machine {
@@ -323,4 +324,9 @@ func (m *machine) Healthy(_ context.Context, at netip.Addr) error {
 
 func (m *machine) ClusterVersion(ctx context.Context) (string, error) {
 	return m.cluster, m.Healthy(ctx, address(1))
+}
+
+// Versions gives the peers the version in peersEtcd.
+func (m *machine) Versions(ctx context.Context) ([]etcd.MemberVersion, error) {
+	return []etcd.MemberVersion{{Version: InstalledEtcd(m)}, {Version: m.peersEtcd}}, m.Healthy(ctx, address(1))
 }

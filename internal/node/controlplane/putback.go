@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -99,12 +101,17 @@ func (k *Keeper) PutBack(ctx context.Context, m *host.Machine, saved map[string]
 	return errors.Join(k.swap(ctx, m, s), waiting)
 }
 
-// runsAbove reports whether the running member says that its cluster is past a minor version.
+// runsAbove reports whether the running member says that its cluster is past a minor version, or about to be.
 func (k *Keeper) runsAbove(ctx context.Context, v host.View, version string) bool {
 	client, err := k.connect(v)
 	if err != nil {
 		return false
 	}
 	cluster, err := client.ClusterVersion(ctx)
-	return err == nil && revision.MinorSteps(version, cluster) > 0
+	if err == nil && revision.MinorSteps(version, cluster) > 0 {
+		return true
+	}
+	// Once all run the newer version, the leader raises the cluster's, also while this member is stopped.
+	members, err := client.Versions(ctx)
+	return err == nil && !slices.ContainsFunc(members, func(m etcd.MemberVersion) bool { return revision.MinorSteps(version, m.Version) <= 0 })
 }
