@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/report/facts"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
@@ -70,7 +70,7 @@ func (r Rollout) Progress() string {
 	if r.Total > 0 {
 		count = fmt.Sprintf("%d of %d nodes updated", r.Updated, r.Total)
 	}
-	return facts(labelled("stage", r.Stage), count, labelled("began", age(r.Began)), labelled("moved", age(r.Moved)))
+	return facts.Line(facts.Labelled("stage", r.Stage), count, facts.Labelled("began", age(r.Began)), facts.Labelled("moved", age(r.Moved)))
 }
 
 // DescribeSoftware says what a node runs. It names the kubelet only if that has another version than kubeadm.
@@ -79,7 +79,7 @@ func DescribeSoftware(s ec2.Software) string {
 		s.Kubelet = ""
 	}
 	return cmp.Or(
-		facts(labelled("revision", s.Revision), labelled("Kubernetes", s.Kubernetes), labelled("kubelet", s.Kubelet), labelled("containerd", s.Containerd)),
+		facts.Line(facts.Labelled("revision", s.Revision), facts.Labelled("Kubernetes", s.Kubernetes), facts.Labelled("kubelet", s.Kubelet), facts.Labelled("containerd", s.Containerd)),
 		"no reported revision")
 }
 
@@ -119,14 +119,3 @@ func SoftwareScreen(nodes []Instance, all bool) string {
 }
 
 func troubleRank(n Instance) int { return group{state: n.State}.rank() }
-
-func labelled(label, text string) string {
-	if text == "" {
-		return ""
-	}
-	return label + " " + text
-}
-
-func facts(known ...string) string {
-	return strings.Join(slices.DeleteFunc(known, func(fact string) bool { return fact == "" }), ", ")
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/report/facts"
 	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
@@ -49,22 +50,11 @@ func (r Report) heading(p *page) {
 	if r.Adopted {
 		adopted = "adopted"
 	}
-	p.paragraph(plain, "", facts(
-		labelled("cluster", r.Cluster), labelled("ID", r.ClusterID), labelled("profile", r.Profile), labelled("role", r.Role), adopted))
-	p.paragraph(plain, "", facts(r.InstanceID, r.Zone, r.Address, labelled("agent", r.AgentVersion)))
-	p.paragraph(plain, "", facts(
-		labelled("revision", r.Revision), labelled("Kubernetes", r.Kubernetes), labelled("kubelet", r.Kubelet), labelled("containerd", r.Containerd)))
-}
-
-func labelled(label, text string) string {
-	if text == "" {
-		return ""
-	}
-	return label + " " + text
-}
-
-func facts(known ...string) string {
-	return strings.Join(slices.DeleteFunc(known, func(fact string) bool { return fact == "" }), ", ")
+	p.paragraph(plain, "", facts.Line(
+		facts.Labelled("cluster", r.Cluster), facts.Labelled("ID", r.ClusterID), facts.Labelled("profile", r.Profile), facts.Labelled("role", r.Role), adopted))
+	p.paragraph(plain, "", facts.Line(r.InstanceID, r.Zone, r.Address, facts.Labelled("agent", r.AgentVersion)))
+	p.paragraph(plain, "", facts.Line(
+		facts.Labelled("revision", r.Revision), facts.Labelled("Kubernetes", r.Kubernetes), facts.Labelled("kubelet", r.Kubelet), facts.Labelled("containerd", r.Containerd)))
 }
 
 func styleOf(state engine.State) style {
