@@ -1,10 +1,13 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"strconv"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -18,6 +21,7 @@ type etcdClient interface {
 	Members(context.Context) (etcd.Members, error)
 	Healthy(context.Context, netip.Addr) error
 	ClusterVersion(context.Context) (string, error)
+	Advance(ctx context.Context, entries int) error
 	Versions(context.Context) ([]etcd.MemberVersion, error)
 }
 
@@ -53,6 +57,29 @@ func (k *Keeper) MayRestartEtcd(ctx context.Context, v host.View) (int, error) {
 		}
 	}
 	return len(members), nil
+}
+
+// outrunOldEntries has the member take a Raft snapshot before it goes to etcd 3.7. A member replays its log
+// from the last snapshot at each start, and 3.7 panics at some of the entries that 3.5 wrote. etcd has no call
+// for a snapshot, but takes one after every snapshot-count entries.
+func (k *Keeper) outrunOldEntries(ctx context.Context, v host.View, next manifest) error {
+	if !revision.Older(InstalledEtcd(v), "3.7.0") || revision.Older(next.tag(), "3.7.0") || revision.Plain(next.tag()) == "" {
+		return nil
+	}
+	have, err := readManifest(v, kubeadm.Etcd)
+	if err != nil {
+		return err
+	}
+	client, err := k.connect(v)
+	if err != nil || client.Healthy(ctx, k.config.Instance.PrivateIP) != nil { // the new manifest may be its cure
+		return err
+	}
+	count, _ := strconv.Atoi(have.flag("snapshot-count"))
+	engine.Progress(ctx, "having etcd take a Raft snapshot")
+	if err := client.Advance(ctx, cmp.Or(count, 10_000)+1); err != nil {
+		return fmt.Errorf("have etcd take a Raft snapshot: %w", err)
+	}
+	return nil
 }
 
 // carryOver returns want with those of etcd's flags that come from the member's past, not from the spec.

@@ -146,6 +146,9 @@ func (k *Keeper) apply(ctx context.Context, m *host.Machine, updates []update) e
 		return err
 	}
 	updates, err := k.safeNow(ctx, m, updates)
+	if at := slices.IndexFunc(updates, isEtcd); err == nil && at >= 0 && updates[at].manifest != nil {
+		err = k.outrunOldEntries(ctx, m, *updates[at].manifest)
+	}
 	if err != nil {
 		return err
 	}

@@ -71,6 +71,7 @@ type machine struct {
 	events    []string
 	killAt    int
 	peersEtcd string
+	advanced  int
 }
 
 func newMachine(t *testing.T) *machine {
@@ -329,4 +330,9 @@ func (m *machine) ClusterVersion(ctx context.Context) (string, error) {
 // Versions gives the peers the version in peersEtcd.
 func (m *machine) Versions(ctx context.Context) ([]etcd.MemberVersion, error) {
 	return []etcd.MemberVersion{{Version: InstalledEtcd(m)}, {Version: m.peersEtcd}}, m.Healthy(ctx, address(1))
+}
+
+func (m *machine) Advance(_ context.Context, entries int) error {
+	m.advanced += entries
+	return nil
 }
