@@ -21,7 +21,7 @@ func TestRuntimeAndPatches(t *testing.T) {
 			c.spec.components = `etcd: {local: {extraArgs: [{name: heartbeat-interval, value: "101"}]}},
     apiServer: {extraArgs: [{name: audit-policy-file, value: /etc/audit.yaml}, {name: audit-log-path, value: "-"}],
       extraVolumes: [{name: audit, hostPath: /etc/audit.yaml, mountPath: /etc/audit.yaml, readOnly: true, pathType: File}]}`
-			c.spec.plane = `files: [{path: /etc/audit.yaml, content: "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}"}]`
+			c.spec.plane = `files: [{path: /etc/audit.yaml, content: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n"}]`
 			c.spec.worker = fmt.Sprintf("containerd: {version: %s, runcVersion: %s}", lab.OtherContainerd, lab.OtherRunc)
 			c.roll(t)
 
