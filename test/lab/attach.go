@@ -101,10 +101,16 @@ func writeArchive(name string, files map[string]machine.File) error {
 func imageCommand(w *workspace) *cobra.Command {
 	return &cobra.Command{
 		Use:   "image",
-		Short: "Print the directories of the baked image, as JSON",
+		Short: "Build what the cache lacks, and print the directories of the baked image, as JSON",
 		Args:  cobra.NoArgs,
-		RunE: w.inLab(func(_ context.Context, s *session, _ []string) error {
-			return json.NewEncoder(os.Stdout).Encode(s.state.Config.Baked)
-		}),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			config, err := w.build(ctx, false)
+			if err != nil {
+				return err
+			}
+			return json.NewEncoder(os.Stdout).Encode(config.Baked)
+		},
 	}
 }

@@ -2,7 +2,7 @@
 # disk.sh DIR LAYERS CONTAINERD turns the lab's baked image into DIR/disk.img and DIR/vmlinuz.
 # LAYERS are overlay directories, topmost first. Run it in a mount namespace of its own.
 set -euo pipefail
-out=$1 layers=$2 containerd=$3
+out=$1 layers=$2 containerd=$3 scripts=$PWD
 
 # Checkouts share the baked image, so another may be making the same disk.
 exec 9>"$out.lock"
@@ -33,23 +33,7 @@ cat >root/etc/fstab <<'END'
 /dev/disk/by-id/virtio-swap none swap x-systemd.makefs 0 0
 END
 
-# The test runs commands over a serial port. Each request is a script, and each reply its exit code and output, on one line.
-cat >root/usr/local/sbin/serial-shell <<'END'
-#!/bin/bash
-exec <>/dev/ttyS1 >&0
-stty raw -echo
-echo booted
-while read -r script; do
-  output=$(bash -euo pipefail -c "$(base64 --decode <<<"$script")" 2>&1 </dev/null)
-  echo "$? $(printf %s "$output" | base64 --wrap=0)"
-done
-END
-chmod +x root/usr/local/sbin/serial-shell
-cat >root/etc/systemd/system/serial-shell.service <<'END'
-[Service]
-ExecStart=/usr/local/sbin/serial-shell
-END
-ln -s ../serial-shell.service root/etc/systemd/system/multi-user.target.wants/
+"$scripts/serial-shell.sh" root
 
 mke2fs -q -t ext4 -d root ../disk.img 8G
 cd ..

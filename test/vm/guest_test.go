@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,9 +25,6 @@ const patience = 2 * lab.Patience
 // archiveDevice is where the guest finds what lab attach wrote.
 const archiveDevice = "/dev/disk/by-id/virtio-archive"
 
-const kernelArgs = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=yes cloud-init=disabled " +
-	"systemd.mask=serial-getty@ttyS0.service mitigations=off no_timer_check"
-
 // report is what explains most failures in the guest.
 const report = `set +e
 agent status
@@ -36,12 +34,15 @@ systemctl --failed --no-legend
 ip -brief address
 lsblk`
 
-// guest is a virtual machine on the lab's bridge, reached by the shell on its second serial port.
+// guest is a virtual machine, reached by the shell on its second serial port.
 type guest struct {
+	system
 	dir string
 	// disks are the NVMe devices beside the root disk, in the order in which the next boot finds them.
-	disks    []nvme
-	qemu     []string // bin/lab's arguments
+	disks []nvme
+	// launcher is the command that runs QEMU, if any, and devices are more of QEMU's arguments.
+	launcher, devices []string
+
 	requests io.Writer
 	replies  *os.File
 	lines    *bufio.Reader
@@ -51,46 +52,63 @@ type guest struct {
 type nvme struct{ file, serial, volume string }
 
 // boot starts a guest of the profile, and waits for its shell. It has no agent and no address yet.
-func boot(t *testing.T, l *lab.Lab, profile string, disks ...nvme) *guest {
+func boot(t *testing.T, l *lab.Lab, s system, profile string, disks ...nvme) *guest {
 	t.Helper()
-	lab.Install(t, "qemu-system-x86_64", "qemu-system-x86")
-	image, dir := disk(t, l), t.TempDir()
-	attach := []string{"attach", profile, filepath.Join(dir, "archive")}
-	for _, d := range disks {
+	g := newGuest(t, s, disks...)
+	g.attach(t, l, profile)
+	g.start(t)
+	g.awaitBoot(t)
+	return g
+}
+
+// newGuest returns a guest that is off and has no network. Its root disk is an overlay of the system's.
+func newGuest(t *testing.T, s system, disks ...nvme) *guest {
+	t.Helper()
+	lab.Install(t, s.qemu, s.qemuPackage)
+	lab.Install(t, "qemu-img", "qemu-utils")
+	g := &guest{system: s, dir: t.TempDir(), disks: disks}
+	run(t, "truncate", "--size=64M", g.file("swap"))
+	run(t, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", s.disk, g.file("root.qcow2"))
+	return g
+}
+
+func (g *guest) file(name string) string { return filepath.Join(g.dir, name) }
+
+// attach makes the guest an instance of the profile, on the lab's bridge. The flags are those of lab attach.
+func (g *guest) attach(t *testing.T, l *lab.Lab, profile string, flags ...string) {
+	t.Helper()
+	attach := append([]string{"attach", profile, g.file("archive")}, flags...)
+	for _, d := range g.disks {
 		if d.volume != "" {
 			attach = append(attach, "--volume", d.volume)
 		}
 	}
 	mac := strings.TrimSpace(l.Run(t, attach...))
-	run(t, "truncate", "--size=64M", filepath.Join(dir, "swap"))
-	run(t, "cp", "--sparse=always", filepath.Join(image, "disk.img"), dir)
-	l.Run(t, "run", "--", "sh", "-ec", "ip tuntap add guest mode tap; ip link set guest mtu 9001 master vpc up")
-
+	tap := "tap" + strings.ReplaceAll(mac, ":", "")
+	l.Run(t, "run", "--", "sh", "-ec", `ip tuntap add "$0" mode tap; ip link set "$0" mtu 9001 master vpc up`, tap)
 	// Under lab run, QEMU is in the lab's namespaces, and ends with it.
-	g := &guest{dir: dir, disks: disks, qemu: []string{"run", "--", "qemu-system-x86_64",
-		"-nodefaults", "-no-reboot", "-display", "none", "-machine", "q35", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "2G",
-		"-kernel", filepath.Join(image, "vmlinuz"), "-append", kernelArgs,
-		"-drive", "if=none,id=root,format=raw,cache=unsafe,file=disk.img", "-device", "nvme,drive=root,serial=root",
-		"-drive", "if=none,id=swap,format=raw,file=swap", "-device", "virtio-blk,drive=swap,serial=swap",
-		"-drive", "if=none,id=archive,format=raw,readonly=on,file=archive", "-device", "virtio-blk,drive=archive,serial=archive",
-		"-netdev", "tap,id=vpc,ifname=guest,script=no,downscript=no", "-device", "virtio-net,netdev=vpc,romfile=,mac=" + mac,
-		"-device", "virtio-rng", "-serial", "file:console", "-serial", "stdio"}}
-	g.start(t)
-	t.Cleanup(func() {
-		if t.Failed() {
-			console, _ := os.ReadFile(filepath.Join(dir, "console"))
-			t.Logf("the end of the console:\n%s", console[max(0, len(console)-8000):])
-			out, err := g.try(report)
-			t.Log(out, err)
-		}
-	})
-	g.awaitBoot(t)
-	return g
+	g.launcher = []string{labProgram(t), "run", "--"}
+	g.devices = append(g.devices,
+		"-drive", "if=none,id=archive,format=raw,readonly=on,file=archive", "-device", "virtio-blk-pci,drive=archive,serial=archive",
+		"-netdev", "tap,id=vpc,script=no,downscript=no,ifname="+tap, "-device", "virtio-net-pci,netdev=vpc,romfile=,mac="+mac)
 }
 
+// explain logs what the guest can tell of a failure.
+func (g *guest) explain(t *testing.T) {
+	console, _ := os.ReadFile(g.file("console"))
+	t.Logf("the end of the console:\n%s", console[max(0, len(console)-8000):])
+	out, err := g.try(report)
+	t.Log(out, err)
+}
+
+// start powers the guest on.
 func (g *guest) start(t *testing.T) {
 	t.Helper()
-	qemu := exec.Command(filepath.Join(lab.Checkout(t), "bin", "lab"), g.qemu...)
+	args := slices.Concat(g.launcher, g.command(), []string{
+		"-drive", "if=none,id=root,format=qcow2,cache=unsafe,file=root.qcow2", "-device", "nvme,drive=root,serial=root",
+		"-drive", "if=none,id=swap,format=raw,file=swap", "-device", "virtio-blk-pci,drive=swap,serial=swap",
+	}, g.devices)
+	qemu := exec.Command(args[0], args[1:]...)
 	for _, d := range g.disks {
 		qemu.Args = append(qemu.Args, "-drive", "if=none,format=raw,cache=unsafe,id="+d.serial+",file="+d.file, "-device", "nvme,drive="+d.serial+",serial="+d.serial)
 	}
@@ -99,7 +117,15 @@ func (g *guest) start(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = output.Close() }()
-	t.Cleanup(func() { _ = replies.Close() })
+	t.Cleanup(func() {
+		if t.Failed() && g.replies == replies {
+			g.explain(t)
+		}
+		if qemu.Process != nil {
+			_ = qemu.Process.Kill()
+		}
+		_ = replies.Close()
+	})
 	qemu.Dir, qemu.Stdout, qemu.Stderr = g.dir, output, os.Stderr
 	requests, err := qemu.StdinPipe()
 	if err == nil {
@@ -108,7 +134,7 @@ func (g *guest) start(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	go func() { _ = qemu.Wait() }() // the lab's end kills it; any earlier end fails a read
+	go func() { _ = qemu.Wait() }() // an early end fails a read
 	g.requests, g.replies, g.lines = requests, replies, bufio.NewReader(replies)
 }
 

@@ -51,7 +51,7 @@ func TestKernelSettingsHoldAcrossAReboot(t *testing.T) {
 	began := time.Now()
 	reached := func(what string) { t.Logf("%3.0f s: %s", time.Since(began).Seconds(), what) }
 	l := lab.Up(t, spec)
-	g := boot(t, l, "worker")
+	g := boot(t, l, debian12(t), "worker")
 	reached("booted")
 
 	g.shell(t, swapFile)

@@ -95,7 +95,7 @@ func TestDisksThroughARebootAndAStop(t *testing.T) {
 	file := func(name string) string { return filepath.Join(dir, name) }
 
 	l := lab.Up(t, storageSpec+partitionedVolume)
-	g := boot(t, l, "worker",
+	g := boot(t, l, debian12(t), "worker",
 		nvme{file("store-a"), "AWS1", ""},
 		nvme{file("new"), "vol0000000000000000f", "/dev/sdf=vol-0000000000000000f,encrypted"},
 		nvme{file("old"), "vol00000000000000001", "/dev/sdg=vol-00000000000000001"},

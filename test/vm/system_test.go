@@ -1,0 +1,77 @@
+//go:build vm
+
+package vm
+
+import (
+	"cmp"
+	"os"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+// hardware is a kind of machine that QEMU emulates.
+type hardware struct {
+	arch              string // as in GOARCH
+	qemu, qemuPackage string
+	machine           string
+	// cpu is the model to emulate where there is no KVM.
+	cpu string
+	// console and shell are the guest's names for its serial ports. The machine has the first,
+	// and the second is a shellDevice.
+	console, shell, shellDevice string
+}
+
+// Westmere has AES, and neither AVX nor fast string moves, which are slower emulated than done without.
+var amd64 = hardware{
+	arch: "amd64", qemu: "qemu-system-x86_64", qemuPackage: "qemu-system-x86", machine: "q35", cpu: "Westmere",
+	console: "ttyS0", shell: "ttyS1", shellDevice: "isa-serial,index=1",
+}
+
+// system is what a guest boots.
+type system struct {
+	hardware
+	kernel string
+	initrd string // optional
+	// disk is a raw image of a root file system, with what serial-shell.sh installs. Guests never write to it.
+	disk string
+	// kernelArgs come after the usual ones, and so win.
+	kernelArgs string
+	// The defaults are 2 and 2G, which is the least that kubeadm accepts for a control plane.
+	cpus   int
+	memory string
+}
+
+// idleUnits would cost an emulated CPU seconds of each boot, and do nothing for a node.
+const idleUnits = `systemd-hwdb-update.service systemd-journal-catalog-update.service ldconfig.service
+	e2scrub_reap.service e2scrub_all.timer fstrim.timer dpkg-db-backup.timer`
+
+// command returns QEMU's command line, but for disks and network. The shell is on standard input and output.
+func (s system) command() []string {
+	kernelArgs := "root=/dev/nvme0n1 rootwait rw quiet systemd.show_status=yes cloud-init=disabled mitigations=off no_timer_check" +
+		" console=" + s.console + " systemd.setenv=SHELL_PORT=/dev/" + s.shell
+	for unit := range strings.FieldsSeq(idleUnits + " serial-getty@" + s.console + ".service") {
+		kernelArgs += " systemd.mask=" + unit
+	}
+	args := []string{s.qemu, "-nodefaults", "-no-reboot", "-display", "none", "-machine", s.machine,
+		"-smp", strconv.Itoa(cmp.Or(s.cpus, 2)), "-m", cmp.Or(s.memory, "2G"),
+		"-kernel", s.kernel, "-append", kernelArgs + " " + s.kernelArgs, "-device", "virtio-rng-pci",
+		"-serial", "file:console", "-chardev", "stdio,id=shell,signal=off", "-device", s.shellDevice + ",chardev=shell"}
+	if s.initrd != "" {
+		args = append(args, "-initrd", s.initrd)
+	}
+	if s.accelerated() {
+		return append(args, "-accel", "kvm", "-cpu", "host")
+	}
+	// QEMU empties its whole cache of translated code when it is full, so this is the largest that it allows.
+	return append(args, "-accel", "tcg,tb-size=2047", "-cpu", s.cpu)
+}
+
+// accelerated reports whether this machine's KVM can run the hardware. Some virtual machines have
+// /dev/kvm on a CPU that can't virtualize.
+func (h hardware) accelerated() bool {
+	_, err := os.Stat("/dev/kvm")
+	cpus, _ := os.ReadFile("/proc/cpuinfo")
+	return h.arch == runtime.GOARCH && err == nil && regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpus)
+}
