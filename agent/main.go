@@ -7,6 +7,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -58,7 +59,7 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		backupCommand(),
 		restoreCommand(),
 	)
-	group(root, "Anywhere:",
+	group(root, anywhere,
 		validateCommand(),
 		renderCommand(),
 		schemaCommand(),
@@ -69,9 +70,11 @@ Exit codes: 0 as it should be, 1 failed or invalid, 2 wrong usage,
 		fleetCommand(),
 		versionCommand(),
 	)
-	group(root, "On a machine that is to become an image:",
+	group(root, "On a machine that is to become a node or an image:",
+		installCommand(),
 		bakeCommand(),
 	)
+	keepToLinux(root, runtime.GOOS)
 	return root
 }
 

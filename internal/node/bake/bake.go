@@ -34,7 +34,7 @@ func CheckUnit(ctx context.Context, v host.View) (engine.Finding, error) {
 		return engine.Finding{}, err
 	case agent.Load == "not-found":
 		return engine.Finding{}, fault.Fail("there is no %s", host.AgentUnit).
-			Hint("install the nodeboot package, or copy packaging/%s to /etc/systemd/system", host.AgentUnit)
+			Hint("install the nodeboot package, or run: sudo agent install")
 	case agent.Started() || agent.File != "enabled":
 		return engine.Fix(engine.OnMachine(enableUnit), "enable %s, and leave it stopped", host.AgentUnit), nil
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
+// Linux's address families. Package netlink names them only when it is built for Linux.
+const ipv4, bridge = 2, 7
+
 // Primary is the interface that holds the instance's private address.
 type Primary struct {
 	Interface string
@@ -25,7 +28,7 @@ func (p Primary) String() string { return fmt.Sprintf("%s %s, MTU %d", p.Interfa
 // Find asks the kernel which interface holds an address. The default route would mislead on an
 // instance with a second interface or a VPN.
 func Find(address netip.Addr) (Primary, error) {
-	addresses, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	addresses, err := netlink.AddrList(nil, ipv4)
 	if err != nil {
 		return Primary{}, fmt.Errorf("list this machine's addresses: %w", err)
 	}

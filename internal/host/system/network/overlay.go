@@ -17,7 +17,6 @@ type Peer struct {
 // TunnelPeers returns the nodes to which the kernel routes pod traffic through Calico's VXLAN
 // device. There are none if the node has no such device.
 func TunnelPeers() ([]Peer, error) {
-	const ipv4, bridge = 2, 7 // Linux's address families
 	device, err := netlink.LinkByName("vxlan.calico")
 	if err != nil {
 		return nil, nil
