@@ -1,4 +1,4 @@
-# Makes everything that a nodeboot cluster needs in an existing VPC. docs/aws.md is its manual.
+# Makes everything that a nodeboot cluster needs in an existing VPC. docs/terraform.md is its manual.
 
 module "pools" {
   source = "./modules/pools"

@@ -25,7 +25,7 @@ variable "subnet_ids" {
 
 # With a type here, Terraform would drop a misspelt field in silence. modules/pools has the type.
 variable "pools" {
-  description = "Sets of like instances, by name. docs/aws.md describes the fields."
+  description = "Sets of like instances, by name. docs/terraform.md describes the fields."
   type        = any
 }
 

@@ -4,7 +4,7 @@
 // Parameter Store has no compare-and-swap, its reads may be stale, and its replies may be lost.
 // So every decision is made by creating a parameter that can't be overwritten and reading it back.
 // A parameter that a read doesn't find may still exist.
-// docs/rendezvous.md has the protocol and the stored forms.
+// docs/contributing/protocols.md has the protocol, and formats.md beside it the stored forms.
 package rendezvous
 
 import (

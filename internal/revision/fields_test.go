@@ -20,7 +20,7 @@ const (
 	refused = "refused"
 	// read: a step or the rollout reads it from the revision each time it runs.
 	read = "read as it is needed"
-	// newNodes: it counts only as a node joins. docs/spec.md and agent diff say so.
+	// newNodes: it counts only as a node joins. docs/rollouts.md and agent diff say so.
 	newNodes = "new nodes only"
 	// upgrade: CheckUpgrade judges it, and orders carry it.
 	upgrade = "an upgrade"

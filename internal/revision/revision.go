@@ -1,7 +1,7 @@
 // Package revision is what the steward and the nodes agree on in a rollout: how a revision is named,
 // what taking it does to a node, and the two annotations through which a node gets its turn.
 //
-// docs/rollouts.md describes the protocol.
+// docs/contributing/protocols.md describes the protocol.
 package revision
 
 import (

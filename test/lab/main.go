@@ -1,5 +1,5 @@
 // Command lab runs real Kubernetes nodes on one Linux machine, with stand-ins
-// for the AWS around them. See docs/lab.md.
+// for the AWS around them. See docs/contributing/lab.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Package layout holds the repository to the layout in docs/architecture.md.
+// Package layout holds the repository to the layout in docs/contributing/design.md.
 package layout
 
 import (

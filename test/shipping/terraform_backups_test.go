@@ -169,7 +169,7 @@ func TestTerraformBackupsOutliveTheCluster(t *testing.T) {
 				t.Errorf("destroy changed the key's policy to %s", got)
 			}
 
-			// These are the steps of "Restoring after destroy" in docs/aws.md.
+			// These are the steps of "After terraform destroy" in docs/backup.md.
 			w.set(t, a.variables(object{
 				"spec": "name: demo\nbackup: {bucket: " + first.BackupBucket + "}", "pools": pools, "earlier_kms_keys": []string{first.KMSKey},
 			}))

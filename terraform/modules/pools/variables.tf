@@ -1,5 +1,5 @@
 variable "pools" {
-  description = "Sets of like instances, by name. docs/aws.md describes the fields."
+  description = "Sets of like instances, by name. docs/terraform.md describes the fields."
   nullable    = false
   type = map(object({
     profile            = optional(string)
