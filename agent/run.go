@@ -16,8 +16,11 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/daemon"
 	"github.com/nodeboot/nodeboot/internal/daemon/checkpoint"
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/launch"
+	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/report/diagnose"
 	"github.com/nodeboot/nodeboot/internal/report/status"
 	"github.com/nodeboot/nodeboot/internal/validate"
@@ -68,9 +71,7 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 				}
 			}
 			defer onHangup(func() { poller.Reread(); rollouts.turns.Wake() })()
-			// The launch hook's step comes early, so that its failure leads the status tag.
-			own := slices.Insert(poller.Steps(), 1, launches.Step("identity"))
-			err = d.Run(c.Context(), append(own, rollouts.turns.Step("identity")))
+			err = d.Run(c.Context(), daemonSteps(poller, launches, rollouts.turns))
 			if err := poller.ReportStop(c.Context(), m.Units); err != nil {
 				log.Warn("can't say in the status tag that the agent has stopped", "error", err)
 			}
@@ -82,6 +83,12 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 	}
 	command.Flags().BoolVar(&once, "once", false, "exit when the node is ready, or a step has failed")
 	return command
+}
+
+// daemonSteps returns the steps that run before there is a spec. The launch hook's comes early, so
+// that its failure leads the status tag.
+func daemonSteps(poller *daemon.Poller, launches *launch.Keeper, turns *turn.Runner) []engine.Step {
+	return append(slices.Insert(poller.Steps(), 1, launches.Step("identity")), turns.Step("identity"))
 }
 
 // economise trades speed, which a ready node's daemon doesn't need, for memory and CPU that its
