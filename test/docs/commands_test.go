@@ -75,6 +75,15 @@ func (u usage) hasChildren(command string) bool {
 	return false
 }
 
+func (u usage) hasFlag(program, name string) bool {
+	for command, flags := range u {
+		if strings.HasPrefix(command, program) && slices.Contains(flags, name) {
+			return true
+		}
+	}
+	return false
+}
+
 // unknown returns the first command or flag in a command line that doesn't exist. It accepts the
 // programs that it doesn't know, and placeholders in capitals.
 func (u usage) unknown(words []string) string {
@@ -138,6 +147,14 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 			for _, words := range Commands(b.Text) {
 				if unknown := u.unknown(words); unknown != "" {
 					t.Errorf("%s: there is no %s", b.Place, unknown)
+				}
+			}
+		}
+		// These pages also name flags by themselves, as in tables.
+		if program, ok := map[string]string{"docs/commands.md": "agent", "docs/contributing/lab.md": "bin/lab"}[p.Path]; ok {
+			for _, name := range inProse(p, "`(--[a-z-]+)") {
+				if !u.hasFlag(program, name.Text) {
+					t.Errorf("%s: no command of %s has %s", name.Place, program, name.Text)
 				}
 			}
 		}
