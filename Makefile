@@ -6,13 +6,14 @@ export GOFLAGS := -buildvcs=false -trimpath
 # Property tests try the same cases at each run. Set another seed to try others.
 export RAPID_SEED ?= 1
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodeboot
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 PROMTOOL := $(CACHE)/tools/promtool/usr/bin/promtool
 ARCHES ?= amd64 arm64
+SYSTEMS ?= linux darwin
 TAGS := e2e,full,vm,bench
 # A checkout runs one lab at a time, so packages take turns.
 LAB_TEST := go test -count=1 -p 1 -v -vet=off
@@ -30,8 +31,8 @@ build: ## Build bin/agent and bin/lab
 	go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/agent ./agent
 	go -C test/lab build -o $(CURDIR)/bin/lab .
 
-dist: ## Build the deb and the rpm for both architectures, with checksums, in dist/
-	packaging/dist.sh '$(VERSION)' dist $(ARCHES)
+dist: ## Build a release in dist/: packages, programs, the schema, bills of materials and checksums
+	SYSTEMS='$(SYSTEMS)' packaging/dist.sh '$(VERSION)' dist $(ARCHES)
 
 demo: lab ## Watch three lab nodes become a cluster that Argo CD fills from Git (root)
 	bin/lab demo
