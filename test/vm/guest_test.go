@@ -42,6 +42,9 @@ type guest struct {
 	disks []nvme
 	// launcher is the command that runs QEMU, if any, and devices are more of QEMU's arguments.
 	launcher, devices []string
+	// volatile gives the root disk a write cache that is lost with QEMU.
+	volatile   bool
+	cacheEnded chan error
 
 	requests io.Writer
 	replies  *os.File
@@ -104,8 +107,14 @@ func (g *guest) explain(t *testing.T) {
 // start powers the guest on.
 func (g *guest) start(t *testing.T) {
 	t.Helper()
-	args := slices.Concat(g.launcher, g.command(), []string{
-		"-drive", "if=none,id=root,format=qcow2,cache=unsafe,file=root.qcow2", "-device", "nvme,drive=root,serial=root",
+	root, device, inherited := "cache=unsafe,file=root.qcow2", "nvme", []*os.File{}
+	if g.volatile {
+		socket := g.startWriteCache(t)
+		defer func() { _ = socket.Close() }()
+		root, device, inherited = "cache=writeback,file.driver=nbd,file.server.type=fd,file.server.str=3", "virtio-blk-pci", []*os.File{socket}
+	}
+	args := slices.Concat(g.launcher, g.command(), []string{"-pidfile", "pid",
+		"-drive", "if=none,id=root,format=qcow2," + root, "-device", device + ",drive=root,serial=root",
 		"-drive", "if=none,id=swap,format=raw,file=swap", "-device", "virtio-blk-pci,drive=swap,serial=swap",
 	}, g.devices)
 	qemu := exec.Command(args[0], args[1:]...)
@@ -126,7 +135,7 @@ func (g *guest) start(t *testing.T) {
 		}
 		_ = replies.Close()
 	})
-	qemu.Dir, qemu.Stdout, qemu.Stderr = g.dir, output, os.Stderr
+	qemu.Dir, qemu.Stdout, qemu.Stderr, qemu.ExtraFiles = g.dir, output, os.Stderr, inherited
 	requests, err := qemu.StdinPipe()
 	if err == nil {
 		err = qemu.Start()
@@ -138,8 +147,8 @@ func (g *guest) start(t *testing.T) {
 	g.requests, g.replies, g.lines = requests, replies, bufio.NewReader(replies)
 }
 
-func (g *guest) readLine() (string, error) {
-	if err := g.replies.SetReadDeadline(time.Now().Add(patience)); err != nil {
+func (g *guest) readLine(limit time.Duration) (string, error) {
+	if err := g.replies.SetReadDeadline(time.Now().Add(limit)); err != nil {
 		return "", err
 	}
 	line, err := g.lines.ReadString('\n')
@@ -149,7 +158,7 @@ func (g *guest) readLine() (string, error) {
 func (g *guest) awaitBoot(t *testing.T) {
 	t.Helper()
 	for {
-		line, err := g.readLine()
+		line, err := g.readLine(patience)
 		if err != nil {
 			t.Fatalf("wait for the guest to boot: %v", err)
 		}
@@ -159,12 +168,29 @@ func (g *guest) awaitBoot(t *testing.T) {
 	}
 }
 
+// awaitEnd waits until QEMU has exited.
+func (g *guest) awaitEnd(t *testing.T) {
+	t.Helper()
+	for {
+		if _, err := g.readLine(patience); errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			t.Fatalf("wait for the guest to go off: %v", err)
+		}
+	}
+}
+
 // try runs a bash script as root, and returns all that it printed.
 func (g *guest) try(script string) (string, error) {
+	return g.tryWithin(patience, script)
+}
+
+// tryWithin is try with its own limit. After that the script runs on, and the shell is of no more use.
+func (g *guest) tryWithin(limit time.Duration, script string) (string, error) {
 	if _, err := fmt.Fprintln(g.requests, base64.StdEncoding.EncodeToString([]byte(script))); err != nil {
 		return "", err
 	}
-	line, err := g.readLine()
+	line, err := g.readLine(limit)
 	if err != nil {
 		return "", err
 	}
@@ -211,13 +237,7 @@ func (g *guest) restart(t *testing.T, verb string, whileOff func()) {
 	if _, err := fmt.Fprintln(g.requests, base64.StdEncoding.EncodeToString([]byte("systemctl "+verb))); err != nil {
 		t.Fatal(err)
 	}
-	for {
-		if _, err := g.readLine(); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			t.Fatalf("wait for the guest to shut down: %v", err)
-		}
-	}
+	g.awaitEnd(t)
 	whileOff()
 	g.start(t)
 	g.awaitBoot(t)
