@@ -62,7 +62,7 @@ func (c Config) Files() ([]host.File, error) {
 // error it still returns those that could be rendered.
 func (c Config) SystemFiles() ([]host.File, error) {
 	images, imagesErr := kubeadm.ResolveImages([]string{kubeadm.KnownPause(c.kubernetesVersion())}, c.Kubeadm())
-	runtime := c.Containerd(artifact.ContainerdVersion, images.Pause)
+	runtime := c.Containerd(artifact.Containerd().ID.Version, images.Pause)
 
 	service, serviceErr := runtime.Service()
 	templates, templatesErr := containerd.MirrorFiles(c.Profile.Containerd.Mirrors)

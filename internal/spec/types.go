@@ -10,15 +10,17 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nodeboot/nodeboot/internal/pins"
 )
 
 // The agent's own pins: what it installs when neither the spec nor the image
 // names a version. Each is spelt as [Parse] spells the field it stands in for.
-const (
-	KubernetesVersion = "1.34.3"
-	ContainerdVersion = "2.3.7"
-	CalicoVersion     = "v3.32.1"
-	ArgoCDVersion     = "v3.6.7"
+var (
+	KubernetesVersion = strings.TrimPrefix(pins.Version(pins.Kubernetes), "v")
+	ContainerdVersion = strings.TrimPrefix(pins.Version(pins.Containerd), "v")
+	CalicoVersion     = pins.Version(pins.Calico)
+	ArgoCDVersion     = pins.Version(pins.ArgoCD)
 )
 
 // Cluster is a whole spec. Treat it as read-only: anchors and merged profiles

@@ -20,9 +20,6 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-// seccompPath is a library that the mirror's runc needs in a newer version than distributions have.
-const seccompPath = "/usr/local/lib/libseccomp.so.2"
-
 func attachCommand(w *workspace) *cobra.Command {
 	var o launchOptions
 	var volumes []string
@@ -61,7 +58,6 @@ func (s *session) attachGuest(profile, archive string, o launchOptions, volumes 
 	for path, source := range map[string]string{
 		"/usr/bin/agent": s.agent(),
 		unitPath:         filepath.Join(s.checkout.Root, "packaging/nodeboot.service"),
-		seccompPath:      filepath.Join(s.state.Config.Parts.RootFS, seccompPath),
 	} {
 		if files[path], err = readFile(source); err != nil {
 			return err

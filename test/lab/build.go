@@ -21,7 +21,7 @@ import (
 const bakedFlavors = "core full"
 
 func buildCommand(w *workspace) *cobra.Command {
-	var rebake bool
+	var rebake, noBake bool
 	cmd := &cobra.Command{
 		Use:   "build",
 		Short: "Install, build and bake what the cache lacks",
@@ -29,18 +29,28 @@ func buildCommand(w *workspace) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
+			if noBake {
+				_, err := w.parts(ctx)
+				return err
+			}
 			_, err := w.build(ctx, rebake)
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&rebake, "rebake", false, "run agent bake again, for this checkout only; needed after a change to what it does")
+	cmd.Flags().BoolVar(&noBake, "no-bake", false, "stop before the bake, which alone needs bin/agent")
+	cmd.MarkFlagsMutuallyExclusive("rebake", "no-bake")
 	return cmd
+}
+
+func (w *workspace) parts(ctx context.Context) (*build.Parts, error) {
+	return build.Ensure(ctx, build.Options{Checkout: w.checkout.Root, Progress: os.Stderr})
 }
 
 // build builds and bakes whatever the cache lacks. A new bin/agent causes no new bake:
 // each launch lays the current one over the image.
 func (w *workspace) build(ctx context.Context, rebake bool) (supervisor.Config, error) {
-	parts, err := build.Ensure(ctx, build.Options{Checkout: w.checkout.Root, Progress: os.Stderr})
+	parts, err := w.parts(ctx)
 	if err != nil {
 		return supervisor.Config{}, err
 	}
@@ -73,7 +83,7 @@ func (s *session) bake(ctx context.Context, imageName string, rebake bool) error
 	parts := s.state.Config.Parts
 	specs := map[string]machine.File{}
 	for _, flavor := range strings.Fields(bakedFlavors) {
-		spec, err := settings.Add([]byte("name: bake\nargocd: {flavor: "+flavor+"}\n"), settings.Options{Kubernetes: parts.Kubernetes})
+		spec, err := settings.Add([]byte("name: bake\nargocd: {flavor: "+flavor+"}\n"), settings.Options{Kubernetes: parts.Kubernetes, SHA256: parts.Unpinned})
 		if err != nil {
 			return err
 		}

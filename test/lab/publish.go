@@ -52,17 +52,19 @@ func specCommand(w *workspace) *cobra.Command {
 		Short: "Print a spec with the lab's settings added",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			asked, err := build.AskedVersions()
+			asked, err := build.AskedVersions(w.checkout.Root)
 			if err != nil {
 				return err
 			}
+			options := settings.Options{Kubernetes: asked.ForSpecs}
 			// What is printed must be what publish would add, whatever this shell's environment.
 			if s, err := w.connect(); err == nil {
-				asked = s.state.Config.Parts.Asked
+				options = s.settings()
 			}
+			options.Balanced = balanced
 			spec, err := w.readSpec(cmd.Context(), args[0])
 			if err == nil {
-				spec, err = settings.Add(spec, settings.Options{Balanced: balanced, Kubernetes: asked.ForSpecs})
+				spec, err = settings.Add(spec, options)
 			}
 			fmt.Printf("%s", spec)
 			return err
@@ -80,10 +82,16 @@ func (w *workspace) readSpec(ctx context.Context, file string) ([]byte, error) {
 	return os.ReadFile(file)
 }
 
+// settings returns what this lab's parts add to a spec.
+func (s *session) settings() settings.Options {
+	parts := s.state.Config.Parts
+	return settings.Options{Kubernetes: parts.Asked.ForSpecs, SHA256: parts.Unpinned}
+}
+
 func (s *session) publish(ctx context.Context, spec []byte, options publishOptions, flags ...string) error {
-	spec, err := settings.Add(spec, settings.Options{
-		Balanced: options.balanced || s.state.Balanced, Kubernetes: s.state.Config.Parts.Asked.ForSpecs,
-	})
+	added := s.settings()
+	added.Balanced = options.balanced || s.state.Balanced
+	spec, err := settings.Add(spec, added)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ var layers = [][]string{
 	{"kubeadm"},
 	{"internal/engine"},
 	{"internal/host"},
-	{"internal/fault", "internal/report/redact", "packaging"},
+	{"internal/fault", "internal/pins", "internal/report/redact", "packaging"},
 }
 
 // place returns the longest folder in layers that holds a package, and its layer.

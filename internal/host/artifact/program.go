@@ -5,15 +5,8 @@ import (
 	"path"
 	"runtime"
 	"strings"
-)
 
-// The releases that are installed where the machine has none.
-const (
-	ContainerdVersion = "v2.3.7"
-	runcVersion       = "v1.4.1"
-	cniVersion        = "v1.9.1"
-	crictlVersion     = "v1.37.0"
-	ecrVersion        = "v1.37.0"
+	"github.com/nodeboot/nodeboot/internal/pins"
 )
 
 // Where programs go.
@@ -42,14 +35,14 @@ func Containerd() Program { return ContainerdOf("") }
 
 // ContainerdOf is [Containerd] of one version, or of the agent's default for "".
 func ContainerdOf(version string) Program {
-	version = cmp.Or(tag(version), ContainerdVersion)
+	version = cmp.Or(tag(version), pins.Version(pins.Containerd))
 	file := "containerd-static-" + strings.TrimPrefix(version, "v") + "-linux-" + runtime.GOARCH + ".tar.gz"
-	return Program{ID{"containerd", version, file}, binDir + "/containerd", []string{"--version"}}
+	return Program{ID{pins.Containerd, version, file}, binDir + "/containerd", []string{"--version"}}
 }
 
 // Runc is runc of one version, or of the agent's default for "".
 func Runc(version string) Program {
-	return Program{ID{"runc", cmp.Or(tag(version), runcVersion), "runc." + runtime.GOARCH}, binDir + "/runc", []string{"--version"}}
+	return Program{ID{pins.Runc, cmp.Or(tag(version), pins.Version(pins.Runc)), "runc." + runtime.GOARCH}, binDir + "/runc", []string{"--version"}}
 }
 
 // Kubeadm is kubeadm of one Kubernetes version.
@@ -69,9 +62,10 @@ func kubernetes(version, name string, versionArgs ...string) Program {
 // Accessories are the programs that are installed only if missing: any version is accepted.
 func Accessories() []Program {
 	const arch = runtime.GOARCH
+	cniVersion, crictlVersion := pins.Version(pins.CNIPlugins), pins.Version(pins.Crictl)
 	return []Program{
-		{ID: ID{"cni-plugins", cniVersion, "cni-plugins-linux-" + arch + "-" + cniVersion + ".tgz"}, Path: cniDir + "/loopback"},
-		{ID: ID{"crictl", crictlVersion, "crictl-" + crictlVersion + "-linux-" + arch + ".tar.gz"}, Path: binDir + "/crictl"},
-		{ID: ID{"ecr-credential-provider", ecrVersion, "ecr-credential-provider-linux-" + arch}, Path: CredentialProviderDir + "/ecr-credential-provider"},
+		{ID: ID{pins.CNIPlugins, cniVersion, "cni-plugins-linux-" + arch + "-" + cniVersion + ".tgz"}, Path: cniDir + "/loopback"},
+		{ID: ID{pins.Crictl, crictlVersion, "crictl-" + crictlVersion + "-linux-" + arch + ".tar.gz"}, Path: binDir + "/crictl"},
+		{ID: ID{pins.ECRProvider, pins.Version(pins.ECRProvider), "ecr-credential-provider-linux-" + arch}, Path: CredentialProviderDir + "/ecr-credential-provider"},
 	}
 }

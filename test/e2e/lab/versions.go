@@ -7,8 +7,8 @@ import (
 
 // Versions that the mirror has on request, beside those that are baked.
 const (
-	OtherContainerd = "2.3.6"
-	OtherRunc       = "1.4.0"
+	OtherContainerd = "2.3.7"
+	OtherRunc       = "1.4.1"
 )
 
 // UseKubernetes chooses the versions of the labs that the test starts from now on. The first is baked,

@@ -8,6 +8,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/pins"
 )
 
 // Source says where an add-on's makers publish its manifest.
@@ -19,8 +20,6 @@ type Source struct {
 	// Version is the one that the spec asks for, or "".
 	Version        string
 	DefaultVersion string
-	// Tested holds the SHA-256 of each manifest that the agent has been tested with, by VERSION/FILE.
-	Tested map[string]string
 }
 
 // Manifest names the upstream manifest to use, given the version that the cluster has, or "". The
@@ -29,10 +28,11 @@ type Source struct {
 func (a Addon) Manifest(installed string) artifact.Manifest {
 	s := a.Source
 	version := cmp.Or(s.Version, installed, a.Env.Baked(s.Name), s.DefaultVersion)
+	id := artifact.ID{Name: s.Name, Version: version, File: s.File}
 	return artifact.Manifest{
-		ID:     artifact.ID{Name: s.Name, Version: version, File: s.File},
+		ID:     id,
 		URL:    strings.Replace(s.URL, "VERSION", version, 1) + "/" + s.File,
-		Tested: s.Tested[version+"/"+s.File],
+		Tested: pins.SHA256(id.String()),
 	}
 }
 

@@ -57,12 +57,6 @@ func New(env addon.Env) addon.Addon {
 			Name: "argo-cd", File: file,
 			URL:     "https://raw.githubusercontent.com/argoproj/argo-cd/VERSION/manifests",
 			Version: c.ArgoCD.Version, DefaultVersion: spec.ArgoCDVersion,
-			Tested: map[string]string{
-				"v3.5.1/core-install.yaml": "cb6bbcc84e1ab601f43364afd401fb0a7831536d07da74393c9edb1196f80500",
-				"v3.5.1/install.yaml":      "795a3a972224da6a7f9d32c3e946445f062b60fb46028476715affeb688236e3",
-				"v3.6.7/core-install.yaml": "4ef58c3726ada9932de025ac6891cf473e2aefacfbf4d70b63a44f287947094f",
-				"v3.6.7/install.yaml":      "d66136c93d0bb5af563e5dc784dfdf1276e13a2e2dbcd559454c84ebebcfbb04",
-			},
 		},
 		Render: func(ctx context.Context, upstream *manifest.Upstream) ([]manifest.Object, error) {
 			return render(ctx, upstream, c)

@@ -37,10 +37,6 @@ func New(env addon.Env) addon.Addon {
 			Name: "calico", File: "calico-vxlan.yaml",
 			URL:     "https://raw.githubusercontent.com/projectcalico/calico/VERSION/manifests",
 			Version: c.Calico.Version, DefaultVersion: spec.CalicoVersion,
-			Tested: map[string]string{
-				"v3.31.7/calico-vxlan.yaml": "324475bc90d0fc6b432092b91a011190fdaed47823fcc936762ea58507c6a5a3",
-				"v3.32.1/calico-vxlan.yaml": "c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566",
-			},
 		},
 		Render: func(ctx context.Context, upstream *manifest.Upstream) ([]manifest.Object, error) {
 			return render(ctx, upstream, c, env.Endpoint)

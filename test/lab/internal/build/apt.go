@@ -12,7 +12,7 @@ import (
 	"syscall"
 )
 
-// hostPackages installs the programs that the lab runs on this machine, and
+// hostPackages installs what the lab runs and links with on this machine, and
 // returns the path of haproxy.
 func (b *builder) hostPackages(ctx context.Context) (string, error) {
 	if len(missingPackages()) > 0 {
@@ -25,8 +25,14 @@ func (b *builder) hostPackages(ctx context.Context) (string, error) {
 
 func missingPackages() []string {
 	var missing []string
-	for program, pkg := range map[string]string{"mmdebstrap": "mmdebstrap", "ip": "iproute2", "haproxy": "haproxy", "git": "git"} {
+	for program, pkg := range map[string]string{"mmdebstrap": "mmdebstrap", "ip": "iproute2", "haproxy": "haproxy", "git": "git", "gcc": "gcc", "pkg-config": "pkgconf"} {
 		if _, err := hostProgram(program); err != nil {
+			missing = append(missing, pkg)
+		}
+	}
+	// runc is linked with these.
+	for library, pkg := range map[string]string{"libc.a": "libc6-dev", "libseccomp.a": "libseccomp-dev"} {
+		if !exists(filepath.Join("/usr", libraryDir, library)) {
 			missing = append(missing, pkg)
 		}
 	}

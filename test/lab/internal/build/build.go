@@ -17,20 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The versions that do not depend on a setting. Those of Go programs repeat
-// what their modules under test/lab/programs require.
-const (
-	containerdVersion = "2.3.7"
-	calicoVersion     = "v3.32.1"
-	argoCDVersion     = "v3.6.7"
-	runcVersion       = "1.4.1"
-	toolsVersion      = "v1.37.0" // crictl and the ECR credential provider
-
-	// What LAB_CONTAINERD and LAB_RUNC can add.
-	otherContainerd = "2.3.6"
-	otherRunc       = "1.4.0"
-)
-
 // TestImage has BusyBox's sh, httpd, wget, nslookup and sleep, and little else.
 const TestImage = "docker.io/library/busybox:lab"
 
@@ -54,6 +40,10 @@ type Parts struct {
 
 	// Versions are written as in a spec: the first two without a v.
 	Kubernetes, Containerd, Calico, ArgoCD string
+
+	// Unpinned has the SHA-256, by path, of each file in the mirrors that the agent's table of pins has
+	// another for. The lab makes its own files, so a spec must pin those.
+	Unpinned map[string]string
 
 	// Asked is what the environment asked for.
 	Asked Versions
@@ -84,6 +74,7 @@ func CacheDir() (string, error) {
 type builder struct {
 	cache    string
 	checkout string
+	pins     pins
 	log      *log.Logger
 }
 
@@ -91,8 +82,8 @@ type builder struct {
 type sources struct {
 	kubernetes kubernetes // the version that is baked
 	etcd       string     // the programs of its etcd
-	runtime    string     // a conda environment with runc and the CNI plugins
-	userland   string     // unpacked Debian packages
+	runc       string
+	userland   string // unpacked Debian packages
 	programs   map[string]string
 }
 
@@ -102,7 +93,7 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		return nil, fmt.Errorf("the lab runs on linux/amd64, not on %s/%s", runtime.GOOS, runtime.GOARCH)
 	}
-	asked, err := AskedVersions()
+	asked, err := AskedVersions(o.Checkout)
 	if err != nil {
 		return nil, err
 	}
@@ -114,13 +105,13 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	calico, err := b.calicoManifest(ctx, os.Getenv("LAB_CALICO"), calicoUpstream())
+	calico, err := b.calicoManifest(ctx, os.Getenv("LAB_CALICO"), b.calicoUpstream())
 	if err != nil {
 		return nil, err
 	}
 
 	p := &Parts{
-		Kubernetes: asked.Kubernetes[0], Containerd: containerdVersion, Calico: calicoVersion, ArgoCD: argoCDVersion,
+		Kubernetes: asked.Kubernetes[0], Containerd: b.pins.number("containerd"), Calico: b.pins.Versions["calico"], ArgoCD: b.pins.Versions["argo-cd"],
 		RealCalicoManifest: calico.real, Asked: asked,
 	}
 	s, err := b.fetch(ctx, p)
@@ -128,13 +119,16 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 		return nil, err
 	}
 	p.Kubectl = filepath.Join(s.kubernetes.dir, "kubectl")
-	if p.Mirror, err = b.mirror(ctx, bakedReleases(s, calico.text)); err != nil {
+	if p.Mirror, err = b.mirror(ctx, b.bakedReleases(s, calico.text)); err != nil {
 		return nil, err
 	}
 	if p.Images, err = b.images(ctx, s); err != nil {
 		return nil, err
 	}
 	if p.Unbaked, err = b.unbaked(ctx, s, asked); err != nil {
+		return nil, err
+	}
+	if p.Unpinned, err = b.pins.differing(append([]string{p.Mirror}, p.Unbaked.Mirrors...)); err != nil {
 		return nil, err
 	}
 	if len(archives) > 0 {
@@ -154,29 +148,25 @@ func newBuilder(o Options) (*builder, error) {
 	if b.checkout, err = filepath.Abs(b.checkout); err != nil {
 		return nil, err
 	}
+	if b.pins, err = readPins(b.checkout); err != nil {
+		return nil, err
+	}
 	return b, os.MkdirAll(b.cache, 0o755)
 }
 
 // fetch gets everything that comes from a registry, with one queue for each:
-// two compilers, or two package managers of a kind, would only wait for each other.
+// two package managers of a kind would only wait for each other.
 func (b *builder) fetch(ctx context.Context, p *Parts) (*sources, error) {
 	s := &sources{}
-
-	// The root file system needs this, and it is small.
-	var err error
-	if s.runtime, err = b.conda(ctx, "runtime", "runc="+runcVersion, "cni-plugins=1.3.0"); err != nil {
-		return nil, err
-	}
-
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() (err error) {
-		if s.programs, err = b.programs(ctx); err != nil {
-			return err
-		}
+		// Kubernetes goes first, since its kubeadm names the etcd.
 		if s.kubernetes, err = b.kubernetes(ctx, p.Kubernetes); err != nil {
 			return err
 		}
-		s.etcd, err = b.compile(ctx, etcdModule(s.kubernetes.etcd()))
+		etcd := etcdModule(s.kubernetes.etcd())
+		s.programs, err = b.programs(ctx, append(b.modules(), etcd))
+		s.etcd = s.programs[etcd.name]
 		return err
 	})
 	g.Go(func() (err error) {
@@ -186,7 +176,10 @@ func (b *builder) fetch(ctx context.Context, p *Parts) (*sources, error) {
 		if s.userland, err = b.userland(ctx); err != nil {
 			return err
 		}
-		p.RootFS, err = b.rootFS(ctx, s.runtime)
+		if p.RootFS, err = b.rootFS(ctx); err != nil {
+			return err
+		}
+		s.runc, err = b.compile(ctx, runcModule(b.pins.number("runc")))
 		return err
 	})
 	g.Go(func() error {

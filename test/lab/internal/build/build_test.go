@@ -23,9 +23,13 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
+const checkout = "../../../.."
+
 func testBuilder(t *testing.T) *builder {
 	t.Helper()
-	return &builder{cache: t.TempDir(), checkout: filepath.Join(t.TempDir(), "checkout"), log: log.New(io.Discard, "", 0)}
+	pinned, err := readPins(checkout)
+	check(t, err)
+	return &builder{cache: t.TempDir(), checkout: checkout, pins: pinned, log: log.New(io.Discard, "", 0)}
 }
 
 func check(t *testing.T, err error) {
@@ -110,15 +114,16 @@ func TestAptSourceIsTheDistributionsOwn(t *testing.T) {
 
 func TestCalicoManifestFallsBackInOrder(t *testing.T) {
 	const genuine = "kind: DaemonSet\n"
+	standIn := strings.ReplaceAll(calicoStandIn, ":VERSION", ":"+testBuilder(t).pins.Versions["calico"])
 	for _, c := range []struct {
 		name, setting, mirrored, served string
 		want, wantErr                   string
 	}{
 		{name: "in the mirror", mirrored: genuine, want: genuine},
 		{name: "upstream", served: genuine, want: genuine},
-		{name: "neither", want: calicoStandIn},
-		{name: "upstream serves something else", served: "<html>", want: calicoStandIn},
-		{name: "forced", setting: "stand-in", mirrored: genuine, want: calicoStandIn},
+		{name: "neither", want: standIn},
+		{name: "upstream serves something else", served: "<html>", want: standIn},
+		{name: "forced", setting: "stand-in", mirrored: genuine, want: standIn},
 		{name: "edited in the mirror", mirrored: "edited", wantErr: "has the SHA-256"},
 		{name: "an unknown setting", setting: "real", wantErr: `LAB_CALICO is "real"`},
 	} {
@@ -126,7 +131,7 @@ func TestCalicoManifestFallsBackInOrder(t *testing.T) {
 			b, mirror := testBuilder(t), ""
 			if c.mirrored != "" {
 				mirror = t.TempDir()
-				check(t, createFile(filepath.Join(mirror, calicoFile), release{text: c.mirrored}.write))
+				check(t, createFile(filepath.Join(mirror, b.calicoFile()), release{text: c.mirrored}.write))
 			}
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if c.served == "" {
@@ -222,7 +227,7 @@ func TestBadSettingsAreRefusedBeforeAnyWork(t *testing.T) {
 			t.Setenv("LAB_CALICO", "stand-in")
 			t.Setenv("LAB_KUBERNETES", "")
 			t.Setenv(c.variable, c.value)
-			if _, err := Ensure(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), c.want) {
+			if _, err := Ensure(t.Context(), Options{Checkout: checkout}); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)
 			}
 		})

@@ -53,7 +53,7 @@ spec:
         - operator: Exists
       containers:
         - name: calico-node
-          image: quay.io/calico/node:v3.32.1
+          image: quay.io/calico/node:VERSION
           envFrom:
             - configMapRef: {name: kubernetes-services-endpoint, optional: true}
           env:
@@ -96,4 +96,4 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       containers:
         - name: calico-kube-controllers
-          image: quay.io/calico/kube-controllers:v3.32.1
+          image: quay.io/calico/kube-controllers:VERSION

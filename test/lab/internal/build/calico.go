@@ -14,7 +14,9 @@ import (
 )
 
 // calicoFile is where a mirror keeps Calico's manifest.
-const calicoFile = "calico/" + calicoVersion + "/calico-vxlan.yaml"
+func (b *builder) calicoFile() string {
+	return "calico/" + b.pins.Versions["calico"] + "/calico-vxlan.yaml"
+}
 
 //go:embed calico-stand-in.yaml
 var calicoStandIn string
@@ -32,10 +34,10 @@ type upstream struct {
 	mirror string
 }
 
-func calicoUpstream() upstream {
+func (b *builder) calicoUpstream() upstream {
 	return upstream{
-		url:    "https://raw.githubusercontent.com/projectcalico/calico/" + calicoVersion + "/manifests/calico-vxlan.yaml",
-		sha256: "c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566",
+		url:    "https://raw.githubusercontent.com/projectcalico/calico/" + b.pins.Versions["calico"] + "/manifests/calico-vxlan.yaml",
+		sha256: b.pins.SHA256[b.calicoFile()],
 		mirror: os.Getenv("LAB_UPSTREAM"),
 	}
 }
@@ -43,7 +45,7 @@ func calicoUpstream() upstream {
 // calicoManifest returns the real manifest if it is in the mirror, in the
 // cache or within reach, and otherwise the lab's own.
 func (b *builder) calicoManifest(ctx context.Context, setting string, from upstream) (manifest, error) {
-	standIn := manifest{text: []byte(calicoStandIn)}
+	standIn := manifest{text: []byte(strings.ReplaceAll(calicoStandIn, ":VERSION", ":"+b.pins.Versions["calico"]))}
 	switch setting {
 	case "stand-in":
 		return standIn, nil
@@ -53,11 +55,11 @@ func (b *builder) calicoManifest(ctx context.Context, setting string, from upstr
 	}
 
 	if filepath.IsAbs(from.mirror) {
-		name := filepath.Join(from.mirror, calicoFile)
+		name := filepath.Join(from.mirror, b.calicoFile())
 		text, err := os.ReadFile(name)
 		return manifest{text, true}, cmp.Or(err, from.verify(name, text))
 	} else if from.mirror != "" {
-		from.url = strings.TrimSuffix(from.mirror, "/") + "/" + calicoFile
+		from.url = strings.TrimSuffix(from.mirror, "/") + "/" + b.calicoFile()
 	}
 	cached := filepath.Join(b.cache, "calico-"+from.sha256+".yaml")
 	if text, err := os.ReadFile(cached); err == nil && from.verify(cached, text) == nil {

@@ -11,7 +11,7 @@ import (
 func (b *builder) conda(ctx context.Context, name string, packages ...string) (string, error) {
 	dir, err := b.part(ctx, name, packages, func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err != nil {
-			return errors.New("micromamba is not on PATH; the lab installs Kubernetes, runc and moto with it")
+			return errors.New("micromamba is not on PATH; the lab installs moto and older versions of Kubernetes with it")
 		}
 		args := []string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--override-channels", "--channel", "conda-forge"}
 		return b.retry(ctx, func() error {

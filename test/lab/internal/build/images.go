@@ -55,7 +55,7 @@ func (b *builder) images(ctx context.Context, s *sources) (string, error) {
 		names = append(names, string(match[1]))
 	}
 	p := &picker{root: s.userland}
-	list := slices.Concat(kubeadmImages(p, s, s.kubernetes, s.etcd), otherImages(p, s, byShortName(names)))
+	list := slices.Concat(kubeadmImages(p, s, s.kubernetes, s.etcd), otherImages(p, s, byShortName(names), b.pins.Versions["calico"]))
 	if p.err != nil {
 		return "", p.err
 	}
@@ -99,7 +99,7 @@ func etcdImage(p *picker, name, dir string) image {
 }
 
 // otherImages describes the images that are the same for every version of Kubernetes.
-func otherImages(p *picker, s *sources, argoCD imageNames) []image {
+func otherImages(p *picker, s *sources, argoCD imageNames, calicoVersion string) []image {
 	base := baseLayer(p)
 	iptables := iptablesLayer(p, base)
 	named := func(short string) []string { return argoCD.find(p, short) }

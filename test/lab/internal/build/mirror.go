@@ -21,23 +21,22 @@ type release struct {
 }
 
 // bakedReleases lists the files that `agent bake` installs.
-func bakedReleases(s *sources, calico []byte) []release {
-	tools := s.programs["nodetools"]
+func (b *builder) bakedReleases(s *sources, calico []byte) []release {
+	tools, tags := s.programs["nodetools"], b.pins.Versions
 	releases := []release{
-		containerdRelease(containerdVersion, s.programs["containerd"]),
-		runcRelease(runcVersion, filepath.Join(s.runtime, "bin")),
+		containerdRelease(b.pins.number("containerd"), s.programs["containerd-"+b.pins.number("containerd")]),
+		runcRelease(b.pins.number("runc"), s.runc),
 		{
-			// The name is the agent's pin. The plugins are conda-forge's, which are older.
-			name:    "cni-plugins/v1.9.1/cni-plugins-linux-amd64-v1.9.1.tgz",
-			members: filesIn("./", filepath.Join(s.runtime, "lib", "cni"), "bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp", "tuning"),
+			name:    fmt.Sprintf("cni-plugins/%[1]s/cni-plugins-linux-amd64-%[1]s.tgz", tags["cni-plugins"]),
+			members: filesIn("./", s.programs["cni-plugins"], b.cniModule().names()...),
 		},
-		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", toolsVersion), members: filesIn("", tools, "crictl")},
-		{name: "ecr-credential-provider/" + toolsVersion + "/ecr-credential-provider-linux-amd64", from: filepath.Join(tools, "ecr-credential-provider")},
-		{name: calicoFile, text: string(calico)},
+		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", tags["crictl"]), members: filesIn("", tools, "crictl")},
+		{name: path.Join("ecr-credential-provider", tags["ecr-credential-provider"], "ecr-credential-provider-linux-amd64"), from: filepath.Join(tools, "ecr-credential-provider")},
+		{name: b.calicoFile(), text: string(calico)},
 	}
 	releases = append(releases, s.kubernetes.releases()...)
 	for _, name := range []string{"core-install.yaml", "install.yaml"} {
-		releases = append(releases, release{name: path.Join("argo-cd", argoCDVersion, name), from: filepath.Join(s.programs["argocd"], "manifests", name)})
+		releases = append(releases, release{name: path.Join("argo-cd", tags["argo-cd"], name), from: filepath.Join(s.programs["argocd"], "manifests", name)})
 	}
 	return releases
 }

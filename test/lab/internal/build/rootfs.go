@@ -4,11 +4,12 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // rootFS returns a stock system, as a cloud image would be before nodeboot.
-func (b *builder) rootFS(ctx context.Context, runtime string) (string, error) {
+func (b *builder) rootFS(ctx context.Context) (string, error) {
 	args := []string{
 		"--variant=apt",
 		"--include=systemd,systemd-sysv,dbus,cloud-init,iptables,conntrack,kmod,libseccomp2,tzdata,sudo,curl,procps,ca-certificates,iproute2,openssh-server",
@@ -31,18 +32,14 @@ func (b *builder) rootFS(ctx context.Context, runtime string) (string, error) {
 		{"etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"},
 		{"etc/machine-id", ""},
 	}
-	// conda-forge's runc needs a newer libseccomp than the distribution has, and
-	// the mirror serves runc as one file. The loader prefers /usr/local/lib.
-	seccomp := filepath.Join(runtime, "lib", "libseccomp.so.2")
 	setup := [][]string{
-		{"/sbin/ldconfig"},
 		// Only the benchmark's playbook needs SSH, and its user-data starts it.
 		{"/bin/systemctl", "disable", "ssh.service"},
 		{"/usr/sbin/useradd", "--create-home", "--shell", "/bin/bash", "ubuntu"},
 		{"/usr/sbin/useradd", "--create-home", "--shell", "/bin/bash", "ssm-user"},
 	}
 
-	inputs := append([]string{seccomp}, masked...)
+	inputs := slices.Clone(masked)
 	for _, f := range files {
 		inputs = append(inputs, f[0], f[1])
 	}
@@ -64,9 +61,6 @@ func (b *builder) rootFS(ctx context.Context, runtime string) (string, error) {
 			if err := os.WriteFile(path, []byte(f[1]), 0o644); err != nil {
 				return err
 			}
-		}
-		if err := copyFile(filepath.Join(dir, "usr/local/lib/libseccomp.so.2"), seccomp); err != nil {
-			return err
 		}
 		for _, words := range setup {
 			chroot, err := hostProgram("chroot")

@@ -10,12 +10,12 @@ import (
 
 // Servers returns the paths of a version's kube-apiserver, and of its etcd. It builds nothing else.
 func Servers(ctx context.Context, o Options, version string) (apiServer, etcd string, err error) {
-	if known := slices.Concat(packagedKubernetes, compiledKubernetes); !slices.Contains(known, version) {
-		return "", "", fmt.Errorf("the lab has no Kubernetes %q, only %s", version, strings.Join(known, ", "))
-	}
 	b, err := newBuilder(o)
 	if err != nil {
 		return "", "", err
+	}
+	if known := b.pins.knownKubernetes(); !slices.Contains(known, version) {
+		return "", "", fmt.Errorf("the lab has no Kubernetes %q, only %s", version, strings.Join(known, ", "))
 	}
 	k, err := b.kubernetes(ctx, version)
 	if err != nil {

@@ -2,7 +2,6 @@ package build
 
 import (
 	"context"
-	"path/filepath"
 )
 
 // Unbaked is what the lab serves but keeps out of the nodes' image, for nodes to upgrade to. Each
@@ -40,18 +39,18 @@ func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked,
 		return Unbaked{}, p.err
 	}
 	for _, version := range v.Containerd {
-		dir, err := b.compile(ctx, containerdModule("containerd-"+version, version))
+		dir, err := b.compile(ctx, containerdModule(version))
 		if err != nil {
 			return Unbaked{}, err
 		}
 		mirrors = append(mirrors, []release{containerdRelease(version, dir)})
 	}
 	for _, version := range v.Runc {
-		env, err := b.conda(ctx, "runc", "runc="+version)
+		dir, err := b.compile(ctx, runcModule(version))
 		if err != nil {
 			return Unbaked{}, err
 		}
-		mirrors = append(mirrors, []release{runcRelease(version, filepath.Join(env, "bin"))})
+		mirrors = append(mirrors, []release{runcRelease(version, dir)})
 	}
 
 	var u Unbaked

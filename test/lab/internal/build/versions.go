@@ -8,12 +8,16 @@ import (
 	"strings"
 )
 
-const defaultKubernetes = "1.34.3"
+// What LAB_CONTAINERD and LAB_RUNC can add to the pinned versions.
+const (
+	otherContainerd = "2.3.7"
+	otherRunc       = "1.4.1"
+)
 
 var (
-	// packagedKubernetes comes from conda-forge, which lacks compiledKubernetes.
+	// packagedKubernetes comes from conda-forge, which lacks compiledKubernetes and the pinned version.
 	packagedKubernetes = []string{"1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"}
-	compiledKubernetes = []string{"1.35.12", "1.36.8", "1.37.2"}
+	compiledKubernetes = []string{"1.35.12", "1.37.2"}
 
 	// etcdFloors has, by minor version, the release that the agent takes etcd to before it leaves
 	// that minor. It repeats the agent's revision.EtcdFloor.
@@ -32,22 +36,33 @@ type Versions struct {
 }
 
 // AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD and LAB_RUNC.
-func AskedVersions() (v Versions, err error) {
-	if v.Kubernetes, err = versionList("LAB_KUBERNETES", slices.Concat(packagedKubernetes, compiledKubernetes)); err != nil {
+func AskedVersions(checkout string) (v Versions, err error) {
+	pinned, err := readPins(checkout)
+	if err != nil {
+		return v, err
+	}
+	containerdVersion, runcVersion := pinned.number("containerd"), pinned.number("runc")
+	if v.Kubernetes, err = versionList("LAB_KUBERNETES", pinned.knownKubernetes()); err != nil {
 		return v, err
 	}
 	if len(v.Kubernetes) > 0 {
 		v.ForSpecs = v.Kubernetes[0]
 	} else {
-		v.Kubernetes = []string{defaultKubernetes}
+		v.Kubernetes = []string{pinned.number("kubernetes")}
 	}
-	if v.Containerd, err = versionList("LAB_CONTAINERD", []string{containerdVersion, otherContainerd}); err != nil {
+	if v.Containerd, err = versionList("LAB_CONTAINERD", []string{otherContainerd, containerdVersion}); err != nil {
 		return v, err
 	}
 	v.Runc, err = versionList("LAB_RUNC", []string{otherRunc, runcVersion})
 	v.Containerd = slices.DeleteFunc(v.Containerd, func(version string) bool { return version == containerdVersion })
 	v.Runc = slices.DeleteFunc(v.Runc, func(version string) bool { return version == runcVersion })
 	return v, err
+}
+
+func (p pins) knownKubernetes() []string {
+	known := slices.Concat(packagedKubernetes, compiledKubernetes, []string{p.number("kubernetes")})
+	slices.Sort(known)
+	return slices.Compact(known)
 }
 
 // versionList returns the versions in a variable, which commas separate, each once and without a v.

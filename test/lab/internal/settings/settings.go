@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -42,6 +43,8 @@ type Options struct {
 	Balanced bool
 	// Kubernetes, if set, is the version for a spec that names none.
 	Kubernetes string
+	// SHA256 pins files of the mirror, by path.
+	SHA256 map[string]string
 }
 
 // Add returns the spec with the lab's settings. The spec's own values win, and lists append.
@@ -57,6 +60,9 @@ func Add(spec []byte, o Options) ([]byte, error) {
 	additions := []string{required}
 	if o.Kubernetes != "" {
 		additions = append(additions, fmt.Sprintf("kubernetes: {version: %q}", o.Kubernetes))
+	}
+	for _, file := range slices.Sorted(maps.Keys(o.SHA256)) {
+		additions = append(additions, fmt.Sprintf("artifacts: {sha256: {%q: %q}}", file, o.SHA256[file]))
 	}
 	if o.Balanced {
 		additions = append(additions, "kubernetes: {endpoint: unset}")

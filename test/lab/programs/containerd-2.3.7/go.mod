@@ -1,4 +1,4 @@
-module github.com/nodeboot/nodeboot/test/lab/programs/containerd
+module github.com/nodeboot/nodeboot/test/lab/programs/containerd-2.3.7
 
 go 1.27.3
 
