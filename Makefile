@@ -27,9 +27,13 @@ LADDER := 1.31.4,1.32.3,1.33.4,1.34.3,1.35.12,1.36.8,1.37.2
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
+# With this GOGC the compiler spends less of its time collecting garbage.
+BUILD_AGENT = GOGC=400 go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/agent ./agent
+BUILD_LAB = GOGC=400 go -C test/lab build -o $(CURDIR)/bin/lab .
+
 build: ## Build bin/agent and bin/lab
-	go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/agent ./agent
-	go -C test/lab build -o $(CURDIR)/bin/lab .
+	$(BUILD_AGENT)
+	$(BUILD_LAB)
 
 dist: ## Build a release in dist/: packages, programs, the schema, bills of materials and checksums
 	SYSTEMS='$(SYSTEMS)' packaging/dist.sh '$(VERSION)' dist $(ARCHES)
@@ -66,7 +70,10 @@ $(PROMTOOL):
 	apt-get update -qq
 	cd $(CACHE)/tools/promtool && (apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus) && dpkg-deb -x prom*.deb . && rm prom*.deb
 
-lab: build ## Build what the lab needs, for the versions in LAB_KUBERNETES, and cache it (root)
+# The agent compiles while the lab waits for its downloads.
+lab: ## Build what the lab needs, for the versions in LAB_KUBERNETES, and cache it (root)
+	$(BUILD_LAB)
+	bin/lab build --no-bake & $(BUILD_AGENT); agent=$$?; wait $$! && exit $$agent
 	bin/lab build
 
 e2e: lab ## Run the main scenarios on lab clusters (root)
@@ -74,7 +81,7 @@ e2e: lab ## Run the main scenarios on lab clusters (root)
 	$(LAB_TEST) -timeout 50m -tags e2e ./test/e2e/ ./test/chaos/
 
 matrix: ## Run those on the oldest, the default and the newest Kubernetes (root)
-	for version in 1.31.4 1.34.3 1.37.2; do LAB_KUBERNETES=$$version $(MAKE) e2e || exit; done
+	for version in 1.31.4 '' 1.37.2; do LAB_KUBERNETES=$$version $(MAKE) e2e || exit; done
 
 chaos: lab ## Kill nodes at every step of a bootstrap and of an upgrade; CASE=NAME runs one, RESUME=1 goes on (root)
 	$(LAB_TEST) -timeout 3h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)

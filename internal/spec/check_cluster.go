@@ -215,7 +215,11 @@ func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
 	b.Prefix = strings.Trim(b.Prefix, "/")
 }
 
+// unnamedMinor stands in for a version that a spec doesn't name. It doesn't follow the agent's pin:
+// a cluster stays on the version that it was built with, so its stored spec must go on opening.
+const unnamedMinor = 34
+
 // kubernetesMinor is the version that a spec is checked against offline.
 func (c *Cluster) kubernetesMinor() int {
-	return minorOf(cmp.Or(c.Kubernetes.Version, KubernetesVersion))
+	return cmp.Or(minorOf(c.Kubernetes.Version), unnamedMinor)
 }

@@ -222,7 +222,7 @@ func agentsFlag(name string) string {
 
 // KubeletFlagRemovedIn returns the first minor version of Kubernetes whose
 // kubelet exits when given the flag, or 0. [Parse] can judge only by the
-// spec's version or the agent's pin, so a node asks again for its own.
+// spec's version, if it names one, so a node asks again for its own.
 func KubeletFlagRemovedIn(name string) int {
 	name = strings.ReplaceAll(name, "_", "-") // the kubelet takes either
 	switch name {

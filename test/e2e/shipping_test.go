@@ -135,7 +135,7 @@ func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 	}
 	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/node/containerd/testdata", golden))
 	dump := node.Exec(t, "containerd", "--config", "/srv/config.toml", "config", "dump")
-	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
+	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.2"} {
 		if !strings.Contains(dump, setting) {
 			t.Errorf("containerd lost %q from %s", setting, golden)
 		}
