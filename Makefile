@@ -93,6 +93,7 @@ test: lint alerts race e2e ## Everything that CI runs (root)
 
 test-full: lab ## Run every scenario, the slow ones too (root)
 	LAB_KUBERNETES=$(UPGRADE),1.34.0 bin/lab build
+	LAB_PREVIOUS=1 bin/lab build
 	case '$(LAB_KUBERNETES)' in *,*) ;; *) LAB_KUBERNETES=$(LADDER) bin/lab build ;; esac
 	$(LAB_TEST) -timeout 5h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...
 

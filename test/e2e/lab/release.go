@@ -13,8 +13,10 @@ type Release struct {
 }
 
 // BuildRelease builds the agent of a commit in the checkout's history, or finds it in the cache.
+// The labs that the test starts from now on also serve the versions that this agent installs.
 func BuildRelease(t testing.TB, commit string) Release {
 	t.Helper()
+	t.Setenv("LAB_PREVIOUS", "1")
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)

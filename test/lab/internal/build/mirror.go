@@ -26,10 +26,7 @@ func (b *builder) bakedReleases(s *sources, calico []byte) []release {
 	releases := []release{
 		containerdRelease(b.pins.number("containerd"), s.programs["containerd-"+b.pins.number("containerd")]),
 		runcRelease(b.pins.number("runc"), s.runc),
-		{
-			name:    fmt.Sprintf("cni-plugins/%[1]s/cni-plugins-linux-amd64-%[1]s.tgz", tags["cni-plugins"]),
-			members: filesIn("./", s.programs["cni-plugins"], b.cniModule().names()...),
-		},
+		b.cniRelease(b.pins.number("cni-plugins"), s.programs["cni-plugins"]),
 		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", tags["crictl"]), members: filesIn("", tools, "crictl")},
 		{name: path.Join("ecr-credential-provider", tags["ecr-credential-provider"], "ecr-credential-provider-linux-amd64"), from: filepath.Join(tools, "ecr-credential-provider")},
 		{name: b.calicoFile(), text: string(calico)},
@@ -45,6 +42,13 @@ func containerdRelease(version, dir string) release {
 	return release{
 		name:    fmt.Sprintf("containerd/v%[1]s/containerd-static-%[1]s-linux-amd64.tar.gz", version),
 		members: filesIn("bin/", dir, "containerd", "containerd-shim-runc-v2", "ctr"),
+	}
+}
+
+func (b *builder) cniRelease(version, dir string) release {
+	return release{
+		name:    fmt.Sprintf("cni-plugins/v%[1]s/cni-plugins-linux-amd64-v%[1]s.tgz", version),
+		members: filesIn("./", dir, b.cniModule().names()...),
 	}
 }
 

@@ -52,6 +52,10 @@ func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked,
 		}
 		mirrors = append(mirrors, []release{runcRelease(version, dir)})
 	}
+	for _, version := range v.CNIPlugins {
+		// Only the name is of that version. The plugins are the pinned ones.
+		mirrors = append(mirrors, []release{b.cniRelease(version, s.programs["cni-plugins"])})
+	}
 
 	var u Unbaked
 	for _, images := range layouts {

@@ -8,10 +8,13 @@ import (
 	"strings"
 )
 
-// What LAB_CONTAINERD and LAB_RUNC can add to the pinned versions.
+// The pins of the previous release of the agent. LAB_CONTAINERD and LAB_RUNC can add two of them
+// to the mirror, and LAB_PREVIOUS all.
 const (
-	otherContainerd = "2.3.7"
-	otherRunc       = "1.4.1"
+	previousKubernetes = "1.34.3"
+	previousContainerd = "2.3.7"
+	previousRunc       = "1.4.1"
+	previousCNIPlugins = "1.9.1"
 )
 
 var (
@@ -31,11 +34,11 @@ type Versions struct {
 	// ForSpecs is the version of Kubernetes for a spec that names none. It is empty unless the
 	// environment names one, so that the default lab tests the agent's own default.
 	ForSpecs string
-	// Containerd and Runc are served beside the versions that are baked.
-	Containerd, Runc []string
+	// These are served beside the versions that are baked.
+	Containerd, Runc, CNIPlugins []string
 }
 
-// AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD and LAB_RUNC.
+// AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD, LAB_RUNC and LAB_PREVIOUS.
 func AskedVersions(checkout string) (v Versions, err error) {
 	pinned, err := readPins(checkout)
 	if err != nil {
@@ -50,13 +53,25 @@ func AskedVersions(checkout string) (v Versions, err error) {
 	} else {
 		v.Kubernetes = []string{pinned.number("kubernetes")}
 	}
-	if v.Containerd, err = versionList("LAB_CONTAINERD", []string{otherContainerd, containerdVersion}); err != nil {
+	if v.Containerd, err = versionList("LAB_CONTAINERD", []string{previousContainerd, containerdVersion}); err != nil {
 		return v, err
 	}
-	v.Runc, err = versionList("LAB_RUNC", []string{otherRunc, runcVersion})
+	if v.Runc, err = versionList("LAB_RUNC", []string{previousRunc, runcVersion}); err != nil {
+		return v, err
+	}
+	switch setting := os.Getenv("LAB_PREVIOUS"); setting {
+	case "":
+	case "1":
+		if !slices.Contains(v.Kubernetes, previousKubernetes) {
+			v.Kubernetes = append(v.Kubernetes, previousKubernetes)
+		}
+		v.Containerd, v.Runc, v.CNIPlugins = []string{previousContainerd}, []string{previousRunc}, []string{previousCNIPlugins}
+	default:
+		return v, fmt.Errorf(`LAB_PREVIOUS is %q; it may be "1" or empty`, setting)
+	}
 	v.Containerd = slices.DeleteFunc(v.Containerd, func(version string) bool { return version == containerdVersion })
 	v.Runc = slices.DeleteFunc(v.Runc, func(version string) bool { return version == runcVersion })
-	return v, err
+	return v, nil
 }
 
 func (p pins) knownKubernetes() []string {
