@@ -4,7 +4,6 @@ arch: ${ARCH}
 version: ${PACKAGE_VERSION}
 section: admin
 maintainer: The nodeboot project
-homepage: https://github.com/nodeboot/nodeboot
 description: |-
   Agent that makes an EC2 instance a node of a kubeadm cluster
   It sets up the operating system, containerd and the kubelet, runs kubeadm,

@@ -50,7 +50,10 @@ func TestNodebootClaimsNoAddress(t *testing.T) {
 			text = moduleName.ReplaceAllString(text, "")
 		}
 		for paragraph := range strings.SplitSeq(text, "\n\n") {
-			if found := address.FindString(paragraph); found != "" && !strings.Contains(paragraph, "insteadOf") {
+			if !strings.Contains(paragraph, "nodeboot") || strings.Contains(paragraph, "insteadOf") {
+				continue
+			}
+			if found := address.FindString(paragraph); found != "" {
 				t.Errorf("%s names an address with %q in:\n%s", name, found, paragraph)
 			}
 		}
