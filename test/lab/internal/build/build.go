@@ -21,7 +21,7 @@ import (
 const TestImage = "docker.io/library/busybox:lab"
 
 // Options says where to build from. Settings come from the environment: those of
-// AskedVersions, LAB_IMAGES (a directory of image archives) and
+// AskedVersions, LAB_IMAGES (a directory of image archives), LAB_SUITES ("on") and
 // LAB_CALICO ("stand-in", to leave Calico's real manifest alone).
 type Options struct {
 	Checkout string    // the root of the repository
@@ -37,6 +37,7 @@ type Parts struct {
 	Kubectl string
 	HAProxy string
 	Unbaked Unbaked
+	Suites  string // ginkgo and each SUITE.test; empty without LAB_SUITES
 
 	// Versions are written as in a spec: the first two without a v.
 	Kubernetes, Containerd, Calico, ArgoCD string
@@ -105,6 +106,10 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	if err != nil {
 		return nil, err
 	}
+	withSuites, err := b.suitesAsked(asked.Kubernetes[0])
+	if err != nil {
+		return nil, err
+	}
 	calico, err := b.calicoManifest(ctx, os.Getenv("LAB_CALICO"), b.calicoUpstream())
 	if err != nil {
 		return nil, err
@@ -127,6 +132,11 @@ func Ensure(ctx context.Context, o Options) (*Parts, error) {
 	}
 	if p.Unbaked, err = b.unbaked(ctx, s, asked); err != nil {
 		return nil, err
+	}
+	if withSuites {
+		if err := b.addSuites(ctx, p); err != nil {
+			return nil, err
+		}
 	}
 	if p.Unpinned, err = b.pins.differing(append([]string{p.Mirror}, p.Unbaked.Mirrors...)); err != nil {
 		return nil, err
