@@ -3,6 +3,7 @@
 package artifacts
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/nodeboot/nodeboot/test/lab/internal/faults"
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
@@ -18,21 +20,26 @@ import (
 var pullPath = regexp.MustCompile(`^/v2/(.+)/(?:manifests|blobs)/(?:sha256:([0-9a-f]{64})|([\w.-]+))$`)
 
 type descriptor struct {
-	MediaType   string
-	Digest      string
-	Annotations map[string]string
+	MediaType   string            `json:"mediaType"`
+	Digest      string            `json:"digest"`
+	Size        int64             `json:"size"`
+	Platform    platform          `json:"platform"`
+	Annotations map[string]string `json:"annotations"`
 }
+
+func (d descriptor) name() string { return d.Annotations["org.opencontainers.image.ref.name"] }
 
 // Registry serves OCI image layouts for pulling, as a mirror of every registry.
 type Registry struct {
 	blobs     []string // a directory for each layout
 	manifests []descriptor
+	indexes   map[string][]byte // by digest
 	instances *vpc.Table
 	faults    *faults.Set
 }
 
 // NewRegistry reads each layout's index, in which each image has its full name. Of two images with
-// one name, the first is served.
+// one name and architecture, the first is served.
 func NewRegistry(layouts []string, instances *vpc.Table, faults *faults.Set) (*Registry, error) {
 	g := &Registry{instances: instances, faults: faults}
 	for _, layout := range layouts {
@@ -47,7 +54,7 @@ func NewRegistry(layouts []string, instances *vpc.Table, faults *faults.Set) (*R
 		g.blobs = append(g.blobs, filepath.Join(layout, "blobs", "sha256"))
 		g.manifests = append(g.manifests, index.Manifests...)
 	}
-	return g, nil
+	return g, g.joinPlatforms()
 }
 
 func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -69,8 +76,7 @@ func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	mediaType := "application/octet-stream"
 	for _, m := range g.manifests {
-		full := m.Annotations["org.opencontainers.image.ref.name"]
-		if m.Digest == "sha256:"+digest || full == name || strings.HasSuffix(full, "/"+name) {
+		if m.Digest == "sha256:"+digest || m.name() == name || strings.HasSuffix(m.name(), "/"+name) {
 			digest, mediaType = strings.TrimPrefix(m.Digest, "sha256:"), m.MediaType
 			break
 		}
@@ -81,6 +87,10 @@ func (g *Registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Docker-Content-Digest", "sha256:"+digest)
+	if index, ok := g.indexes[digest]; ok {
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(index))
+		return
+	}
 	http.ServeFileFS(w, r, holder(g.blobs, digest), digest)
 }
 

@@ -32,7 +32,7 @@ func missingPackages() []string {
 	}
 	// runc is linked with these.
 	for library, pkg := range map[string]string{"libc.a": "libc6-dev", "libseccomp.a": "libseccomp-dev"} {
-		if !exists(filepath.Join("/usr", libraryDir, library)) {
+		if !exists(filepath.Join("/usr", amd64.libraryDir, library)) {
 			missing = append(missing, pkg)
 		}
 	}

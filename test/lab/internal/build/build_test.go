@@ -191,7 +191,7 @@ func digests(t *testing.T, dir string) map[string]string {
 func TestArchivesReplaceImagesOfTheSameName(t *testing.T) {
 	const kept = "example.test/kept:1"
 	own, archives := t.TempDir(), t.TempDir()
-	check(t, writeLayout(own, []image{{names: []string{TestImage, kept}, layers: [][]entry{{{name: "file"}}}}}))
+	check(t, writeLayout(own, amd64, []image{{names: []string{TestImage, kept}, layers: [][]entry{{{name: "file"}}}}}))
 	before := digests(t, own)
 	theirs, err := random.Image(100, 1)
 	check(t, err)

@@ -54,19 +54,19 @@ func (b *builder) images(ctx context.Context, s *sources) (string, error) {
 	for _, match := range regexp.MustCompile(`(?m)^ +image: (\S+)$`).FindAllSubmatch(manifest, -1) {
 		names = append(names, string(match[1]))
 	}
-	p := &picker{root: s.userland}
-	list := slices.Concat(kubeadmImages(p, s, s.kubernetes, s.etcd), otherImages(p, s, byShortName(names), b.pins.Versions["calico"]))
+	p := &picker{platform: amd64, root: s.userland}
+	list := slices.Concat(kubeadmImages(p, s, s.kubernetes, s.etcd), standInImages(p, s, b.pins.Versions["calico"]), argoCDImages(p, s, byShortName(names)))
 	if p.err != nil {
 		return "", p.err
 	}
-	return b.layout(ctx, list)
+	return b.layout(ctx, amd64, list)
 }
 
 // layout returns an OCI layout that holds the images.
-func (b *builder) layout(ctx context.Context, list []image) (string, error) {
+func (b *builder) layout(ctx context.Context, on platform, list []image) (string, error) {
 	// The files that entries copy are in other parts, whose paths hold their own keys.
 	return b.part(ctx, "images", []string{fmt.Sprintf("%#v", list)}, func(dir string) error {
-		return writeLayout(dir, list)
+		return writeLayout(dir, on, list)
 	})
 }
 
@@ -76,8 +76,17 @@ func programs(dir string, files ...string) []entry {
 
 // kubeadmImages describes the images that k's kubeadm names. etcd is the directory of that etcd's programs.
 func kubeadmImages(p *picker, s *sources, k kubernetes, etcd string) []image {
+	list := append(workerImages(p, s, k), etcdImage(p, k.images["etcd"], etcd))
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		list = append(list, image{names: k.images.find(p, name), layers: [][]entry{baseLayer(p), programs(k.dir, name)}})
+	}
+	return list
+}
+
+// workerImages describes those of kubeadm's images that run on workers too.
+func workerImages(p *picker, s *sources, k kubernetes) []image {
 	base := baseLayer(p)
-	list := []image{
+	return []image{
 		{
 			// containerd asks for its own default until the agent has configured it.
 			names:      slices.Compact(slices.Sorted(slices.Values(append(k.images.find(p, "pause"), "registry.k8s.io/pause:3.10.2")))),
@@ -86,37 +95,38 @@ func kubeadmImages(p *picker, s *sources, k kubernetes, etcd string) []image {
 		},
 		{names: k.images.find(p, "kube-proxy"), layers: [][]entry{base, iptablesLayer(p, base), programs(k.dir, "kube-proxy")}},
 		{names: k.images.find(p, "coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
-		etcdImage(p, k.images["etcd"], etcd),
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		list = append(list, image{names: k.images.find(p, name), layers: [][]entry{base, programs(k.dir, name)}})
-	}
-	return list
 }
 
 func etcdImage(p *picker, name, dir string) image {
 	return image{names: []string{name}, layers: [][]entry{baseLayer(p), programs(dir, "etcd", "etcdutl")}}
 }
 
-// otherImages describes the images that are the same for every version of Kubernetes.
-func otherImages(p *picker, s *sources, argoCD imageNames, calicoVersion string) []image {
+// standInImages describes the image for tests, and those that stand in for Calico's.
+func standInImages(p *picker, s *sources, calicoVersion string) []image {
 	base := baseLayer(p)
 	iptables := iptablesLayer(p, base)
-	named := func(short string) []string { return argoCD.find(p, short) }
-
 	calico := slices.Concat(
 		programs(s.programs["standin"], "calico"),
 		links("", "/usr/local/bin/calico", "bin/calico-node", "usr/bin/check-status", "usr/bin/kube-controllers", "opt/cni/bin/install", "opt/cni/bin/calico-ipam"),
 	)
 	calicoName := func(name string) []string { return []string{"quay.io/calico/" + name + ":" + calicoVersion} }
-	redis := p.withLibraries(base, entry{name: "usr/local/bin/redis-server", from: p.find("bin/redis-server")})
-	dex := []entry{{name: "usr/local/bin/dex", text: "#!/bin/sh\necho 'This is a stand-in for Dex. It signs nobody in.'\nexec sleep 2147483647\n"}}
-
 	return []image{
 		{names: []string{TestImage}, layers: [][]entry{base}, command: []string{"sh"}},
 		{names: calicoName("cni"), layers: [][]entry{base, calico}},
 		{names: calicoName("node"), layers: [][]entry{base, calico, iptables}, command: []string{"calico-node"}},
 		{names: calicoName("kube-controllers"), layers: [][]entry{base, calico}, entrypoint: []string{"kube-controllers"}, user: "999"},
+	}
+}
+
+// argoCDImages describes the images that Argo CD's manifest names.
+func argoCDImages(p *picker, s *sources, argoCD imageNames) []image {
+	base := baseLayer(p)
+	named := func(short string) []string { return argoCD.find(p, short) }
+	redis := p.withLibraries(base, entry{name: "usr/local/bin/redis-server", from: p.find("bin/redis-server")})
+	dex := []entry{{name: "usr/local/bin/dex", text: "#!/bin/sh\necho 'This is a stand-in for Dex. It signs nobody in.'\nexec sleep 2147483647\n"}}
+
+	return []image{
 		{names: named("redis"), layers: [][]entry{base, redis}, entrypoint: []string{"redis-server"}},
 		{names: named("dex"), layers: [][]entry{base, dex}, user: "1001"},
 		{
@@ -131,7 +141,7 @@ func otherImages(p *picker, s *sources, argoCD imageNames, calicoVersion string)
 
 // baseLayer holds BusyBox, and the C library that conda-forge's Kubernetes loads.
 func baseLayer(p *picker) []entry {
-	const loader = "ld-linux-x86-64.so.2"
+	loader := path.Base(p.loader)
 	applets := strings.Fields(`awk cat chmod cp cut date echo env false find grep head hostname httpd id ip kill ln ls
 		mkdir mv nc nslookup ping printf ps rm sed seq sh sleep tail tee test timeout touch tr true wc wget`)
 	return slices.Concat(
@@ -140,7 +150,7 @@ func baseLayer(p *picker) []entry {
 			p.library(loader), p.library("libpthread.so.0"), p.library("libresolv.so.2"), p.library("libdl.so.2"), p.library("librt.so.1"),
 		),
 		links("bin", "busybox", applets...),
-		links("lib64", "/"+path.Join(libraryDir, loader), loader),
+		links(path.Dir(p.loader), "/"+path.Join(p.libraryDir, loader), loader),
 		[]entry{
 			{name: "etc/passwd", mode: 0o644, text: "root:x:0:0::/root:/bin/sh\nargocd:x:999:999::/home/argocd:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
 			{name: "etc/group", mode: 0o644, text: "root:x:0:\nargocd:x:999:\nnogroup:x:65534:\n"},
@@ -157,7 +167,7 @@ func iptablesLayer(p *picker, base []entry) []entry {
 		{name: "usr/sbin/xtables-nft-multi", from: p.find("sbin/xtables-nft-multi")},
 		{name: "usr/sbin/conntrack", from: p.find("sbin/conntrack")},
 	}
-	const extensions = libraryDir + "/xtables"
+	extensions := p.libraryDir + "/xtables"
 	dir := p.find(extensions)
 	files, err := os.ReadDir(dir)
 	if p.err == nil {

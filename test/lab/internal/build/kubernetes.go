@@ -57,10 +57,10 @@ func (k kubernetes) etcd() string {
 }
 
 // releases returns the programs that nodes download.
-func (k kubernetes) releases() []release {
+func (k kubernetes) releases(on platform) []release {
 	var releases []release
 	for _, name := range []string{"kubeadm", "kubectl", "kubelet"} {
-		releases = append(releases, release{name: path.Join("kubernetes-amd64", "v"+k.version, name), from: filepath.Join(k.dir, name)})
+		releases = append(releases, release{name: path.Join("kubernetes-"+on.arch, "v"+k.version, name), from: filepath.Join(k.dir, name)})
 	}
 	return releases
 }

@@ -96,12 +96,23 @@ func links(dir, target string, names ...string) []entry {
 	return entries
 }
 
-// libraryDir is on the loader's built-in path, so images need no ld.so.cache.
-const libraryDir = "lib/x86_64-linux-gnu"
+// A platform is an architecture, and where its programs look for shared libraries.
+type platform struct {
+	arch string // as in GOARCH
+	// libraryDir is on the loader's built-in path, so images need no ld.so.cache.
+	libraryDir string
+	loader     string
+}
+
+var (
+	amd64 = platform{"amd64", "lib/x86_64-linux-gnu", "lib64/ld-linux-x86-64.so.2"}
+	arm64 = platform{"arm64", "lib/aarch64-linux-gnu", "lib/ld-linux-aarch64.so.1"}
+)
 
 // A picker takes files out of unpacked packages. It keeps its first error, so
 // that a list of images can be written as a list.
 type picker struct {
+	platform
 	root string
 	err  error
 }
@@ -145,7 +156,7 @@ func (p *picker) withLibraries(have []entry, entries ...entry) []entry {
 }
 
 func (p *picker) library(name string) entry {
-	name = path.Join(libraryDir, name)
+	name = path.Join(p.libraryDir, name)
 	return entry{name: name, from: p.find(name)}
 }
 

@@ -18,15 +18,16 @@ const refName = "org.opencontainers.image.ref.name"
 
 // writeLayout writes images as an OCI layout. Layers are not compressed: they
 // only cross a veth, and nodes share this machine's processors.
-func writeLayout(dir string, images []image) error {
+func writeLayout(dir string, on platform, images []image) error {
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
 	for _, img := range images {
 		for _, name := range img.names {
-			manifest, err := writeImage(dir, name, img)
+			manifest, err := writeImage(dir, name, on, img)
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			manifest.Annotations = map[string]string{refName: name}
+			manifest.Platform = &v1.Platform{OS: "linux", Architecture: on.arch}
 			index.Manifests = append(index.Manifests, manifest)
 		}
 	}
@@ -36,9 +37,9 @@ func writeLayout(dir string, images []image) error {
 	return createFile(filepath.Join(dir, "index.json"), func(w io.Writer) error { return json.NewEncoder(w).Encode(index) })
 }
 
-func writeImage(dir, name string, img image) (v1.Descriptor, error) {
+func writeImage(dir, name string, on platform, img image) (v1.Descriptor, error) {
 	config := v1.ConfigFile{
-		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"},
+		OS: "linux", Architecture: on.arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Entrypoint: img.entrypoint, Cmd: img.command, User: img.user,
 			Env: append([]string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"}, img.env...),

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 )
 
 // A release is one file of the mirror: a copy of from, a gzipped archive of
@@ -22,20 +23,30 @@ type release struct {
 
 // bakedReleases lists the files that `agent bake` installs.
 func (b *builder) bakedReleases(s *sources, calico []byte) []release {
-	tools, tags := s.programs["nodetools"], b.pins.Versions
-	releases := []release{
-		containerdRelease(b.pins.number("containerd"), s.programs["containerd-"+b.pins.number("containerd")]),
-		runcRelease(b.pins.number("runc"), s.runc),
-		b.cniRelease(b.pins.number("cni-plugins"), s.programs["cni-plugins"]),
-		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-amd64.tar.gz", tags["crictl"]), members: filesIn("", tools, "crictl")},
-		{name: path.Join("ecr-credential-provider", tags["ecr-credential-provider"], "ecr-credential-provider-linux-amd64"), from: filepath.Join(tools, "ecr-credential-provider")},
-		{name: b.calicoFile(), text: string(calico)},
-	}
-	releases = append(releases, s.kubernetes.releases()...)
+	releases := slices.Concat(
+		[]release{
+			containerdRelease(b.pins.number("containerd"), s.programs["containerd-"+b.pins.number("containerd")]),
+			runcRelease(b.pins.number("runc"), s.runc),
+		},
+		b.accessoryReleases(amd64, s),
+		[]release{{name: b.calicoFile(), text: string(calico)}},
+		s.kubernetes.releases(amd64),
+	)
 	for _, name := range []string{"core-install.yaml", "install.yaml"} {
-		releases = append(releases, release{name: path.Join("argo-cd", tags["argo-cd"], name), from: filepath.Join(s.programs["argocd"], "manifests", name)})
+		releases = append(releases, release{name: path.Join("argo-cd", b.pins.Versions["argo-cd"], name), from: filepath.Join(s.programs["argocd"], "manifests", name)})
 	}
 	return releases
+}
+
+// accessoryReleases lists the CNI plugins, crictl and the ECR credential provider.
+func (b *builder) accessoryReleases(on platform, s *sources) []release {
+	const provider = "ecr-credential-provider"
+	tools, tags := s.programs["nodetools"], b.pins.Versions
+	return []release{
+		b.cniRelease(on, b.pins.number("cni-plugins"), s.programs["cni-plugins"]),
+		{name: fmt.Sprintf("crictl/%[1]s/crictl-%[1]s-linux-%[2]s.tar.gz", tags["crictl"], on.arch), members: filesIn("", tools, "crictl")},
+		{name: path.Join(provider, tags[provider], provider+"-linux-"+on.arch), from: filepath.Join(tools, provider)},
+	}
 }
 
 func containerdRelease(version, dir string) release {
@@ -45,9 +56,9 @@ func containerdRelease(version, dir string) release {
 	}
 }
 
-func (b *builder) cniRelease(version, dir string) release {
+func (b *builder) cniRelease(on platform, version, dir string) release {
 	return release{
-		name:    fmt.Sprintf("cni-plugins/v%[1]s/cni-plugins-linux-amd64-v%[1]s.tgz", version),
+		name:    fmt.Sprintf("cni-plugins/v%[1]s/cni-plugins-linux-%[2]s-v%[1]s.tgz", version, on.arch),
 		members: filesIn("./", dir, b.cniModule().names()...),
 	}
 }

@@ -29,7 +29,7 @@ func (b *builder) suiteImages(ctx context.Context, suites, commands string) (str
 	if err != nil {
 		return "", err
 	}
-	p := &picker{root: packages}
+	p := &picker{platform: amd64, root: packages}
 	applets, err := output(command(ctx, p.find("bin/busybox"), "--list"))
 	if err != nil {
 		return "", err
@@ -74,7 +74,7 @@ func (b *builder) suiteImages(ctx context.Context, suites, commands string) (str
 	if p.err != nil {
 		return "", p.err
 	}
-	return b.layout(ctx, list)
+	return b.layout(ctx, amd64, list)
 }
 
 // withApplets adds to a layer the links to BusyBox that it lacks.

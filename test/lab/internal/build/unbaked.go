@@ -14,7 +14,7 @@ type Unbaked struct {
 func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked, error) {
 	var layouts [][]image
 	var mirrors [][]release
-	p := &picker{root: s.userland}
+	p := &picker{platform: amd64, root: s.userland}
 	etcdVersions := []string{s.kubernetes.etcd()}
 	for _, version := range v.Kubernetes[1:] {
 		k, err := b.kubernetes(ctx, version)
@@ -25,7 +25,7 @@ func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked,
 		if err != nil {
 			return Unbaked{}, err
 		}
-		layouts, mirrors = append(layouts, kubeadmImages(p, s, k, etcd)), append(mirrors, k.releases())
+		layouts, mirrors = append(layouts, kubeadmImages(p, s, k, etcd)), append(mirrors, k.releases(amd64))
 		etcdVersions = append(etcdVersions, k.etcd())
 	}
 	for _, floor := range floorsBetween(etcdVersions) {
@@ -54,12 +54,12 @@ func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked,
 	}
 	for _, version := range v.CNIPlugins {
 		// Only the name is of that version. The plugins are the pinned ones.
-		mirrors = append(mirrors, []release{b.cniRelease(version, s.programs["cni-plugins"])})
+		mirrors = append(mirrors, []release{b.cniRelease(amd64, version, s.programs["cni-plugins"])})
 	}
 
 	var u Unbaked
 	for _, images := range layouts {
-		dir, err := b.layout(ctx, images)
+		dir, err := b.layout(ctx, amd64, images)
 		if err != nil {
 			return Unbaked{}, err
 		}
@@ -71,6 +71,10 @@ func (b *builder) unbaked(ctx context.Context, s *sources, v Versions) (Unbaked,
 			return Unbaked{}, err
 		}
 		u.Mirrors = append(u.Mirrors, dir)
+	}
+	if v.Arm64 {
+		images, mirror, err := b.arm64Worker(ctx, s.kubernetes)
+		return Unbaked{append(u.Images, images), append(u.Mirrors, mirror)}, err
 	}
 	return u, nil
 }

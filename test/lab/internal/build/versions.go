@@ -36,14 +36,17 @@ type Versions struct {
 	ForSpecs string
 	// These are served beside the versions that are baked.
 	Containerd, Runc, CNIPlugins []string
+	// Arm64 asks for what an arm64 worker needs, in the baked versions.
+	Arm64 bool
 }
 
-// AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD, LAB_RUNC and LAB_PREVIOUS.
+// AskedVersions reads LAB_KUBERNETES, LAB_CONTAINERD, LAB_RUNC, LAB_PREVIOUS and LAB_ARM64.
 func AskedVersions(checkout string) (v Versions, err error) {
 	pinned, err := readPins(checkout)
 	if err != nil {
 		return v, err
 	}
+	v.Arm64 = os.Getenv("LAB_ARM64") != ""
 	containerdVersion, runcVersion := pinned.number("containerd"), pinned.number("runc")
 	if v.Kubernetes, err = versionList("LAB_KUBERNETES", pinned.knownKubernetes()); err != nil {
 		return v, err
