@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -92,6 +93,24 @@ func writeArchive(name string, files map[string]machine.File) error {
 		return err
 	}
 	return os.WriteFile(name, out.Bytes(), 0o644)
+}
+
+func kubeconfigCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "kubeconfig NAME",
+		Short: "Read a virtual control plane's admin.conf from standard input, for lab kubectl",
+		Args:  cobra.ExactArgs(1),
+		RunE: w.inLab(func(_ context.Context, s *session, args []string) error {
+			if !slices.ContainsFunc(s.state.Instances, func(i vpc.Instance) bool { return i.Name == args[0] }) {
+				return fmt.Errorf("no node is named %q; lab ls lists them", args[0])
+			}
+			text, err := io.ReadAll(os.Stdin)
+			if err != nil {
+				return err
+			}
+			return machine.WriteLayer("/", map[string]machine.File{s.dir.Kubeconfig(args[0]): {Content: text, Mode: 0o600}})
+		}),
+	}
 }
 
 func imageCommand(w *workspace) *cobra.Command {

@@ -40,7 +40,7 @@ func main() {
 		powerCommand(w, "terminate", "Cut a node's power for good"),
 		faultCommand(w), noticeCommand(w), pushCommand(w),
 		parameterCommand(w), s3Command(w), policyCommand(w), trustCommand(w), keyCommand(w), callsCommand(w),
-		consoleCommand(w), dumpCommand(w), attachCommand(w), imageCommand(w), serversCommand(w), suiteCommand(w),
+		consoleCommand(w), dumpCommand(w), attachCommand(w), kubeconfigCommand(w), imageCommand(w), serversCommand(w), suiteCommand(w),
 		internalCommand(supervisor.Command, supervisor.Serve),
 		internalCommand(machine.InitCommand, machine.Init),
 	)

@@ -4,6 +4,7 @@ package vm
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -45,6 +46,10 @@ type guest struct {
 	// volatile gives the root disk a write cache that is lost with QEMU.
 	volatile   bool
 	cacheEnded chan error
+
+	// bootTime is how long the first boot took, which tells how fast this machine runs the guest.
+	bootTime time.Duration
+	started  time.Time
 
 	requests io.Writer
 	replies  *os.File
@@ -144,6 +149,7 @@ func (g *guest) start(t *testing.T) {
 		t.Fatal(err)
 	}
 	go func() { _ = qemu.Wait() }() // an early end fails a read
+	g.started = time.Now()
 	g.requests, g.replies, g.lines = requests, replies, bufio.NewReader(replies)
 }
 
@@ -163,6 +169,7 @@ func (g *guest) awaitBoot(t *testing.T) {
 			t.Fatalf("wait for the guest to boot: %v", err)
 		}
 		if strings.HasSuffix(line, "booted") {
+			g.bootTime = cmp.Or(g.bootTime, time.Since(g.started))
 			return
 		}
 	}
@@ -185,7 +192,7 @@ func (g *guest) try(script string) (string, error) {
 	return g.tryWithin(patience, script)
 }
 
-// tryWithin is try with its own limit. After that the script runs on, and the shell is of no more use.
+// tryWithin is try with its own limit. After that the script runs on, and the shell is of no more use in this boot.
 func (g *guest) tryWithin(limit time.Duration, script string) (string, error) {
 	if _, err := fmt.Fprintln(g.requests, base64.StdEncoding.EncodeToString([]byte(script))); err != nil {
 		return "", err

@@ -36,6 +36,12 @@ type Writer struct {
 // through the balancer if that is the cluster's endpoint now, and otherwise to the control plane.
 func (l *Lab) StartWriter(t testing.TB) *Writer {
 	t.Helper()
+	return l.StartWriterEvery(t, 200*time.Millisecond)
+}
+
+// StartWriterEvery is StartWriter at another pace.
+func (l *Lab) StartWriterEvery(t testing.TB, pace time.Duration) *Writer {
+	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	w := &Writer{name: "writer-" + strings.ToLower(rand.Text()[:6]), client: l.apiClient(t), stop: stop, stopped: make(chan struct{})}
 	attempts := 0
@@ -53,7 +59,7 @@ func (l *Lab) StartWriter(t testing.TB) *Writer {
 	w.tally.add(time.Now(), "")
 	go func() {
 		defer close(w.stopped)
-		for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-tick {
+		for tick := time.Tick(pace); ctx.Err() == nil; <-tick {
 			problem := ""
 			if err := write(); err != nil {
 				problem = err.Error()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -212,11 +211,10 @@ func (l *Lab) Access(_ None, access *Access) error {
 		DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}}
 	for _, instance := range l.instances.List() {
-		m, err := l.machine(instance.Name)
-		if err != nil || instance.State != vpc.Running {
+		if instance.State != vpc.Running {
 			continue
 		}
-		candidate := Access{filepath.Join(m.Root(), "etc/kubernetes/admin.conf"), fmt.Sprintf("https://%s:6443", instance.Address)}
+		candidate := Access{l.config.Dir.Kubeconfig(instance.Name), fmt.Sprintf("https://%s:6443", instance.Address)}
 		if _, err := os.Stat(candidate.Kubeconfig); err != nil {
 			continue
 		}
