@@ -43,7 +43,7 @@ resource "aws_launch_template" "group" {
     }
   }
 
-  # No later instance could be given one, so a group's data volumes go with their instance.
+  # No later instance is given one. They stay all the same, since a new image replaces every instance unasked.
   dynamic "block_device_mappings" {
     for_each = each.value.data_volumes
     iterator = volume
@@ -59,8 +59,18 @@ resource "aws_launch_template" "group" {
         snapshot_id           = volume.value.snapshot_id
         encrypted             = true
         kms_key_id            = each.value.disk_key_arn
-        delete_on_termination = true
+        delete_on_termination = volume.value.scratch
       }
+    }
+  }
+
+  # By these tags, people find the volumes that have stayed.
+  dynamic "tag_specifications" {
+    for_each = alltrue(each.value.data_volumes[*].scratch) ? [] : ["volume"]
+
+    content {
+      resource_type = tag_specifications.value
+      tags          = { Name = "${local.name}-${each.key}", "nodeboot:cluster" = local.name, "nodeboot:pool" = each.key }
     }
   }
 

@@ -137,6 +137,7 @@ func TestTerraformRefusesBadPools(t *testing.T) {
 		"either elastic_ip or":               {"elastic_ip": true, "elastic_ip_ids": []string{"eipalloc-1"}},
 		"not an alias":                       {"disk_key": object{"arn": "alias/disks"}},
 		"/dev/sdb to /dev/sdz":               {"data_volumes": []object{{"device": "/dev/xvda", "size_gib": 1}}},
+		"scratch data volume needs":          volumes(object{"scratch": true}),
 		"the same device":                    volumes(object{}, object{}),
 		"only for the type gp3":              volumes(object{"type": "st1", "throughput": 200}),
 		"iops are required for io1 and io2,": volumes(object{"type": "io2"}),

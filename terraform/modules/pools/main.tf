@@ -43,6 +43,7 @@ locals {
       "give either elastic_ip or elastic_ip_ids"                                     = pool.elastic_ip && length(pool.elastic_ip_ids) > 0
       "disk_key.arn must be a KMS key's ARN, and not an alias"                       = !can(regex("^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/", pool.disk_key.arn)) && pool.disk_key != null
       "a data volume's device must be one of /dev/sdb to /dev/sdz"                   = !alltrue([for volume in pool.data_volumes : can(regex("^/dev/(sd|xvd)[b-z]$", volume.device))])
+      "a scratch data volume needs autoscaling; a single instance's outlives it"     = pool.autoscaling == null && anytrue(pool.data_volumes[*].scratch)
       "two data volumes have the same device"                                        = length(distinct([for volume in pool.data_volumes : replace(volume.device, "xvd", "sd")])) != length(pool.data_volumes)
       "a data volume has throughput, which is only for the type gp3"                 = anytrue([for volume in pool.data_volumes : volume.throughput != null && volume.type != "gp3"])
       "a data volume's iops are required for io1 and io2, and optional only for gp3" = anytrue([for volume in pool.data_volumes : volume.type != "gp3" && startswith(volume.type, "io") != (volume.iops != null)])

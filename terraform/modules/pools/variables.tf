@@ -23,7 +23,7 @@ variable "pools" {
     disk_iops          = optional(number)
     disk_throughput    = optional(number)
     disk_key           = optional(object({ arn = string }))
-    data_volumes       = optional(list(object({ device = string, size_gib = number, type = optional(string, "gp3"), iops = optional(number), throughput = optional(number), snapshot_id = optional(string) })), [])
+    data_volumes       = optional(list(object({ device = string, size_gib = number, type = optional(string, "gp3"), iops = optional(number), throughput = optional(number), snapshot_id = optional(string), scratch = optional(bool, false) })), [])
     role               = optional(object({ name = optional(string), policy_arns = optional(map(string), {}), policies = optional(map(string), {}) }))
     hop_limit          = optional(number, 1)
     tags               = optional(map(string), {})
