@@ -40,7 +40,7 @@ import (
 // versions, ranges and the like. Every other text field must have a canary in testdata/canaries.
 var fieldsWithoutSecrets = map[string]string{
 	"Cluster":      "Name Namespaces",
-	"Kubernetes":   "Version PodCIDR ServiceCIDR Endpoint CertSANs ImageRepository IgnorePreflightErrors KubeProxy",
+	"Kubernetes":   "Version PodCIDR ServiceCIDR Endpoint CertSANs ImageRepository ImagePrefixes IgnorePreflightErrors KubeProxy",
 	"Rollout":      "MaxUnavailable",
 	"Artifacts":    "SHA256",
 	"Backup":       "Bucket Region Owner Prefix KMSKey",

@@ -33,7 +33,8 @@ type Settings struct {
 	Endpoint             string
 	PodCIDR, ServiceCIDR string
 	CertSANs             []string
-	ImageRepository      string
+	// ImageRepository has kubeadm's images. DNSRepository, if set, has CoreDNS's instead.
+	ImageRepository, DNSRepository string
 	// Extra is merged over the ClusterConfiguration, and KubeProxy over the KubeProxyConfiguration.
 	Extra, KubeProxy Fields
 }
@@ -53,16 +54,24 @@ func (s Settings) Configuration() ([]byte, error) {
 		Networking:           v1beta4.Networking{PodSubnet: s.PodCIDR, ServiceSubnet: s.ServiceCIDR},
 		APIServer: v1beta4.APIServer{
 			// The loopback names serve a Session Manager port forward.
-			CertSANs: append([]string{"localhost", "127.0.0.1"}, s.CertSANs...),
-			ControlPlaneComponent: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{
-				{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"},
-			}},
+			CertSANs:              append([]string{"localhost", "127.0.0.1"}, s.CertSANs...),
+			ControlPlaneComponent: component(v1beta4.Arg{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"}),
 		},
 		// As it starts, the controller manager makes an account and a token for each of its forty
 		// controllers, and runs none until then. At the default burst of 30 that takes five
 		// seconds. The steady rate stays as it is.
-		ControllerManager: v1beta4.ControlPlaneComponent{ExtraArgs: []v1beta4.Arg{{Name: "kube-api-burst", Value: "200"}}},
+		ControllerManager: component(v1beta4.Arg{Name: "kube-api-burst", Value: "200"}),
+		Scheduler:         component(),
+		DNS:               v1beta4.DNS{ImageMeta: v1beta4.ImageMeta{ImageRepository: s.DNSRepository}},
 	}, s.Extra)
+}
+
+// component returns the settings of one of Kubernetes' three programs: its own flags, and those of all three.
+func component(own ...v1beta4.Arg) v1beta4.ControlPlaneComponent {
+	return v1beta4.ControlPlaneComponent{ExtraArgs: append(own,
+		v1beta4.Arg{Name: "profiling", Value: "false"},
+		v1beta4.Arg{Name: "tls-cipher-suites", Value: strings.Join(cipherSuites(), ",")},
+	)}
 }
 
 // typed returns the ClusterConfiguration with Extra merged in.

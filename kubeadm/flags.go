@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,35 +10,47 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// OrderFlags returns a static pod's manifest with each repeated flag in the order that the
-// ClusterConfiguration gives. A manifest that is in that order already comes back unchanged.
-//
-// kubeadm 1.31, and 1.32 to 1.35 until early 2026, sort repeated flags by value. The order matters:
-// the first service-account-issuer signs tokens, and of most other flags the last one counts. A
-// kubeadm patch can't undo the sorting, since it would have to know each flag's position.
-func OrderFlags(manifest []byte, config *v1beta4.ClusterConfiguration) ([]byte, error) {
+// Finish returns a static pod's manifest as it is to run, given the one that kubeadm has written from a
+// ClusterConfiguration. With hardened, the API server gets the agent's audit log and its limit on anonymous
+// requests. A manifest that needs no change comes back as it is.
+func Finish(manifest []byte, config *v1beta4.ClusterConfiguration, hardened bool) ([]byte, error) {
 	var pod corev1.Pod
 	if err := yaml.Unmarshal(manifest, &pod); err != nil {
 		return nil, fmt.Errorf("reading a static pod: %w", err)
 	}
-	changed := false
-	for _, container := range pod.Spec.Containers {
-		wanted := map[string][]string{}
-		for _, arg := range extraArgs(config, Component(container.Name)) {
-			wanted[arg.Name] = append(wanted[arg.Name], "--"+arg.Name+"="+arg.Value)
-		}
-		for _, flags := range wanted {
-			changed = putInOrder(container.Command, flags) || changed
+	written := pod.DeepCopy()
+
+	for i := range pod.Spec.Containers {
+		container := &pod.Spec.Containers[i]
+		orderFlags(container.Command, extraArgs(config, Component(container.Name)))
+		if hardened && Component(container.Name) == APIServer {
+			harden(&pod, container)
 		}
 	}
-	if !changed {
+
+	if reflect.DeepEqual(&pod, written) {
 		return manifest, nil
 	}
 	return yaml.Marshal(pod)
 }
 
-// putInOrder rearranges the words of command that are among flags, and reports whether any moved.
-func putInOrder(command, flags []string) (moved bool) {
+// orderFlags puts each repeated flag in the order of args.
+//
+// kubeadm 1.31, and 1.32 to 1.35 until early 2026, sort repeated flags by value. The order matters:
+// the first service-account-issuer signs tokens, and of most other flags the last one counts. A
+// kubeadm patch can't undo the sorting, since it would have to know each flag's position.
+func orderFlags(command []string, args []v1beta4.Arg) {
+	wanted := map[string][]string{}
+	for _, arg := range args {
+		wanted[arg.Name] = append(wanted[arg.Name], "--"+arg.Name+"="+arg.Value)
+	}
+	for _, flags := range wanted {
+		putInOrder(command, flags)
+	}
+}
+
+// putInOrder rearranges the words of command that are among flags.
+func putInOrder(command, flags []string) {
 	var positions []int
 	for i, word := range command {
 		if slices.Contains(flags, word) {
@@ -45,13 +58,11 @@ func putInOrder(command, flags []string) (moved bool) {
 		}
 	}
 	if len(positions) != len(flags) {
-		return false // a patch has changed these flags, and its result stays
+		return // a patch has changed these flags, and its result stays
 	}
 	for n, i := range positions {
-		moved = moved || command[i] != flags[n]
 		command[i] = flags[n]
 	}
-	return moved
 }
 
 func extraArgs(config *v1beta4.ClusterConfiguration, component Component) []v1beta4.Arg {

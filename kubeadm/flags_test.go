@@ -18,7 +18,7 @@ func TestSpecsFlagReplacesTheAgents(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-burst", Value: "100"}}, config.ControllerManager.ExtraArgs); diff != "" {
+	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-burst", Value: "100"}}, config.ControllerManager.ExtraArgs[len(component().ExtraArgs):]); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -38,7 +38,7 @@ spec:
 		{Name: "service-account-issuer", Value: "https://oidc"}, {Name: "v", Value: "4"},
 		{Name: "service-account-issuer", Value: "https://kubernetes"}, {Name: "v", Value: "2"},
 	}
-	ordered, err := OrderFlags([]byte(sorted), &config)
+	ordered, err := Finish([]byte(sorted), &config, false)
 	var got, want corev1.Pod
 	if err := errors.Join(err, yaml.Unmarshal(ordered, &got), yaml.Unmarshal([]byte(sorted), &want)); err != nil {
 		t.Fatal(err)
@@ -51,7 +51,7 @@ spec:
 	}
 
 	slices.Reverse(config.APIServer.ExtraArgs)
-	if same, err := OrderFlags([]byte(sorted), &config); err != nil || string(same) != sorted {
+	if same, err := Finish([]byte(sorted), &config, false); err != nil || string(same) != sorted {
 		t.Errorf("a manifest that was in order became %s, %v", same, err)
 	}
 }

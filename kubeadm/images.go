@@ -32,7 +32,7 @@ func ResolveImages(defaults []string, s Settings) (Images, error) {
 		repository := common
 		switch name {
 		case "coredns":
-			repository, tag = cmp.Or(setting("dns", "imageRepository"), common), cmp.Or(setting("dns", "imageTag"), tag)
+			repository, tag = cmp.Or(setting("dns", "imageRepository"), s.DNSRepository, common), cmp.Or(setting("dns", "imageTag"), tag)
 			if repository == upstream {
 				repository += "/coredns"
 			}

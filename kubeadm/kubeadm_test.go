@@ -101,20 +101,6 @@ func TestIgnoringAllChecksNamesNoOther(t *testing.T) {
 	}
 }
 
-func TestReservationsSuitTheInstance(t *testing.T) {
-	for _, c := range []struct{ cpus, memory, milliCPU, mib int }{
-		{1, 950, 60, 224},
-		{2, 1904, 70, 256},
-		{2, 1911, 70, 256}, // a new kernel leaves a little more
-		{8, 31_400, 90, 1184},
-		{192, 1_500_000, 550, 4096},
-	} {
-		if cpu, mib := reservedMilliCPU(c.cpus), reservedMiB(c.memory); cpu != c.milliCPU || mib != c.mib {
-			t.Errorf("%+v: got %dm and %dMi", c, cpu, mib)
-		}
-	}
-}
-
 func TestSkew(t *testing.T) {
 	for _, c := range []struct {
 		node             string

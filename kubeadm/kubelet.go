@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,9 @@ type Kubelet struct {
 	ResolvConf string
 	// CPUs and MemoryMiB size the reservations.
 	CPUs, MemoryMiB int
-	// Extra is merged last.
+	ControlPlane    bool
+	// Flags, by name without dashes, overrule the configuration. Extra is merged into it last.
+	Flags map[string]string
 	Extra Fields
 }
 
@@ -35,6 +38,12 @@ func KubeletConfig(k Kubelet) ([]byte, error) {
 			delete(extra, field)
 		}
 	}
+	// These are not in the typed configuration, from which false is dropped.
+	defaults := Fields{"enableProfilingHandler": false}
+	if k.setting("serializeImagePulls", "serialize-image-pulls") == "" {
+		defaults["serializeImagePulls"], defaults["maxParallelImagePulls"] = false, parallelPulls
+	}
+
 	return document(kubelet.KubeletConfiguration{
 		TypeMeta:                 kubeletTypeMeta(),
 		ProviderID:               k.ProviderID,
@@ -42,12 +51,29 @@ func KubeletConfig(k Kubelet) ([]byte, error) {
 		CgroupDriver:             "systemd",
 		ResolverConfig:           &k.ResolvConf,
 		ServerTLSBootstrap:       true,
+		TLSCipherSuites:          cipherSuites(),
 		KubeReserved: map[string]string{
 			"cpu":               fmt.Sprintf("%dm", reservedMilliCPU(k.CPUs)),
-			"memory":            fmt.Sprintf("%dMi", reservedMiB(k.MemoryMiB)),
+			"memory":            fmt.Sprintf("%dMi", k.reservedMiB()),
 			"ephemeral-storage": "1Gi",
 		},
-	}, extra)
+	}, merge(defaults, extra))
+}
+
+// parallelPulls keeps one large image from holding up all others, and a full node from swamping its disk.
+const parallelPulls = 5
+
+// setting returns what the user gave as a flag, or else as a field, or "".
+func (k Kubelet) setting(field, flag string) string {
+	for name, value := range k.Flags {
+		if strings.ReplaceAll(name, "_", "-") == flag {
+			return value
+		}
+	}
+	if value := k.Extra[field]; value != nil {
+		return fmt.Sprint(value)
+	}
+	return ""
 }
 
 // KubeletTaints renders a file for --config-dir with the taints that a Node is created with.
@@ -63,18 +89,4 @@ func KubeletShutdown(total, critical time.Duration) ([]byte, error) {
 		ShutdownGracePeriod:             metav1.Duration{Duration: total},
 		ShutdownGracePeriodCriticalPods: metav1.Duration{Duration: critical},
 	}, nil)
-}
-
-// reservedMilliCPU takes 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of
-// the rest, as the managed Kubernetes services do.
-func reservedMilliCPU(cpus int) int {
-	return 60 + 10*min(max(cpus-1, 0), 1) + 5*min(max(cpus-2, 0), 2) + 5*max(cpus-4, 0)/2
-}
-
-// reservedMiB grows with memory, as the number of pods does. The managed services' quarter of the
-// first 4 GiB would leave a 2 GB node too little. The result moves in steps, so that the few pages
-// by which a new kernel changes the total are no reason to restart the kubelet.
-func reservedMiB(total int) int {
-	const step = 512
-	return min(192+16*((total+step-1)/step), 4096)
 }

@@ -21,7 +21,7 @@ func containerRuntime(e *Env) engine.Step {
 	return engine.Step{
 		Name:       "containerd",
 		Needs:      slices.Concat(e.untilJoined("modules"), e.onDisks(), []string{"binaries"}),
-		Input:      engine.Hash(engine.HashOf(e.Profile.Containerd), e.Spec.Kubernetes.ImageRepository),
+		Input:      engine.Hash(engine.HashOf(e.Profile.Containerd), e.Spec.Kubernetes.ImageSources()),
 		MaxBackoff: 500 * time.Millisecond,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {
 			settings, err := e.InstalledContainerd(ctx, v)

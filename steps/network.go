@@ -9,8 +9,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
-// primaryInterface waits for the instance's address, refuses ranges that overlap the VPC, and
-// keeps the network managers off Calico's links.
+// primaryInterface waits for the instance's address, refuses ranges that overlap the VPC, keeps
+// the network managers off Calico's links, and lets the spec's hosts under .local resolve.
 func primaryInterface(e *Env) engine.Step {
 	return engine.Step{
 		Name: "network",
@@ -24,6 +24,11 @@ func primaryInterface(e *Env) engine.Step {
 				return engine.Finding{}, err
 			}
 			finding, err := network.CheckUnmanaged(ctx, v)
+			if err != nil {
+				return finding, err
+			}
+			names, err := network.CheckLocalNames(ctx, v, primary.Interface, e.Addresses())
+			finding.Then(names)
 			if finding.Note = primary.String(); overlap != nil {
 				finding.Warning = overlap.Error() // the VPC has grown since, and a cluster can't change its ranges
 			}

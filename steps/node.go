@@ -28,7 +28,11 @@ func Node(e *Env) []engine.Step {
 		containerRuntime(e),
 		images(e),
 		commandsBefore(e),
-
+	}
+	if e.ControlPlane() {
+		list = append(list, apiFiles(e))
+	}
+	list = append(list,
 		// The kubelet, and the cluster.
 		kubeletService(e),
 		inService(e),
@@ -48,7 +52,7 @@ func Node(e *Env) []engine.Step {
 		// Whether it works now.
 		services(e),
 		podNetwork(e),
-	}
+	)
 	if !e.ControlPlane() {
 		return list
 	}

@@ -13,7 +13,7 @@ func podManifests(e *Env) engine.Step {
 	if e.Spec.Adopt || e.Adopted {
 		return idleStep(name, "left alone in an adopted cluster")
 	}
-	step := engine.Step{Name: name, Needs: []string{e.JoinStep()}, MaxBackoff: time.Second, Check: controlplane.New(e.Config, e.View).Check}
+	step := engine.Step{Name: name, Needs: []string{e.JoinStep(), apiFilesStep}, MaxBackoff: time.Second, Check: controlplane.New(e.Config, e.View).Check}
 	if len(e.Permits) > 0 {
 		// A new pod needs its files, its kubeadm and a runtime that is not about to restart.
 		step.Needs = append(step.Needs, "files", "binaries", "containerd")

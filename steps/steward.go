@@ -30,6 +30,7 @@ func Steward(e *Env, f rollout.Following) []engine.Step {
 		e.following(f),
 		// What keeps it safe.
 		[]engine.Step{
+			dnsSpread(e, nodeCache),
 			backups(e),
 			backupKey(e),
 			afterRestore(e),

@@ -13,7 +13,7 @@ import (
 func Site(e *Env, answer identity.Answer) *turn.Site {
 	network := []string{"ready", "pod-network"}
 	return &turn.Site{
-		Answer: answer, Config: e.Config, Network: network, Shared: append([]string{"services", "endpoint"}, network...),
+		Answer: answer, Config: e.Config, Kube: e.Kube, Network: network, Shared: append([]string{"services", "endpoint"}, network...),
 		// A duty may wait for the very turn that is judged, as the renewal of certificates does.
 		Steps: sync.OnceValue(func() []engine.Step {
 			return slices.DeleteFunc(Node(e), func(s engine.Step) bool {

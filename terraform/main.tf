@@ -26,6 +26,7 @@ module "iam" {
   worker_secret_parameters = module.spec.worker_secret_parameters
   backup                   = module.spec.backup
   ecr_repositories         = var.ecr_repositories
+  image_prefixes           = module.spec.image_prefixes
   permissions_boundary     = var.permissions_boundary
   tags                     = local.tags
 

@@ -33,7 +33,7 @@ func noteReady(m *host.Machine) error {
 func holdOnNode(v host.View, work Work) func([]host.Change) string {
 	return func(changes []host.Change) string {
 		permits := work.Leave.Restarts
-		if !v.Exists(bootReadyPath) && !work.Leave.NotAtBoot {
+		if !v.Exists(bootReadyPath) && !work.Leave.NotAtBoot && !slices.ContainsFunc(changes, func(c host.Change) bool { return c.NewDefault }) {
 			// These have only just started. Not so a control plane's pods, on which the others may depend.
 			permits = append(slices.Clip(permits), revision.Kubelet, revision.Containerd)
 		}

@@ -68,3 +68,15 @@ func TestStewardRestartsOnlyTheAddonsThatTheRolloutChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestNewDefaultsWaitForATurnEvenAtBoot(t *testing.T) {
+	h := hosttest.New(t)
+	h.Put(everReadyPath, "")
+	changes := []host.Change{{Restarts: "kubelet", NewDefault: true}}
+	if got := holdOnNode(h, Work{})(changes); got != heldDisruptive {
+		t.Errorf("at boot, held because %q", got)
+	}
+	if got := holdOnNode(h, Work{Leave: state.Leave{Restarts: []string{"kubelet"}, NotAtBoot: true}})(changes); got != "" {
+		t.Errorf("in a turn, held because %q", got)
+	}
+}

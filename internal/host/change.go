@@ -10,6 +10,8 @@ type Change struct {
 	Diff string
 	// Restarts names the running program that the change restarts, if pods depend on it: "kubelet".
 	Restarts string
+	// NewDefault marks a change that brings a newer agent's defaults. Not even a reboot makes it unasked.
+	NewDefault bool
 	// SameContent marks a change to a file that leaves its content alone, so that nothing must reread it.
 	SameContent bool
 	// Initial marks the first creation of something. That is not a repair, so report mode allows it.

@@ -84,6 +84,19 @@ func (c Config) Proxy() proxy.Settings {
 	return proxy.New(c.Profile.Proxy, c.Spec.Kubernetes, direct...)
 }
 
+// Addresses returns the hosts, with or without a scheme and a path, that the spec has this node itself connect to.
+func (c Config) Addresses() []string {
+	k := c.Spec.Kubernetes
+	addresses := []string{k.Endpoint, k.ImageRepository, c.Spec.Artifacts.Mirror, c.Profile.Proxy.HTTP, c.Profile.Proxy.HTTPS}
+	for registry, mirrors := range c.Profile.Containerd.Mirrors {
+		addresses = append(addresses, registry)
+		for _, mirror := range mirrors {
+			addresses = append(addresses, mirror.URL)
+		}
+	}
+	return slices.AppendSeq(addresses, maps.Values(k.ImagePrefixes))
+}
+
 // Artifacts returns where this node's downloads come from.
 func (c Config) Artifacts(v host.View) artifact.Downloader {
 	return artifact.Downloader{Root: v.Path("/"), Mirror: c.Spec.Artifacts.Mirror, Pins: c.Spec.Artifacts.SHA256, Proxy: c.Proxy().Func()}
@@ -128,12 +141,10 @@ func (c Config) Kubelet(m kubelet.Machine) kubelet.Settings {
 	s := kubelet.Settings{
 		Kubelet: kubeadm.Kubelet{
 			ProviderID: c.Instance.ProviderID(), CRISocket: containerd.Endpoint, ResolvConf: m.ResolvConf,
-			CPUs: m.CPUs, MemoryMiB: m.MemoryMiB, Extra: c.Profile.Kubelet.Config,
+			CPUs: m.CPUs, MemoryMiB: m.MemoryMiB, ControlPlane: c.ControlPlane(), Flags: ecr.KubeletArgs(), Extra: c.Profile.Kubelet.Config,
 		},
-		NodeName:     c.Name,
-		ControlPlane: c.ControlPlane(),
-		Address:      c.Instance.PrivateIP,
-		Flags:        ecr.KubeletArgs(),
+		NodeName: c.Name,
+		Address:  c.Instance.PrivateIP,
 		Labels: map[string]string{
 			corev1.LabelTopologyRegion:     c.Instance.Region,
 			corev1.LabelTopologyZone:       c.Instance.Zone,

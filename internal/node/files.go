@@ -50,7 +50,7 @@ func (c Config) Files() ([]host.File, error) {
 	user, userErr := secret.Masked(secret.FromSpec(c.Profile.Files))
 
 	all := slices.Concat(system, user, service.Files, registration, graceful, shutdown.Service().Files, c.KubeadmPatches(c.kubernetesVersion()),
-		[]host.File{startup, config, state.Guard()})
+		c.APIServerFiles(), []host.File{startup, config, state.Guard()})
 	all = slices.DeleteFunc(all, func(f host.File) bool { return f.Absent })
 	slices.SortStableFunc(all, func(a, b host.File) int { return strings.Compare(a.Path, b.Path) })
 	// A file of the profile may be one of kubeadm's patches too.

@@ -72,6 +72,15 @@ func (c Config) KubeadmPatches(version string) []host.File {
 	return files
 }
 
+// APIServerFiles returns the files that the agent's own flags for the API server name.
+func (c Config) APIServerFiles() []host.File {
+	if !c.ControlPlane() || c.Spec.Adopt {
+		return nil
+	}
+	// They hold no secret, and a rootless API server must read them.
+	return []host.File{{Path: kubeadm.AuditPolicyFile, Data: kubeadm.AuditPolicy()}, {Path: kubeadm.AuthenticationFile, Data: kubeadm.Authentication()}}
+}
+
 // SecretPatches returns the paths of the profile's files in [PatchDir] whose content is in SSM. They
 // must be read from the disk, once the profile's files are written.
 func (c Config) SecretPatches() []string {

@@ -35,7 +35,7 @@ func ClusterEffect(old, next *spec.Cluster) Cluster {
 			effect.Addons = append(effect.Addons, name)
 		}
 	}
-	newRepository := was.ImageRepository != is.ImageRepository
+	newRepository := was.ImageSources() != is.ImageSources()
 	calico := old.Calico
 	calico.Enabled = next.Calico.Enabled
 	add("calico", next.CalicoEnabled() &&

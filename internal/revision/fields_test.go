@@ -62,6 +62,7 @@ var fields = map[string]struct{ value, does string }{
 	"kubernetes.endpoint":              {"api.example.com", "control-plane: kube-apiserver; worker: kubelet; steward: configuration kube-proxy calico"},
 	"kubernetes.certSANs":              {"[api.example.com]", restartsOnly("kube-apiserver")},
 	"kubernetes.imageRepository":       {"registry.example.com", newRegistry + " calico argocd"},
+	"kubernetes.imagePrefixes":         {"{registry.k8s.io: registry.example.com/k8s}", newRegistry + " calico argocd"},
 	"kubernetes.ignorePreflightErrors": {"[Mem]", newNodes},
 	"kubernetes.joinProof":             {"optional", read},
 	"kubernetes.kubeProxy":             {"{mode: nftables}", "steward: kube-proxy"},

@@ -101,10 +101,7 @@ func (r *reader) checkKubernetes(v *yamldoc.Value, k *Kubernetes) {
 	for i, san := range k.CertSANs {
 		k.CertSANs[i] = strings.ToLower(san) // kubeadm refuses capitals
 	}
-	k.ImageRepository = strings.TrimSuffix(k.ImageRepository, "/")
-	if k.ImageRepository != "" && !registryPath.MatchString(k.ImageRepository) {
-		r.Report(v.Get("imageRepository"), "want a registry and path with no scheme, such as registry.example.com/k8s")
-	}
+	r.checkImages(v, k)
 	r.checkEach(v.Get("ignorePreflightErrors"), checkName, "the name of a preflight check, such as NumCPU")
 	r.checkClusterConfiguration(v.Get("clusterConfiguration"), k)
 }

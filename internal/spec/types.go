@@ -92,17 +92,18 @@ func (r Rollout) AtOnce(workers int) int {
 // Version is "1.34.3", never with a "v", or empty. Endpoint is always
 // host:port, or empty.
 type Kubernetes struct {
-	Version               string         `yaml:"version" doc:"A full version from 1.31 to 1.37, such as 1.34.3. By default, what the image holds."`
-	PodCIDR               string         `yaml:"podCIDR" default:"192.168.0.0/16" doc:"The IPv4 range of pod addresses. It must not overlap the VPC."`
-	ServiceCIDR           string         `yaml:"serviceCIDR" default:"10.96.0.0/12" doc:"The IPv4 range of Service addresses. It must not overlap the VPC."`
-	Endpoint              string         `yaml:"endpoint" doc:"The load balancer of a cluster with several control planes, as host or host:port (6443 by default)."`
-	CertSANs              []string       `yaml:"certSANs" doc:"More names and addresses for the API server's certificate."`
-	ImageRepository       string         `yaml:"imageRepository" doc:"A registry and path that replaces the upstream ones."`
-	IgnorePreflightErrors []string       `yaml:"ignorePreflightErrors" doc:"kubeadm preflight checks whose failure is only a warning."`
-	JoinProof             JoinProof      `yaml:"joinProof" enum:"required,optional" doc:"Whether a worker must prove which instance it is to get a certificate. By default it must, unless the cluster was adopted, or founded by a release that had no proofs."`
-	ClusterConfiguration  map[string]any `yaml:"clusterConfiguration" doc:"Fields of kubeadm's v1beta4 ClusterConfiguration, merged last."`
-	KubeProxy             map[string]any `yaml:"kubeProxy" doc:"Fields of the v1alpha1 KubeProxyConfiguration, merged last."`
-	Patches               []PodPatch     `yaml:"patches" doc:"Patches for the control planes' static pods, applied in order."`
+	Version               string            `yaml:"version" doc:"A full version from 1.31 to 1.37, such as 1.34.3. By default, what the image holds."`
+	PodCIDR               string            `yaml:"podCIDR" default:"192.168.0.0/16" doc:"The IPv4 range of pod addresses. It must not overlap the VPC."`
+	ServiceCIDR           string            `yaml:"serviceCIDR" default:"10.96.0.0/12" doc:"The IPv4 range of Service addresses. It must not overlap the VPC."`
+	Endpoint              string            `yaml:"endpoint" doc:"The load balancer of a cluster with several control planes, as host or host:port (6443 by default)."`
+	CertSANs              []string          `yaml:"certSANs" doc:"More names and addresses for the API server's certificate."`
+	ImageRepository       string            `yaml:"imageRepository" doc:"A registry and path that replaces the upstream ones."`
+	ImagePrefixes         map[string]string `yaml:"imagePrefixes" doc:"For an upstream registry such as quay.io, the registry and path that stand in for it, as with a pull-through cache. It overrules imageRepository for that registry's images."`
+	IgnorePreflightErrors []string          `yaml:"ignorePreflightErrors" doc:"kubeadm preflight checks whose failure is only a warning."`
+	JoinProof             JoinProof         `yaml:"joinProof" enum:"required,optional" doc:"Whether a worker must prove which instance it is to get a certificate. By default it must, unless the cluster was adopted, or founded by a release that had no proofs."`
+	ClusterConfiguration  map[string]any    `yaml:"clusterConfiguration" doc:"Fields of kubeadm's v1beta4 ClusterConfiguration, merged last."`
+	KubeProxy             map[string]any    `yaml:"kubeProxy" doc:"Fields of the v1alpha1 KubeProxyConfiguration, merged last."`
+	Patches               []PodPatch        `yaml:"patches" doc:"Patches for the control planes' static pods, applied in order."`
 }
 
 // PodPatch changes a static pod after kubeadm has made it. Patch is always one document of YAML

@@ -18,12 +18,20 @@ apiServer:
   extraArgs:
   - name: kubelet-certificate-authority
     value: /etc/kubernetes/pki/ca.crt
+  - name: profiling
+    value: "false"
+  - name: tls-cipher-suites
+    value: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305
 apiVersion: kubeadm.k8s.io/v1beta4
 clusterName: shop
 controllerManager:
   extraArgs:
   - name: kube-api-burst
     value: "200"
+  - name: profiling
+    value: "false"
+  - name: tls-cipher-suites
+    value: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305
 etcd:
   local:
     extraArgs:
@@ -36,3 +44,9 @@ kubernetesVersion: v1.34.3
 networking:
   podSubnet: 192.168.0.0/16
   serviceSubnet: 10.96.0.0/12
+scheduler:
+  extraArgs:
+  - name: profiling
+    value: "false"
+  - name: tls-cipher-suites
+    value: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305

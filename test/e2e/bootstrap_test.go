@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -61,6 +62,16 @@ func TestBootstrap(t *testing.T) {
 		l.Apply(t, bootstrapPods)
 		bootstrapFetch(t, l)
 	})
+	t.Run("a pod may open 65,536 files and raise that, as far as this machine lets the lab", func(t *testing.T) {
+		most, err := strconv.Atoi(strings.TrimSpace(nodes[0].Shell(t, "ulimit -n 1048576 2>/dev/null || true; ulimit -Hn")))
+		want := fmt.Sprintln(min(most, 65536), most)
+		if got := l.Kubectl(t, "exec", "client", "--", "sh", "-c", "echo $(ulimit -Sn) $(ulimit -Hn)"); got != want || err != nil {
+			t.Errorf("its limits are %q, want %q: %v", got, want, err)
+		}
+	})
+
+	wantHardened(t, l, nodes[0], nodes[1])
+
 	t.Run("dropping UDP 4789 on a node cuts its pods off from the others", func(t *testing.T) {
 		server := l.Kubectl(t, "get", "pod", "server", "--output=jsonpath={.status.podIP}")
 		// The probe is inside the pod, so that a failure of kubectl can't pass for a dropped packet.

@@ -32,7 +32,7 @@ backup: {bucket: backups}
 `
 
 // The released agent builds a cluster and backs it up. The checkout's agent takes over the running
-// nodes without disturbing them, rolls out a change, and then restores that backup on a new control plane.
+// nodes without disturbing them, brings its own defaults when asked, rolls out a change, and then restores that backup on a new control plane.
 func TestUpgradeFromRelease(t *testing.T) {
 	release := lab.BuildRelease(t, releaseCommit)
 	l := lab.Start(t)
@@ -67,17 +67,33 @@ func TestUpgradeFromRelease(t *testing.T) {
 					t.Errorf("the steward applied %s again", step.Name)
 				}
 			}
-			// Plan looks at the node afresh, and exits 0 only if it finds no difference.
-			node.Exec(t, "agent", "plan")
+			if plan, _ := node.TryExec("agent", "plan"); !strings.Contains(plan, "restart kubelet") || node == plane && !strings.Contains(plan, "add --audit-log-path") {
+				t.Errorf("%s does not show the new defaults:\n%s", node.Name, plan)
+			}
 		}
 		plane.WaitGitOps(t)
-		rollouts.Becomes(t, "done")
+		rollouts.Becomes(t, "paused")
 		l.Run(t, "agent", "--", "fleet", "demo", "--wait", "--count", "2", "--timeout", "1m")
 		if diff := cmp.Diff(before, releaseObserve(t, l, plane, worker)); diff != "" {
 			t.Errorf("the upgrade restarted or changed something (-before +after):\n%s", diff)
 		}
 	})
-	rolled := upgraded && t.Run("a change reaches the nodes that the release built", func(t *testing.T) {
+	hardened := upgraded && t.Run("the new defaults come with a resume, and not with a reboot", func(t *testing.T) {
+		const settings = "/etc/kubernetes/nodeboot/kubelet.conf.d/50-nodeboot.conf"
+		before := worker.Exec(t, "cat", settings)
+		worker.Reboot(t)
+		l.WaitDone(t)
+		if after := worker.Exec(t, "cat", settings); after != before {
+			t.Errorf("a reboot changed the kubelet's settings to:\n%s", after)
+		}
+
+		rollouts.Run(t, "resume")
+		rollouts.Becomes(t, "done")
+		l.WaitNoDrift(t)
+		wantHardened(t, l, plane, worker)
+	})
+
+	rolled := hardened && t.Run("a change reaches the nodes that the release built", func(t *testing.T) {
 		l.Publish(t, releaseSpec+"defaults: {kubelet: {config: {maxPods: 77}}}\n")
 		rollouts.Done(t)
 		l.WaitKubectl(t, "77 77", "get", "nodes", "--output=jsonpath={.items[*].status.capacity.pods}")
@@ -118,8 +134,8 @@ type releaseStatus struct {
 	}
 }
 
-// releaseAwaitSettled waits until a daemon of this version reports every step as done, and so none
-// as drifted. On the control plane that includes the steward's steps.
+// releaseAwaitSettled waits until a daemon of this version reports every step as done, or as
+// waiting to bring new defaults. On the control plane that includes the steward's steps.
 func releaseAwaitSettled(t *testing.T, node *lab.Node, version string) (status releaseStatus) {
 	t.Helper()
 	lab.Eventually(t, "agent "+version+" to settle on "+node.Name, func() error {
@@ -134,7 +150,7 @@ func releaseAwaitSettled(t *testing.T, node *lab.Node, version string) (status r
 			return fmt.Errorf("it is not the steward yet:\n%s", node.Status())
 		}
 		for _, step := range slices.Concat(status.Steps, status.Steward) {
-			if step.State != "done" {
+			if step.State != "done" && (step.State != "drifted" || !slices.Contains([]string{"kubelet", "pod-manifests", "coredns"}, step.Name)) {
 				return fmt.Errorf("%s is %s:\n%s", step.Name, step.State, node.Status())
 			}
 		}

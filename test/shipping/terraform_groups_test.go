@@ -82,7 +82,10 @@ func (a account) newImage(t *testing.T, name, description string) string {
 
 func TestTerraformGroupsScaleAndTakeNewImages(t *testing.T) {
 	t.Parallel()
-	const spec = balancedSpec + `
+	const spec = `name: demo
+kubernetes:
+  endpoint: api.demo.internal
+  imagePrefixes: {quay.io: 123456789012.dkr.ecr.eu-west-1.amazonaws.com/quay/, docker.io: cache.example.com/hub}
 defaults: {labels: {team: blue, tier: any}, taints: [gpu=no:NoSchedule]}
 profiles:
   control-plane:
@@ -99,10 +102,12 @@ profiles:
 	a.subnets = a.subnets[:2]
 	first := a.newImage(t, "nodeboot-debian-13-amd64-20270101-000000", "A nodeboot node")
 	pools := object{
-		"east":   group(2, 2),
-		"west":   object{"profile": "control-plane", "autoscaling": object{"min": 1, "max": 1}, "subnet_ids": []string{elsewhere, a.newSubnet(t, "a", "172.31.128.0/24")}},
-		"worker": object{"autoscaling": object{"min": 1, "max": 3}, "role": object{}},
-		"batch":  object{"autoscaling": object{"min": 0, "max": 3}, "instance_type": "m6id.large"},
+		"east": group(2, 2),
+		"west": object{"profile": "control-plane", "autoscaling": object{"min": 1, "max": 1}, "subnet_ids": []string{elsewhere, a.newSubnet(t, "a", "172.31.128.0/24")}},
+		"worker": object{"autoscaling": object{"min": 1, "max": 3}, "role": object{}, "data_volumes": []object{
+			{"device": "/dev/sdf", "size_gib": 1}, {"device": "/dev/sdg", "size_gib": 1, "scratch": true},
+		}},
+		"batch": object{"autoscaling": object{"min": 0, "max": 3}, "instance_type": "m6id.large"},
 	}
 	// with returns the pools, with more fields in some.
 	with := func(changes map[string]object) object {
@@ -130,6 +135,35 @@ profiles:
 	t.Run("Auto Scaling may use the key", func(t *testing.T) {
 		if grants := a.describeKey(t, key.KeyMetadata.Arn).Grants; len(grants) != 4 || grants[0].Name == grants[1].Name || !strings.HasSuffix(grants[0].GranteePrincipal, "/AWSServiceRoleForAutoScaling") {
 			t.Errorf("the grants are %+v", grants)
+		}
+	})
+
+	t.Run("only a scratch volume goes with its instance", func(t *testing.T) {
+		templates, err := a.ec2.DescribeLaunchTemplates(t.Context(), &ec2.DescribeLaunchTemplatesInput{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		deleted := map[string]bool{}
+		for _, template := range templates.LaunchTemplates {
+			out, err := a.ec2.DescribeLaunchTemplateVersions(t.Context(), &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: template.LaunchTemplateId})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, mapping := range out.LaunchTemplateVersions[0].LaunchTemplateData.BlockDeviceMappings[1:] { // after the root disk
+				deleted[*mapping.DeviceName] = *mapping.Ebs.DeleteOnTermination
+			}
+		}
+		if want := map[string]bool{"/dev/sdf": false, "/dev/sdg": true}; !maps.Equal(deleted, want) {
+			t.Errorf("deleted with the instance: %v, want %v", deleted, want)
+		}
+	})
+
+	t.Run("nodes may fill the spec's cache in ECR, and no other", func(t *testing.T) {
+		var inline struct{ PolicyDocument policyDocument }
+		a.call(t, "iam", "get_role_policy", object{"RoleName": terraformOutput[map[string]map[string]string](t, d.workspace, "pool_roles")["worker"]["name"], "PolicyName": "nodeboot"}, &inline)
+		want := []any{"arn:aws:ecr:eu-west-1:123456789012:repository/quay/*"}
+		if diff := cmp.Diff(any(want), inline.PolicyDocument.statement(t, "PullThroughECR").Resource); diff != "" {
+			t.Error(diff)
 		}
 	})
 

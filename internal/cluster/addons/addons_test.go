@@ -131,7 +131,7 @@ func TestPoolIsAlwaysVXLANWithThePodRangeFromTheFirstApply(t *testing.T) {
 	}
 	if diff := cmp.Diff(map[string]string{
 		"CALICO_IPV4POOL_VXLAN": "Always", "CALICO_IPV4POOL_IPIP": "Never", "CALICO_IPV4POOL_CIDR": "172.20.0.0/16",
-		"IP_AUTODETECTION_METHOD": "kubernetes-internal-ip",
+		"IP_AUTODETECTION_METHOD": "kubernetes-internal-ip", "FELIX_MTUIFACEPATTERN": "^(en|eth).*",
 	}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -61,11 +61,15 @@ func TestRecordsAreThoseThatTheFirstReleaseWrote(t *testing.T) {
 			got[configMap.Name] = r
 		}
 
-		// The health check in argocd-cm has gained a timeout since. The add-on's input has not changed,
-		// so a running cluster gets the new check only with its next change to the spec's argocd.
+		// The health check in argocd-cm has gained a timeout since, and calico-node a pattern for its MTU. The
+		// add-ons' inputs have not changed, so a running cluster gets those only with its next change to them.
 		for _, records := range []map[string]record{got, want} {
 			objects := records["nodeboot-addon-argocd"].Objects
 			delete(objects[slices.IndexFunc(objects, func(o map[string]any) bool { return o["name"] == "argocd-cm" })], "rendered")
+			calico := records["nodeboot-addon-calico"].Objects
+			node := calico[slices.IndexFunc(calico, func(o map[string]any) bool { return o["kind"] == "DaemonSet" })]
+			delete(node, "rendered")
+			delete(node, "live")
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: -release +now:\n%s", name, diff)

@@ -64,20 +64,24 @@ func rest(m manifest) *corev1.Pod {
 	return m.pod
 }
 
-// changedFiles names the profile's files that a pod's flags name, and that were written after it started.
+// changedFiles names the agent's and the profile's files that a pod's flags name, and that were written after it started.
 // The components read most such files only once: an audit policy, for example.
 func (k *Keeper) changedFiles(ctx context.Context, v host.View, m manifest) (reasons []string) {
+	files := []string{kubeadm.AuditPolicyFile, kubeadm.AuthenticationFile}
 	for _, f := range k.config.Profile.Files {
-		if !m.names(f.Path) {
+		files = append(files, f.Path)
+	}
+	for _, file := range files {
+		if !m.names(file) {
 			continue
 		}
-		info, err := v.Stat(f.Path)
+		info, err := v.Stat(file)
 		// After the clock was set back, no restart would make the container newer than the file.
 		if err != nil || info.ModTime().After(time.Now()) {
 			continue
 		}
 		if last, ok := k.lastRun(ctx, m.component); ok && last.Running && last.Created.Before(info.ModTime()) {
-			reasons = append(reasons, f.Path+" has changed since it started")
+			reasons = append(reasons, file+" has changed since it started")
 		}
 	}
 	return reasons

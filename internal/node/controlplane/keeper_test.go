@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	newAPIFlag  = "apiServer: {extraArgs: [{name: oidc-client-id, value: hunter2}]}\n"
+	newAPIFlag  = "apiServer: {extraArgs: [{name: a-secret, value: hunter2}]}\n"
 	badAPIFlag  = "apiServer: {extraArgs: [{name: bad, value: x}]}\n"
 	newEtcdFlag = "etcd: {local: {extraArgs: [{name: snapshot-count, value: '5'}]}}\n"
 
@@ -68,13 +68,13 @@ func TestOnlyADifferenceInMeaningIsDrift(t *testing.T) {
 		"a kubeadm of another patch":    {func(m *machine) { m.install(kubeadmPath, "1.33.0") }, ""},
 		"a trust store that has gone": {func(m *machine) {
 			m.edit(kubeadm.APIServer, func(p manifest) manifest {
-				p.pod.Spec.Volumes = []corev1.Volume{{Name: "etc-ca-certificates"}}
+				p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, corev1.Volume{Name: "etc-ca-certificates"})
 				return p
 			})
 		}, ""},
 		"a patch of an earlier spec": {func(m *machine) { m.Put(node.PatchDir+"/etcd-nodeboot-000+strategic.yaml", "spec: {hostname: a}") }, ""},
 
-		"a new flag":                {func(m *machine) { m.configure(newAPIFlag) }, "restart kube-apiserver: add --oidc-client-id\n"},
+		"a new flag":                {func(m *machine) { m.configure(newAPIFlag) }, "restart kube-apiserver: add --a-secret\n"},
 		"a hand edit":               {func(m *machine) { m.edit(kubeadm.Scheduler, setFlag("v", "9")) }, "restart kube-scheduler: remove --v\n"},
 		"a quota that isn't needed": {raiseQuota, "restart etcd: remove --quota-backend-bytes\n"},
 		"one image edited by hand": {func(m *machine) { m.edit(kubeadm.APIServer, setImage("registry.k8s.io/kube-apiserver:v1.33.1")) },
@@ -131,7 +131,7 @@ func TestSwapRestartsOnlyWhatDiffersAndIsPermitted(t *testing.T) {
 	m.edit(kubeadm.Etcd, setFlag("initial-cluster-state", "existing"))
 	m.ok(m.turn("etcd").fix())
 	m.requireEvents(allRestart)
-	if drift := m.drift(); drift != "restart kube-apiserver: add --oidc-client-id\n" || must(readManifest(m, kubeadm.Etcd)).flag("initial-cluster-state") != "existing" {
+	if drift := m.drift(); drift != "restart kube-apiserver: add --a-secret\n" || must(readManifest(m, kubeadm.Etcd)).flag("initial-cluster-state") != "existing" {
 		t.Errorf("got %q, with\n%s", drift, m.Get(kubeadm.Etcd.Manifest()))
 	}
 	m.ok(m.turn().fix())

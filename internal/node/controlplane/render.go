@@ -241,7 +241,7 @@ func readRendered(dir string, settings kubeadm.Settings) (manifests, error) {
 		}
 		data, err := os.ReadFile(name)
 		if err == nil {
-			data, err = kubeadm.OrderFlags(data, cluster)
+			data, err = kubeadm.Finish(data, cluster, true)
 		}
 		if err == nil {
 			pods[c], err = parseManifest(c, data)

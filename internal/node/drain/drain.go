@@ -91,11 +91,17 @@ func (n Node) Evict(ctx context.Context, since time.Time) error {
 
 // Pods lists the pods that a drain which began at since has yet to see off, those that are ending too.
 func (n Node) Pods(ctx context.Context, since time.Time) ([]corev1.Pod, error) {
+	pods, err := n.AllPods(ctx)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return stays(&pod, since) }), err
+}
+
+// AllPods lists the pods that are bound to the node.
+func (n Node) AllPods(ctx context.Context) ([]corev1.Pod, error) {
 	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
 	if err != nil {
 		return nil, fmt.Errorf("list the node's pods: %w", err)
 	}
-	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return stays(&pod, since) }), nil
+	return list.Items, nil
 }
 
 // Move tries once to evict each pod that isn't ending yet. With force it deletes them, which no budget

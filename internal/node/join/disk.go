@@ -109,8 +109,12 @@ func syncAndVerify(m *host.Machine, staticPods ...string) error {
 	return nil
 }
 
-// flush syncs kubeadm's files, and the directories that lead to them.
+// flush syncs kubeadm's files, and the directories that lead to them. It also makes the kubelet's private.
 func flush(m *host.Machine) error {
+	if err := m.Write(kubelet.PrivateConfig(m)...); err != nil {
+		return err
+	}
+
 	synced := map[string]bool{}
 	for _, name := range kubeadmFiles(m) {
 		for ; !synced[name]; name = path.Dir(name) {
@@ -194,9 +198,9 @@ func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases
 	return explain(err.Error(), secrets)
 }
 
-// orderFlags restores the order of repeated flags. It must follow each run of kubeadm that writes
-// static pods from a ClusterConfiguration. See [kubeadm.OrderFlags].
-func orderFlags(m *host.Machine, clusterConfig []byte, components ...kubeadm.Component) error {
+// finishPods must follow each run of kubeadm that writes static pods from a ClusterConfiguration. See
+// [kubeadm.Finish]. An adopted cluster's new control planes stay like its old ones.
+func (n *Joiner) finishPods(m *host.Machine, clusterConfig []byte, components ...kubeadm.Component) error {
 	config, err := kubeadm.ParseCluster(clusterConfig)
 	if err != nil {
 		return err
@@ -207,7 +211,7 @@ func orderFlags(m *host.Machine, clusterConfig []byte, components ...kubeadm.Com
 			continue // syncAndVerify reports it
 		}
 		if err == nil {
-			manifest, err = kubeadm.OrderFlags(manifest, config)
+			manifest, err = kubeadm.Finish(manifest, config, !n.Adopt)
 		}
 		if err == nil {
 			err = m.Write(host.File{Path: component.Manifest(), Data: manifest, Mode: 0o600})

@@ -58,6 +58,10 @@ func (n *Joiner) joinWorker(ctx context.Context, m *host.Machine) (state.Join, e
 			return state.Join{}, err
 		}
 	}
+	// Without the directory, the kubelet logs an error every second.
+	if err := m.MkdirAll(kubeadm.ManifestDir, 0o755); err != nil {
+		return state.Join{}, err
+	}
 	// kubeadm leaves the join token in this file.
 	if err := m.Remove(kubeadm.BootstrapKubeletConf); err != nil {
 		return state.Join{}, err

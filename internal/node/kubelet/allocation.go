@@ -140,12 +140,7 @@ func parseReservedMemory(text string) ([]kubeletconfig.MemoryReservation, error)
 
 // reservedCPUCount is how many whole CPUs the static policy keeps from pods if none are named.
 func (a allocation) reservedCPUCount() int {
-	var total resource.Quantity
-	for _, reserved := range []map[string]string{a.KubeReserved, a.SystemReserved} {
-		if amount, err := resource.ParseQuantity(reserved["cpu"]); err == nil {
-			total.Add(amount)
-		}
-	}
+	total := a.reserved(corev1.ResourceCPU)
 	return int(total.Value()) // it rounds up
 }
 

@@ -54,6 +54,8 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 			return engine.Finding{}, err
 		}
 		files = append(files, startup)
+	} else if k.ShouldRun(v) { // until then kubeadm may be writing it
+		files = append(files, PrivateConfig(v)...)
 	}
 	finding, err := engine.Files(v, files...)
 	if err != nil {
@@ -62,6 +64,9 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	service := k.service
 	service.Files, service.IfStarted = slices.Concat(service.Files, UnitFile(v)), !k.ShouldRun(v)
 	more, err := k.checkService(ctx, v, service)
+	for i := range more.Changes {
+		more.Changes[i].NewDefault = hasEarlierDefaults(v)
+	}
 	if finding.Then(more); err != nil || len(finding.Changes) > 0 || service.IfStarted {
 		return finding, err
 	}

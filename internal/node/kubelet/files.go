@@ -145,8 +145,20 @@ func ClusterDomain(v host.View) string {
 // configuration. The kubelet reads only the first, but `kubeadm upgrade` wants all three.
 func KubeadmFiles(shared, nodeName, criSocket string) []host.File {
 	return []host.File{
-		{Path: kubeadm.KubeletConfigFile, Data: []byte(shared)},
+		{Path: kubeadm.KubeletConfigFile, Data: []byte(shared), Mode: 0o600},
 		{Path: kubeadm.KubeletFlagsFile, Data: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s\"\n", nodeName)},
 		{Path: kubeadm.KubeletInstanceConfig, Data: fmt.Appendf(nil, "containerRuntimeEndpoint: %q\n", criSocket)},
 	}
+}
+
+// PrivateConfig returns kubeadm's configuration of the kubelet with mode 0600, if others may read it now.
+func PrivateConfig(v host.View) []host.File {
+	if info, err := v.Stat(kubeadm.KubeletConfigFile); err != nil || info.Mode().Perm()&0o077 == 0 {
+		return nil
+	}
+	data, err := v.ReadFile(kubeadm.KubeletConfigFile)
+	if err != nil {
+		return nil // the kubelet reports it
+	}
+	return []host.File{{Path: kubeadm.KubeletConfigFile, Data: data, Mode: 0o600}}
 }

@@ -5,6 +5,7 @@
 package kubelet
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -29,29 +30,36 @@ const (
 
 	// ConfigDir holds the drop-ins of the kubelet's configuration.
 	ConfigDir  = "/etc/kubernetes/nodeboot/kubelet.conf.d"
+	configFile = ConfigDir + "/50-nodeboot.conf"
 	labelsFile = "/etc/kubernetes/nodeboot/labels.env"
 )
 
 // Settings is all that the agent decides about one node's kubelet.
 type Settings struct {
 	kubeadm.Kubelet
-	NodeName     string
-	ControlPlane bool
-	Address      netip.Addr
-	// Flags are by name, without dashes.
-	Flags  map[string]string
-	Labels map[string]string
-	Taints []corev1.Taint
+	NodeName string
+	Address  netip.Addr
+	Labels   map[string]string
+	Taints   []corev1.Taint
 	// StartupTaints are added to Taints for the machine's first Node only.
 	StartupTaints []corev1.Taint
+}
+
+// configHeader tells a node that was set up with an earlier agent's defaults. Raise its number when they change.
+const configHeader = "# Written by nodeboot, with its defaults number 2.\n"
+
+// hasEarlierDefaults reports whether the kubelet's configuration was written by an agent with other defaults.
+func hasEarlierDefaults(v host.View) bool {
+	text, err := v.ReadFile(configFile)
+	return err == nil && !bytes.HasPrefix(text, []byte(configHeader))
 }
 
 // Service returns the unit with the files that it must restart for.
 func (s Settings) Service() (unit.Service, error) {
 	config, err := kubeadm.KubeletConfig(s.Kubelet)
 	return unit.Service{Unit: Unit, Files: []host.File{
-		{Path: DropIn, Data: s.dropIn()},
-		host.File{Path: ConfigDir + "/50-nodeboot.conf", Data: config}.PrivateIfSecret(),
+		{Path: DropIn, Data: s.dropIn(), Mode: 0o600},
+		{Path: configFile, Data: append([]byte(configHeader), config...), Mode: 0o600},
 	}}, err
 }
 
@@ -72,7 +80,7 @@ func UnitFile(v host.View) []host.File {
 	if v.Exists("/usr/lib/systemd/system/"+Unit) || v.Exists("/lib/systemd/system/"+Unit) {
 		return nil
 	}
-	return []host.File{{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitText)}}
+	return []host.File{{Path: "/etc/systemd/system/" + Unit, Data: []byte(unitText), Mode: 0o600}}
 }
 
 // Registration returns the files that the kubelet uses only when it creates its Node. A change to them

@@ -5,13 +5,18 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/unit"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/controlplane"
+	"github.com/nodeboot/nodeboot/internal/node/drain"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/programs"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/revision"
@@ -38,6 +43,7 @@ type Local struct {
 type Site struct {
 	Answer identity.Answer
 	Config node.Config
+	Kube   *kube.Client
 	// On returns the node's answer on another revision.
 	On func(ctx context.Context, revision string) (identity.Answer, error)
 	// Open parses a spec.
@@ -115,7 +121,31 @@ func (l *Local) Open(ctx context.Context, name string) (Target, error) {
 		target.Effect = revision.EffectOn(site.Config.Profile.Name, site.Config.Spec, next.Spec)
 		target.Effect.Changes = target.Effect.Changes || next.Profile.Name != site.Config.Profile.Name
 	}
+	target.Crowds = site.crowdedBy(ctx, l.Machine, next)
 	return target, nil
+}
+
+// crowdedBy is false if it can't be known: a turn may be meant to bring the API back, and couldn't drain without it.
+func (s *Site) crowdedBy(ctx context.Context, v host.View, answer identity.Answer) bool {
+	machine, err := kubelet.ReadMachine(v)
+	if err != nil {
+		return false
+	}
+	next := s.Config
+	next.Spec, next.Profile = answer.Spec, answer.Profile
+	resize := next.Kubelet(machine).ResizeFrom(v, s.Config.Kubelet(machine))
+	if !resize.Shrinks() {
+		return false
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, drain.RoundLimit)
+	defer cancel()
+	own, err := s.Kube.CoreV1().Nodes().Get(ctx, s.Config.Name, metav1.GetOptions{})
+	if err != nil {
+		return false
+	}
+	pods, err := drain.Node{Kube: s.Kube, Name: s.Config.Name}.AllPods(ctx)
+	return err == nil && !resize.Fits(own, pods)
 }
 
 // Fetch implements Node.

@@ -101,7 +101,8 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 		// answering, and ends the old whenever it gets round to that.
 		turn.Restarts = append(turn.Restarts, revision.StaticPods()...)
 	}
-	turn.Drains = (effect.Drains || order.Reboot != 0 || newMinor) && !order.Alone && turn.Origin == state.Ordered
+	crowds := target.Crowds && slices.Contains(permits, revision.Kubelet)
+	turn.Drains = (effect.Drains || crowds || order.Reboot != 0 || newMinor) && !order.Alone && turn.Origin == state.Ordered
 	return turn, effect.Changes || len(permits) > 0 || order.Reboot != 0
 }
 

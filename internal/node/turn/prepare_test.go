@@ -17,10 +17,10 @@ func TestScopeOfATurn(t *testing.T) {
 	restarting := func(programs ...string) revision.Effect { return revision.Effect{Changes: true, Restarts: programs} }
 	runtime := revision.Effect{Changes: true, Restarts: []string{revision.Containerd}, Drains: true, Downloads: true}
 	for name, c := range map[string]struct {
-		order                      revision.Order
-		origin                     state.Origin
-		effect                     revision.Effect
-		plane, adopted, reportOnly bool
+		order                              revision.Order
+		origin                             state.Origin
+		effect                             revision.Effect
+		plane, adopted, reportOnly, crowds bool
 
 		permits, restarts       string
 		drains, downloads, idle bool
@@ -28,6 +28,8 @@ func TestScopeOfATurn(t *testing.T) {
 		"no effect":                  {idle: true},
 		"a sysctl":                   {effect: restarting()},
 		"a kubelet setting":          {effect: restarting("kubelet"), permits: "kubelet", restarts: "kubelet"},
+		"too little room":            {effect: restarting("kubelet"), crowds: true, permits: "kubelet", restarts: "kubelet", drains: true},
+		"too little, but no restart": {effect: restarting(), crowds: true},
 		"an API flag":                {plane: true, effect: restarting("kube-apiserver"), permits: "kube-apiserver"},
 		"a new runtime":              {effect: runtime, permits: "containerd", restarts: "containerd", drains: true, downloads: true},
 		"a new runtime, as a rescue": {effect: runtime, origin: state.Rescue, permits: "containerd", restarts: "containerd", downloads: true},
@@ -48,7 +50,7 @@ func TestScopeOfATurn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			self := Self{ControlPlane: c.plane, Adopted: c.adopted, Installed: both("1.33.4").Versions}
-			got, changes := scope(state.Turn{Order: c.order, Origin: c.origin}, self, Target{Effect: c.effect, ReportOnly: c.reportOnly})
+			got, changes := scope(state.Turn{Order: c.order, Origin: c.origin}, self, Target{Effect: c.effect, ReportOnly: c.reportOnly, Crowds: c.crowds})
 			if strings.Join(got.Permits, " ") != c.permits || strings.Join(got.Restarts, " ") != c.restarts ||
 				got.Drains != c.drains || got.Downloads != c.downloads || changes == c.idle {
 				t.Errorf("got %+v, changes: %t", got, changes)

@@ -111,6 +111,8 @@ type Target struct {
 	Effect     revision.Effect
 	Rollout    spec.Rollout
 	ReportOnly bool
+	// Crowds says that the kubelet, if it restarts, will have too little room for the node's pods.
+	Crowds bool
 }
 
 // Fetched is what a node knows of a revision once it has the programs.

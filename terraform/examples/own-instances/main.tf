@@ -14,6 +14,7 @@ module "iam" {
   secret_parameters        = module.spec.secret_parameters
   worker_secret_parameters = module.spec.worker_secret_parameters
   backup                   = module.spec.backup
+  image_prefixes           = module.spec.image_prefixes
   own_issuer_bucket        = module.spec.own_issuer_bucket
 }
 

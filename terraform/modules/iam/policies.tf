@@ -13,7 +13,20 @@ locals {
   for_join_data    = merge(local.through_ssm, { "kms:EncryptionContext:PARAMETER_ARN" = ["${local.own}/join/*"] })
   for_join_secrets = merge(local.through_ssm, { "kms:EncryptionContext:PARAMETER_ARN" = ["${local.own}/join/*", "${local.own}/private/*"] })
 
-  every_node = [
+  ecr_caches = [
+    for found in flatten([for prefix in var.image_prefixes : regexall("^(?P<account>[0-9]{12})\\.dkr[.-]ecr(?:-fips)?\\.(?P<region>[a-z0-9-]+)\\.[a-z.]+(?P<path>/.+|)$", prefix)]) :
+    "arn:${local.partition}:ecr:${found.region}:${found.account}:repository${found.path}/*"
+  ]
+
+  # A first pull makes the image's repository, and fetches the image into it.
+  pull_through = length(local.ecr_caches) == 0 ? [] : [{
+    Sid      = "PullThroughECR"
+    Effect   = "Allow"
+    Action   = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:BatchImportUpstreamImage", "ecr:CreateRepository", "ecr:GetDownloadUrlForLayer"]
+    Resource = local.ecr_caches
+  }]
+
+  every_node = concat(local.pull_through, [
     {
       Sid      = "ReadSpecAndJoinData"
       Effect   = "Allow"
@@ -69,7 +82,7 @@ locals {
       Action   = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
       Resource = var.ecr_repositories != null ? var.ecr_repositories : ["arn:${local.partition}:ecr:${local.here}:repository/*"]
     },
-  ]
+  ])
 
   worker = [
     {

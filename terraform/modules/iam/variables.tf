@@ -136,6 +136,13 @@ variable "ecr_repositories" {
   default     = null
 }
 
+variable "image_prefixes" {
+  description = "The spec module's output of that name. Nodes may fill the pull-through caches among them that are in ECR."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
 variable "permissions_boundary" {
   description = "The ARN of a permissions boundary for every role."
   type        = string

@@ -88,3 +88,8 @@ output "draining_groups" {
   description = "The Auto Scaling groups that, by an earlier apply, drain their instances when they are deleted."
   value       = try(toset(jsondecode(local.stored["terraform-groups"]).draining), toset([]))
 }
+
+output "image_prefixes" {
+  description = "The values of the spec's kubernetes.imagePrefixes."
+  value       = try(sort(distinct([for prefix in values(local.document.kubernetes.imagePrefixes) : trimsuffix(prefix, "/")])), [])
+}

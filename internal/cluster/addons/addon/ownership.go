@@ -23,7 +23,7 @@ const TrackingAnnotation = "argocd.argoproj.io/tracking-id"
 const seedManager = "nodeboot-seeds"
 
 // Claimed reports whether Argo CD, Helm or a controller such as External Secrets manages an object.
-func Claimed(live *unstructured.Unstructured) bool {
+func Claimed(live metav1.Object) bool {
 	annotations := live.GetAnnotations()
 	return len(live.GetOwnerReferences()) > 0 ||
 		annotations[TrackingAnnotation] != "" ||

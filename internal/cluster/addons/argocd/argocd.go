@@ -72,7 +72,7 @@ func New(env addon.Env) addon.Addon {
 func input(c *spec.Cluster) string {
 	a := c.ArgoCD
 	a.Enabled, a.Repositories, a.Projects, a.RootApp = nil, nil, nil, nil // other add-ons render these
-	return manifest.Digest(a, knownHosts(c), c.Kubernetes.ImageRepository, manifest.Tolerations(c, a.NodeSelector))
+	return manifest.Digest(a, knownHosts(c), c.Kubernetes.ImageSources(), manifest.Tolerations(c, a.NodeSelector))
 }
 
 // ReadyGate holds Applications back until Argo CD can compare one with Git. An Application that is

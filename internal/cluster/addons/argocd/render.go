@@ -41,7 +41,7 @@ func render(ctx context.Context, m *manifest.Upstream, c *spec.Cluster) ([]manif
 			o.Random = "server.secretkey" // argocd-server makes this key, and Core has no server
 		case o.IsWorkload():
 			o.Pod().Tolerate(manifest.Tolerations(c, c.ArgoCD.NodeSelector))
-			o.Pod().UseImages(c.Kubernetes.ImageRepository)
+			o.Pod().UseImages(c.Kubernetes)
 			manifest.SetAll(o.Pod(), c.ArgoCD.NodeSelector, "nodeSelector")
 			o.RestartOn(settingsRead(o.Pod(), c.ArgoCD))
 		}

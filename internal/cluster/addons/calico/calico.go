@@ -41,7 +41,7 @@ func New(env addon.Env) addon.Addon {
 		Render: func(ctx context.Context, upstream *manifest.Upstream) ([]manifest.Object, error) {
 			return render(ctx, upstream, c, env.Endpoint)
 		},
-		Input: manifest.Digest(c.Calico, c.Kubernetes.PodCIDR, c.Kubernetes.ImageRepository, manifest.Tolerations(c, nil), env.Endpoint),
+		Input: manifest.Digest(c.Calico, c.Kubernetes.PodCIDR, c.Kubernetes.ImageSources(), manifest.Tolerations(c, nil), env.Endpoint),
 		Workloads: []kube.Workload{
 			{Kind: kube.DaemonSet, Namespace: namespace, Name: nodeName},
 			{Kind: kube.Deployment, Namespace: namespace, Name: controllersName, Optional: true},

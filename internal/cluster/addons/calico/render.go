@@ -32,7 +32,7 @@ func render(ctx context.Context, m *manifest.Upstream, c *spec.Cluster, endpoint
 	for _, o := range m.Objects {
 		if p := o.Pod(); p != nil {
 			p.Tolerate(manifest.Tolerations(c, nil))
-			p.UseImages(c.Kubernetes.ImageRepository)
+			p.UseImages(c.Kubernetes)
 		}
 	}
 	if endpoint != "" {
@@ -62,4 +62,6 @@ func configureNode(m *manifest.Upstream, node manifest.Fields, podCIDR string) {
 	manifest.SetEnv(node, "CALICO_IPV4POOL_CIDR", podCIDR)
 	// The default takes the first interface found, which may be a second ENI or a VPN's.
 	manifest.SetEnv(node, "IP_AUTODETECTION_METHOD", "kubernetes-internal-ip")
+	// The default misses enX0, as Xen instances name their interface, and Felix then assumes an MTU of 1460.
+	manifest.SetEnv(node, "FELIX_MTUIFACEPATTERN", "^(en|eth).*")
 }

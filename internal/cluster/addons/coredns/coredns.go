@@ -1,4 +1,5 @@
-// Package coredns is the add-on that lets kubeadm's CoreDNS run on tainted control planes.
+// Package coredns is the add-on that lets kubeadm's CoreDNS run on tainted control planes, and keeps its
+// replicas on different nodes.
 package coredns
 
 import (
@@ -8,7 +9,7 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,14 +33,14 @@ func New(env addon.Env) addon.Addon {
 	}
 	return addon.Addon{
 		Env: env, Name: name,
-		FollowUp: func(ctx context.Context) (engine.Finding, error) { return checkTolerations(ctx, env) },
+		FollowUp: func(ctx context.Context) (engine.Finding, error) { return checkDeployment(ctx, env) },
 	}
 }
 
 // KubeadmPatch returns a JSON patch for kubeadm to apply to the Deployment as it makes it.
 func KubeadmPatch(c *spec.Cluster) []byte {
 	const podSpec = "/spec/template/spec"
-	var patch []manifest.Fields
+	patch := []manifest.Fields{{"op": "add", "path": "/metadata/annotations", "value": manifest.Fields{spreadAnnotation: "true"}}}
 	for _, t := range manifest.Tolerations(c, nil)[1:] { // kubeadm's CoreDNS has the first
 		patch = append(patch, manifest.Fields{"op": "add", "path": podSpec + "/tolerations/-", "value": manifest.TolerationFields(t)})
 	}
@@ -51,38 +52,50 @@ func KubeadmPatch(c *spec.Cluster) []byte {
 	return append(data, '\n')
 }
 
-// checkTolerations finds nothing to do if the cluster has another DNS server, or Argo CD manages this one.
-func checkTolerations(ctx context.Context, env addon.Env) (engine.Finding, error) {
-	deployment, err := env.Kube.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+// deployment returns nil if the cluster has another DNS server.
+func deployment(ctx context.Context, client *kube.Client) (*appsv1.Deployment, error) {
+	found, err := client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return engine.Finding{}, nil
+		return nil, nil
 	}
 	if err != nil {
-		return engine.Finding{}, fmt.Errorf("read CoreDNS's Deployment: %w", err)
+		return nil, fmt.Errorf("read CoreDNS's Deployment: %w", err)
 	}
-	present := deployment.Spec.Template.Spec.Tolerations
-	lacking := manifest.Lacking(present, manifest.Tolerations(env.Spec, nil))
-	if len(lacking) == 0 || deployment.Annotations[addon.TrackingAnnotation] != "" {
-		return engine.Finding{}, nil
-	}
-	return engine.Finding{
-		Changes: []host.Change{{Summary: "give CoreDNS the control plane's tolerations", Initial: deployment.Status.ReadyReplicas == 0}},
-		Apply: engine.OnCluster(func(ctx context.Context) error {
-			return setTolerations(ctx, env.Kube, deployment.ResourceVersion, slices.Concat(present, lacking))
-		}),
-	}, nil
+	return found, nil
 }
 
-// setTolerations sends only the tolerations, so that fields which are newer than the agent survive.
-func setTolerations(ctx context.Context, client *kube.Client, resourceVersion string, tolerations []corev1.Toleration) error {
-	change := manifest.Fields{"metadata": manifest.Fields{"resourceVersion": resourceVersion}}
-	manifest.Section(change, "spec", "template", "spec")["tolerations"] = tolerations
-	patch, err := json.Marshal(change)
+// checkDeployment finds nothing to do if Argo CD manages CoreDNS.
+func checkDeployment(ctx context.Context, env addon.Env) (engine.Finding, error) {
+	dns, err := deployment(ctx, env.Kube)
+	if dns == nil || dns.Annotations[addon.TrackingAnnotation] != "" {
+		return engine.Finding{}, err
+	}
+
+	var change host.Change
+	edit := manifest.Fields{"metadata": manifest.Fields{"resourceVersion": dns.ResourceVersion}}
+	present := dns.Spec.Template.Spec.Tolerations
+	switch lacking := manifest.Lacking(present, manifest.Tolerations(env.Spec, nil)); {
+	case len(lacking) > 0:
+		change = host.Change{Summary: "give CoreDNS the control plane's tolerations", Initial: dns.Status.ReadyReplicas == 0}
+		manifest.Section(edit, "spec", "template", "spec")["tolerations"] = slices.Concat(present, lacking)
+	case dns.Annotations[spreadAnnotation] == "" && env.Spec.Kubeadm().HasCoreDNS() && !addon.Claimed(dns):
+		// An earlier agent made this cluster. A budget can hold up its drains, so a person decides when it comes.
+		change = host.Change{Summary: "keep CoreDNS's replicas on different nodes, with a disruption budget", Restarts: name}
+		manifest.Section(edit, "metadata", "annotations")[spreadAnnotation] = "true"
+	default:
+		return engine.Finding{}, nil
+	}
+	return engine.Finding{Changes: []host.Change{change}, Apply: engine.OnCluster(func(ctx context.Context) error { return editDeployment(ctx, env.Kube, edit) })}, nil
+}
+
+// editDeployment sends only the edit, so that fields which are newer than the agent survive.
+func editDeployment(ctx context.Context, client *kube.Client, edit manifest.Fields) error {
+	patch, err := json.Marshal(edit)
 	if err == nil {
 		_, err = client.AppsV1().Deployments(metav1.NamespaceSystem).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
 	}
 	if err != nil {
-		return fmt.Errorf("add tolerations to CoreDNS: %w", err)
+		return fmt.Errorf("edit CoreDNS's Deployment: %w", err)
 	}
 	return nil
 }

@@ -2,10 +2,11 @@ package manifest
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 // Pod is the spec in a workload's pod template.
@@ -47,29 +48,13 @@ func (p Pod) Tolerate(wanted []corev1.Toleration) {
 	}
 }
 
-// UseImages moves the pod's images to repository, if there is one. It also lets a node run the
+// UseImages moves the pod's images to where the spec has them. It also lets a node run the
 // images that it was baked with: under the policy Always, no pod starts while the registry is down.
-func (p Pod) UseImages(repository string) {
+func (p Pod) UseImages(k spec.Kubernetes) {
 	for _, container := range p.Containers() {
 		container["imagePullPolicy"] = string(corev1.PullIfNotPresent)
-		container["image"] = relocate(Text(container, "image"), repository)
+		container["image"] = k.Relocate(Text(container, "image"))
 	}
-}
-
-// relocate replaces an image's registry and keeps its path, as a pull-through cache does.
-func relocate(image, repository string) string {
-	// registry.k8s.io is only kubeadm's default written out, and it holds no add-on.
-	if repository == "" || repository == "registry.k8s.io" {
-		return image
-	}
-	first, rest, ok := strings.Cut(image, "/")
-	switch {
-	case !ok:
-		image = "library/" + image
-	case strings.ContainsAny(first, ".:"):
-		image = rest
-	}
-	return strings.TrimSuffix(repository, "/") + "/" + image
 }
 
 // SetEnv gives a container's environment variable a fixed value.

@@ -38,6 +38,8 @@ spec:
           value: 192.168.0.0/16
         - name: IP_AUTODETECTION_METHOD
           value: kubernetes-internal-ip
+        - name: FELIX_MTUIFACEPATTERN
+          value: ^(en|eth).*
         image: quay.io/calico/node:test
         imagePullPolicy: IfNotPresent
         name: calico-node
