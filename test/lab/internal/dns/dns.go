@@ -54,7 +54,8 @@ func answer(query dnsmessage.Message, instances *vpc.Table) *dnsmessage.Message 
 }
 
 func resolve(name string, instances *vpc.Table) (netip.Addr, bool) {
-	if strings.HasSuffix(name, "."+vpc.ServiceDomain) {
+	// systemd-resolved treats names under .local differently, so the services have such names too.
+	if strings.HasSuffix(name, "."+vpc.ServiceDomain) || strings.HasSuffix(name, ".lab.local") {
 		return netip.MustParseAddr(vpc.Gateway), true
 	}
 	instance, ok := instances.Find(func(i vpc.Instance) bool { return i.PrivateDNS == name && i.State != vpc.Terminated })
