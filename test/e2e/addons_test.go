@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
@@ -46,6 +47,7 @@ spec:
 		"apps/namespaces.yaml":  child("namespaces", 1, 5),
 		"patient/object.yaml":   fmt.Sprintf(configMap, "patient"),
 		"impatient/object.yaml": fmt.Sprintf(configMap, "impatient"),
+		"failing/object.yaml":   "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, namespace: never-made}\n",
 		"namespaces/late.yaml":  "apiVersion: v1\nkind: Namespace\nmetadata: {name: late}\n",
 	}
 }
@@ -71,6 +73,14 @@ func TestAddons(t *testing.T) {
 		s.WaitKubectl(t, "second", append(secret, `go-template={{base64decode (index .data "webhook.github.secret")}}`)...)
 		s.want(t, "true", append(secret, `go-template={{gt (len (index .data "server.secretkey")) 32}}`)...)
 		s.want(t, "seeded argocd", "-n", "argocd", "get", "configmap", "argocd-cm", "-o", `jsonpath={.data.url} {.metadata.labels.app\.kubernetes\.io/part-of}`)
+	})
+	t.Run("a corrected path ends a sync that keeps failing", func(t *testing.T) {
+		root := []string{"-n", "argocd", "get", "application", "root", "-o"}
+		s.Publish(t, strings.Replace(wavesSpec, "path: apps", "path: failing", 1))
+		s.WaitKubectl(t, "failing retries", append(root, "go-template={{.operation.sync.source.path}} {{if .status.operationState.retryCount}}retries{{end}}")...)
+		s.Publish(t, wavesSpec)
+		s.WaitKubectl(t, "apps Succeeded", append(root, "jsonpath={.status.operationState.syncResult.source.path} {.status.operationState.phase}")...)
+		s.Rollouts(t, "waves").Becomes(t, "done")
 	})
 	t.Run("a Calico that can't start goes back", func(t *testing.T) {
 		s.Publish(t, wavesSpec+`

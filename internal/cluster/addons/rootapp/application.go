@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +27,8 @@ type application struct {
 	// Operation is a sync that has been asked for, or is running.
 	Operation manifest.Fields `json:"operation"`
 	Spec      struct {
+		Source     manifest.Fields   `json:"source"`
+		Sources    []manifest.Fields `json:"sources"`
 		SyncPolicy struct {
 			Automated *struct {
 				Enabled *bool `json:"enabled"`
@@ -133,6 +136,30 @@ func (a *application) walk(ctx context.Context, client *kube.Client, visit func(
 func (a *application) automated() bool {
 	policy := a.Spec.SyncPolicy.Automated
 	return policy != nil && (policy.Enabled == nil || *policy.Enabled)
+}
+
+// syncsOldSource reports whether an automatic sync is under way from a source that the spec no longer has.
+func (a *application) syncsOldSource() bool {
+	operation := a.Status.OperationState.Operation
+	automatic, _, _ := unstructured.NestedBool(operation, "initiatedBy", "automated")
+	sync, _ := operation["sync"].(manifest.Fields)
+	if a.Status.OperationState.Phase != "Running" || !automatic {
+		return false
+	}
+	// Only these are compared, since Argo CD leaves out of its copy whatever is empty or unknown to it.
+	places := func(source manifest.Fields, sources []manifest.Fields) (all []string) {
+		if len(sources) == 0 {
+			sources = append(sources, source)
+		}
+		for _, s := range sources {
+			all = append(all, manifest.Text(s, "repoURL"), manifest.Text(s, "path"), manifest.Text(s, "chart"), manifest.Text(s, "targetRevision"))
+		}
+		return all
+	}
+	source, _ := sync["source"].(manifest.Fields)
+	sources := manifest.List(sync, "sources")
+	// An older Argo CD names none, and reads the spec at each retry.
+	return (source != nil || len(sources) > 0) && !slices.Equal(places(source, sources), places(a.Spec.Source, a.Spec.Sources))
 }
 
 // converged reports whether the Application is Synced and Healthy.

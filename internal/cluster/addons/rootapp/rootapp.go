@@ -68,10 +68,23 @@ func followUp(ctx context.Context, env addon.Env) (engine.Finding, error) {
 		return engine.Finding{}, err
 	case root.Status.OperationState.Phase == "":
 		return checkFirstComparison(ctx, env.Kube, root)
+	case root.syncsOldSource():
+		return endSync(env.Kube, root), nil
 	case env.Spec.ArgoCD.WaveLimit() > 0:
 		return checkStarvedChildren(ctx, env.Kube, root)
 	}
 	return engine.Finding{}, nil
+}
+
+// endSync terminates the running sync, as `argocd app terminate-op` does. Each retry keeps the source that
+// the sync began with, so one that keeps failing would shut a corrected source out for ever.
+func endSync(client *kube.Client, root *application) engine.Finding {
+	end := manifest.Fields{
+		"metadata": manifest.Fields{"resourceVersion": root.ResourceVersion},
+		"status":   manifest.Fields{"operationState": manifest.Fields{"phase": "Terminating"}},
+	}
+	return engine.Fix(engine.OnCluster(func(ctx context.Context) error { return root.patch(ctx, client, end) }),
+		"end the root Application's sync from its earlier source")
 }
 
 // checkFirstComparison asks for a refresh if Argo CD's first comparison failed inside the cluster, as

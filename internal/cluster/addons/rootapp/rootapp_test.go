@@ -199,3 +199,22 @@ func TestChildThatGaveUpWhileLaterWavesWaitedIsSyncedOnceMore(t *testing.T) {
 		t.Errorf("got %+v, %v", app, err)
 	}
 }
+
+func TestSyncFromAnEarlierSourceIsEnded(t *testing.T) {
+	const automatic, now = "initiatedBy: {automated: true}", "{repoURL: a, path: apps}"
+	for state, ended := range map[string]bool{
+		"phase: Running, operation: {" + automatic + ", sync: {source: {repoURL: a, path: old}}}":     true,
+		"phase: Running, operation: {" + automatic + ", sync: {sources: [{repoURL: b, path: apps}]}}": true,
+		"phase: Running, operation: {" + automatic + ", sync: {source: " + now + "}}":                 false,
+		"phase: Running, operation: {" + automatic + ", sync: {}}":                                    false,
+		"phase: Running, operation: {sync: {source: {repoURL: a, path: by-hand}}}":                    false,
+		"phase: Failed, operation: {" + automatic + ", sync: {source: {repoURL: a, path: old}}}":      false,
+	} {
+		w := addonstest.NewWorld(t)
+		serveApplications(w)
+		w.Put("{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {namespace: argocd, name: root}, spec: {source: " + now + "}, status: {operationState: {" + state + "}}}")
+		if finding, err := followUp(t.Context(), w.Env(withRoot)); err != nil || len(finding.Changes) > 0 != ended {
+			t.Errorf("%s: got %v, %v", state, finding.Changes, err)
+		}
+	}
+}
