@@ -9,10 +9,13 @@ description: |-
   It sets up the operating system, containerd and the kubelet, runs kubeadm,
   and hands the cluster over to Argo CD.
 depends: [systemd]
+rpm:
+  buildhost: localhost # the real name would make two builds differ
 contents:
   - {src: agent, dst: /usr/bin/agent, file_info: {mode: 0755}}
   - {src: nodeboot.service, dst: /usr/lib/systemd/system/nodeboot.service, file_info: {mode: 0644}}
   - {src: alerts.yaml, dst: /usr/share/nodeboot/alerts.yaml, file_info: {mode: 0644}}
+  - {src: doc/, dst: /usr/share/doc/nodeboot, file_info: {mode: 0644}}
   - {src: completion.bash, dst: /usr/share/bash-completion/completions/agent, file_info: {mode: 0644}}
   - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/agent.fish, file_info: {mode: 0644}}
   - {src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_agent, file_info: {mode: 0644}, packager: deb}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,12 +40,13 @@ func packagingDeb(t *testing.T, version string) (path, sha256 string) {
 	t.Helper()
 	dir, name := t.TempDir(), "nodeboot_"+runtime.GOARCH+".deb"
 	packagingRun(t, lab.Checkout(t), nil, "packaging/dist.sh", version, dir, runtime.GOARCH)
-	sha256, _, _ = strings.Cut(packagingRead(t, dir, "SHA256SUMS"), "  "+name)
-	return filepath.Join(dir, name), sha256
+	sums := strings.Fields(packagingRead(t, dir, "SHA256SUMS"))
+	return filepath.Join(dir, name), sums[slices.Index(sums, name)-1]
 }
 
-// packagingGoInstall installs the checkout's last commit as `go install` would from its Git host.
-func packagingGoInstall(t *testing.T) string {
+// packagingGoInstall installs the checkout's last commit from a Git URL, as the docs say. It returns
+// the program and its version, which must name that commit.
+func packagingGoInstall(t *testing.T) (path, version string) {
 	t.Helper()
 	const module = "github.com/nodeboot/nodeboot"
 	checkout, dir := lab.Checkout(t), t.TempDir()
@@ -53,12 +55,14 @@ func packagingGoInstall(t *testing.T) string {
 		"GOBIN=" + dir, "GOPRIVATE=" + module, "CGO_ENABLED=0",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + checkout + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 		"GIT_ALLOW_PROTOCOL=file",
-	}, "go", "install", module+"/agent@"+commit)
-	agent := filepath.Join(dir, "agent")
-	if version := packagingRun(t, dir, nil, agent, "version"); !strings.Contains(version, "nodeboot v") {
-		t.Errorf("the installed agent's version is %q", version)
+	}, "go", "install", "-tags", "grpcnotrace", module+"/agent@"+commit)
+	path = filepath.Join(dir, "agent")
+	version = strings.TrimPrefix(packagingRun(t, dir, nil, path, "version"), "nodeboot ")
+	tags := strings.Fields(packagingRun(t, checkout, nil, "git", "tag", "--points-at", commit))
+	if !strings.HasSuffix(version, "-"+commit[:12]) && !slices.Contains(tags, version) {
+		t.Errorf("commit %s calls itself %q", commit, version)
 	}
-	return agent
+	return path, version
 }
 
 // Packer's Amazon plugin can't be fetched without the internet, so its settings go unchecked.
