@@ -29,13 +29,15 @@ const emulatedKubernetes = `kubernetes:
 // isReady is a condition in bash. The file is in /run, so it is never from an earlier boot.
 const isReady = `has /run/nodeboot/metrics/nodeboot.prom $'\nnodeboot_ready 1'`
 
+const testImage = "docker.io/library/busybox:lab"
+
 const limitedPod = `apiVersion: v1
 kind: Pod
 metadata: {name: limited}
 spec:
   containers:
     - name: limited
-      image: docker.io/library/busybox:lab
+      image: ` + testImage + `
       command: [sh, -c, "cd /sys/fs/cgroup; cat memory.max cpu.max; sleep 3600"]
       resources: {limits: {memory: 64Mi, cpu: 500m}}
 `

@@ -87,3 +87,18 @@ func TestAPowerCutLosesExactlyWhatWasNotSynced(t *testing.T) {
 	g.cutPower(t)
 	g.expect(t, "the disk after the cut", sectors, "flushed old")
 }
+
+// containerd records an image as unpacked before its files are on disk, unless it is told to sync them.
+// Nothing would pull such an image again.
+func TestAnImageSurvivesAPowerCutAfterItsPull(t *testing.T) {
+	g := newVolatileGuest(t)
+	g.attach(t, lab.Up(t, "name: vm\n"), "worker")
+	g.start(t)
+	g.awaitBoot(t)
+	g.provision(t)
+	g.await(t, "the lab's registry", exists("/etc/containerd/certs.d/_default/hosts.toml"))
+	g.awaitSteps(t, "containerd")
+	g.shell(t, "systemctl disable --no-reload --now nodeboot.service; sync; crictl --timeout=2m pull "+testImage)
+	g.cutPower(t)
+	g.expect(t, "a container of the image", "systemctl start containerd; ctr --namespace=k8s.io run --rm "+testImage+" test sh -c 'echo whole'", "whole")
+}

@@ -106,11 +106,20 @@ func (g Group) Create() error {
 	return nil
 }
 
+// needed are the v2 controllers without which the kubelet runs no pod.
+const needed = "+cpu +cpuset +memory +pids"
+
 // Delegate offers the group's v2 controllers to its children.
 func (g Group) Delegate() error {
 	for _, h := range g {
 		if h.Controllers != "" {
 			continue
+		}
+		// systemd hands down only what its own units use. It can't take back what the group has handed on.
+		if parent := filepath.Dir(h.dir()); h.Name == "" {
+			if err := os.WriteFile(filepath.Join(parent, "cgroup.subtree_control"), []byte(needed), 0); err != nil {
+				return fmt.Errorf("enable the controllers %s: %w; in a container, %s must have them, and no process of its own", needed, err, parent)
+			}
 		}
 		controllers, err := os.ReadFile(filepath.Join(h.dir(), "cgroup.controllers"))
 		if err != nil {
