@@ -22,7 +22,7 @@ UPGRADE := 1.33.4,1.34.3
 LADDER := 1.31.4,1.32.3,1.33.4,1.34.3,1.35.12,1.36.8,1.37.2
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-terraform test-vm clean
+.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-terraform test-vm power-cuts clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -39,7 +39,7 @@ dist: ## Build a release in dist/: packages, programs, the schema, bills of mate
 	SYSTEMS='$(SYSTEMS)' packaging/dist.sh '$(VERSION)' dist $(ARCHES)
 
 demo: lab ## Watch three lab nodes become a cluster that Argo CD fills from Git (root)
-	bin/lab demo
+	bin/lab demo $(if $(TIMEOUT),--timeout=$(TIMEOUT))
 
 unit: ## Run the unit tests (no root)
 	go test -vet=off ./...
@@ -100,8 +100,14 @@ test-full: lab ## Run every scenario, the slow ones too (root)
 test-terraform: ## Apply the Terraform module to moto, and check it with tflint and trivy (no root)
 	go test -count=1 -v -vet=off -timeout 2h -tags e2e,full -run '^Test(Terraform|Packer)' ./test/shipping
 
-test-vm: lab ## Boot a worker in QEMU, for what needs a kernel of its own (root)
-	$(LAB_TEST) -timeout 1h -tags vm ./test/vm/
+# Emulation takes hours, so each wait has a limit of its own, and the whole has none.
+VM_TEST = $(LAB_TEST) -timeout 0 -tags vm ./test/vm/ -case='$(CASE)' $(if $(RESUME),-resume) $(if $(SEED),-seed=$(SEED)) $(if $(BUDGET),-budget=$(BUDGET))
+
+test-vm: lab ## Run what needs a kernel of its own in QEMU, the power cuts too; RESUME=1 goes on with those (root)
+	$(VM_TEST)
+
+power-cuts: lab ## Cut the power of nodes in QEMU 100 times; takes RESUME=1, BUDGET=30m, CASE=REGEXP and SEED=N (root)
+	$(VM_TEST) -run '^TestPowerCuts$$'
 
 clean: ## Remove what was built in this checkout
 	rm -rf bin dist

@@ -16,13 +16,11 @@ import (
 	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
-const (
-	demoDir   = "test/lab/demo"
-	demoLimit = 10 * time.Minute
-)
+const demoDir = "test/lab/demo"
 
 func demoCommand(w *workspace) *cobra.Command {
-	return &cobra.Command{
+	var limit time.Duration
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch three nodes become a cluster that Argo CD fills from Git",
 		Args:  cobra.NoArgs,
@@ -34,9 +32,11 @@ func demoCommand(w *workspace) *cobra.Command {
 				return err
 			}
 			plan.infrastructure = true
-			return w.up(ctx, func(s *session) error { return s.demo(ctx, plan) })
+			return w.up(ctx, func(s *session) error { return s.demo(ctx, plan, limit) })
 		},
 	}
+	cmd.Flags().DurationVar(&limit, "timeout", 10*time.Minute, "how long the cluster may take to be ready")
+	return cmd
 }
 
 func (s *session) pushDemo() error {
@@ -46,14 +46,14 @@ func (s *session) pushDemo() error {
 	return err
 }
 
-func (s *session) demo(ctx context.Context, p plan) error {
+func (s *session) demo(ctx context.Context, p plan, limit time.Duration) error {
 	describe(s.state.Config.Parts)
 	if err := s.populate(ctx, p); err != nil {
 		return err
 	}
 	fmt.Println()
 	began := time.Now()
-	if err := s.follow(ctx, began); err != nil {
+	if err := s.follow(ctx, began, limit); err != nil {
 		if ctx.Err() == nil {
 			err = errors.Join(err, s.dump(ctx))
 		}
@@ -86,7 +86,7 @@ func describe(p build.Parts) {
 }
 
 // follow prints the nodes' steps as they change, until the cluster is ready.
-func (s *session) follow(ctx context.Context, began time.Time) error {
+func (s *session) follow(ctx context.Context, began time.Time, limit time.Duration) error {
 	state, err := s.State()
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (s *session) follow(ctx context.Context, began time.Time) error {
 	for _, node := range state.Instances {
 		shown[node.Name] = news{}
 	}
-	for tick := time.Tick(time.Second); time.Since(began) < demoLimit; {
+	for tick := time.Tick(time.Second); time.Since(began) < limit; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -113,7 +113,7 @@ func (s *session) follow(ctx context.Context, began time.Time) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the cluster is not ready after %s", demoLimit)
+	return fmt.Errorf("the cluster is not ready after %s", limit)
 }
 
 // ready reports whether every agent is done, every Node is Ready, and the root Application is Synced and Healthy.

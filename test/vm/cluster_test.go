@@ -13,9 +13,14 @@ import (
 // convergeLimit is how long an emulated control plane may take to get any further.
 const convergeLimit = 20 * time.Minute
 
-// emulatedKubernetes is the spec's section for a control plane on an emulated CPU, which takes a minute
-// to make RSA keys, and can miss the usual deadline of a Lease. It takes more of clusterConfiguration.
+// emulatedKubernetes is the spec's section for a control plane on an emulated CPU, which is slow to make
+// RSA keys, and misses the usual deadlines of probes and Leases. More of clusterConfiguration may follow it.
 const emulatedKubernetes = `kubernetes:
+  patches:
+    - {target: etcd, patch: {spec: {containers: [{name: etcd, ` + patientProbes + `, readinessProbe: {periodSeconds: 10}}]}}}
+    - {target: kube-apiserver, patch: {spec: {containers: [{name: kube-apiserver, ` + patientProbes + `, readinessProbe: {periodSeconds: 10}}]}}}
+    - {target: kube-controller-manager, patch: {spec: {containers: [{name: kube-controller-manager, ` + patientProbes + `}]}}}
+    - {target: kube-scheduler, patch: {spec: {containers: [{name: kube-scheduler, ` + patientProbes + `, readinessProbe: {periodSeconds: 10}}]}}}
   clusterConfiguration:
     encryptionAlgorithm: ECDSA-P256
     scheduler: &patient
@@ -25,6 +30,8 @@ const emulatedKubernetes = `kubernetes:
         - {name: leader-elect-retry-period, value: 8s}
     controllerManager: *patient
 `
+
+const patientProbes = `startupProbe: {failureThreshold: 120}, livenessProbe: {periodSeconds: 60}, env: [{name: GOGC, value: "300"}]`
 
 // isReady is a condition in bash. The file is in /run, so it is never from an earlier boot.
 const isReady = `has /run/nodeboot/metrics/nodeboot.prom $'\nnodeboot_ready 1'`
@@ -47,19 +54,19 @@ func TestAWholeClusterOnCgroupV2(t *testing.T) {
 	reached := func(what string) { t.Logf("%3.0f s: %s", time.Since(began).Seconds(), what) }
 	debian := debian12(t)
 	l := lab.Up(t, "name: vm\nargocd: {enabled: false}\ndefaults: {kubelet: {config: {failCgroupV1: true}}}\n"+emulatedKubernetes)
-	plane, worker := newGuest(t, debian), newGuest(t, debian)
-	plane.attach(t, l, "control-plane")
-	worker.attach(t, l, "worker")
-	for _, g := range []*guest{plane, worker} {
-		g.start(t)
-		g.awaitBoot(t)
-		g.provision(t)
-	}
-	reached("booted")
+	plane := boot(t, l, debian.sizedFor("control-plane"), "control-plane")
+	plane.provision(t)
+	plane.await(t, "etcd to start", exists("/var/lib/etcd/member"))
+	reached("etcd has started")
+	worker := boot(t, l, debian.sizedFor("worker"), "worker")
+	reached("the worker has booted")
+	worker.provision(t)
 	plane.await(t, "the cluster to be founded", inStage("joined"))
 	plane.shareKubeconfig(t, l, l.Node(t, "control-plane-1"))
 	reached("founded")
 	plane.awaitHealthy(t)
+	reached("the control plane is ready")
+	l.Apply(t, limitedPod)
 	worker.awaitHealthy(t)
 	awaitFleet(t, l, 2)
 	reached("healthy")
@@ -68,7 +75,6 @@ func TestAWholeClusterOnCgroupV2(t *testing.T) {
 		g.expect(t, "the hierarchies", "findmnt --noheadings --output FSTYPE --types cgroup,cgroup2", "cgroup2")
 		g.shell(t, `for program in `+programs+`; do grep '^0::/kubepods.slice/.*/cri-containerd-.*\.scope$' "/proc/$(pgrep --exact "$program")/cgroup"; done`)
 	}
-	l.Apply(t, limitedPod)
 	lab.Within(t, convergeLimit, "a pod to see its limits", func() error {
 		got, err := l.TryKubectl("logs", "limited")
 		if want := "67108864\n50000 100000\n"; err == nil && got != want {

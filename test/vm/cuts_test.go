@@ -216,7 +216,7 @@ func (d draft) number() int { return 100 + d.generation }
 
 // startCluster returns with the guest booted, and its agent not yet installed.
 func startCluster(t *testing.T, v victim) *cluster {
-	c := &cluster{victim: v, guest: newVolatileGuest(t), spec: draft{profile: v.profile, balanced: v.profile == v.other}}
+	c := &cluster{victim: v, guest: newVolatileGuest(t, v.profile), spec: draft{profile: v.profile, balanced: v.profile == v.other}}
 	c.Lab = lab.Start(t)
 	c.S3(t, "PUT", "/backups", "")
 	c.Publish(t, c.spec.String())

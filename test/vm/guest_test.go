@@ -141,6 +141,8 @@ func (g *guest) start(t *testing.T) {
 		_ = replies.Close()
 	})
 	qemu.Dir, qemu.Stdout, qemu.Stderr, qemu.ExtraFiles = g.dir, output, os.Stderr, inherited
+	// QEMU spends much of its time in hash tables, which this puts on huge pages.
+	qemu.Env = append(os.Environ(), "GLIBC_TUNABLES=glibc.malloc.hugetlb=1")
 	requests, err := qemu.StdinPipe()
 	if err == nil {
 		err = qemu.Start()

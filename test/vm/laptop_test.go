@@ -22,7 +22,8 @@ const demoLimit = 3 * time.Hour
 // containerd's files by hard links, so those come from the guest's own disk, which has the same.
 const moveIn = `checkout=%q cache=%q containerd=%q
 systemctl stop containerd.service
-modprobe --all virtiofs br_netfilter
+modprobe --remove br_netfilter # the baked image loads it, and a laptop doesn't
+modprobe virtiofs
 mkdir -p /host "$checkout" "$cache/parts" "$containerd" "$containerd/../upper"
 mount -t virtiofs host /host
 mount -t overlay overlay -o lowerdir=/usr:/host/tools/usr /usr
@@ -114,6 +115,7 @@ func TestALabNodeHasItsControllersOnCgroupV2(t *testing.T) {
 	l.run(t, patience, "bin/lab up; bin/lab launch - --name bare --no-agent; systemctl daemon-reload")
 	l.run(t, patience, `bin/lab exec bare -- sh -ec '
 		until [ -S /run/systemd/private ]; do sleep 1; done
+		test -e /proc/sys/net/bridge
 		for controller in cpu cpuset memory pids; do grep -w $controller /sys/fs/cgroup/cgroup.controllers; done
 		systemd-run --quiet --unit=limited --property=DefaultDependencies=no --property=CPUQuota=50% sleep 600
 		grep -x "50000 100000" /sys/fs/cgroup/system.slice/limited.service/cpu.max'`)

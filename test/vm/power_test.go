@@ -16,9 +16,9 @@ import (
 
 // newVolatileGuest returns a guest whose power can be cut. Its root disk is on virtio, because QEMU's
 // NVMe device ignores the flag FUA, by which ext4 commits its journal, and so would lose synced writes.
-func newVolatileGuest(t *testing.T) *guest {
+func newVolatileGuest(t *testing.T, role string) *guest {
 	t.Helper()
-	s := debian12(t)
+	s := debian12(t).sizedFor(role)
 	s.initrd = filepath.Join(filepath.Dir(s.disk), "initrd")
 	g := newGuest(t, s)
 	g.volatile = true
@@ -69,7 +69,7 @@ func (g *guest) cutPower(t *testing.T) {
 }
 
 func TestAPowerCutLosesExactlyWhatWasNotSynced(t *testing.T) {
-	g := newVolatileGuest(t)
+	g := newVolatileGuest(t, "worker")
 	g.start(t)
 	g.awaitBoot(t)
 
@@ -91,7 +91,7 @@ func TestAPowerCutLosesExactlyWhatWasNotSynced(t *testing.T) {
 // containerd records an image as unpacked before its files are on disk, unless it is told to sync them.
 // Nothing would pull such an image again.
 func TestAnImageSurvivesAPowerCutAfterItsPull(t *testing.T) {
-	g := newVolatileGuest(t)
+	g := newVolatileGuest(t, "worker")
 	g.attach(t, lab.Up(t, "name: vm\n"), "worker")
 	g.start(t)
 	g.awaitBoot(t)

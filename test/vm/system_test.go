@@ -43,6 +43,16 @@ type system struct {
 	memory string
 }
 
+// sizedFor gives a worker one CPU, which QEMU emulates for a third less than two, and a control plane more memory.
+func (s system) sizedFor(role string) system {
+	if role == "worker" {
+		s.cpus = 1
+	} else {
+		s.memory = "4G"
+	}
+	return s
+}
+
 // idleUnits would cost an emulated CPU seconds of each boot, and do nothing for a node.
 const idleUnits = `systemd-hwdb-update.service systemd-journal-catalog-update.service ldconfig.service
 	e2scrub_reap.service e2scrub_all.timer fstrim.timer dpkg-db-backup.timer`
@@ -50,7 +60,7 @@ const idleUnits = `systemd-hwdb-update.service systemd-journal-catalog-update.se
 // command returns QEMU's command line, but for disks and network. The shell is on standard input and output.
 func (s system) command() []string {
 	kernelArgs := "root=/dev/nvme0n1 rootwait rw quiet systemd.show_status=yes cloud-init=disabled mitigations=off no_timer_check" +
-		" nokaslr norandmaps tsc=reliable init_on_alloc=0 audit=0 cryptomgr.notests console=" + s.console + " systemd.setenv=SHELL_PORT=/dev/" + s.shell
+		" nokaslr norandmaps tsc=reliable init_on_alloc=0 audit=0 cryptomgr.notests systemd.setenv=GOGC=300 console=" + s.console + " systemd.setenv=SHELL_PORT=/dev/" + s.shell
 	for unit := range strings.FieldsSeq(idleUnits + " serial-getty@" + s.console + ".service") {
 		kernelArgs += " systemd.mask=" + unit
 	}

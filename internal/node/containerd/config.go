@@ -129,12 +129,15 @@ func (s Settings) defaults(format int64) table {
 	}
 	// config_path is a single directory, because containerd 2.2 silently ignores a list of them.
 	registry := table{"config_path": MirrorDir}
+	// Otherwise containerd records a layer as unpacked before its files are on disk. After a power cut
+	// they are empty, and the image is never pulled again.
+	const sync = "image_pull_with_sync_fs"
 	plugins := table{
 		runtimePlugin: table{"containerd": runtimes},
-		imagesPlugin:  table{"pinned_images": table{"sandbox": s.Pause}, "registry": registry},
+		imagesPlugin:  table{"pinned_images": table{"sandbox": s.Pause}, "registry": registry, sync: true},
 	}
 	if format == 2 {
-		plugins = table{criPlugin: table{"containerd": runtimes, "sandbox_image": s.Pause, "registry": registry}}
+		plugins = table{criPlugin: table{"containerd": runtimes, "sandbox_image": s.Pause, "registry": registry, sync: true}}
 	}
 	return table{"version": format, "plugins": plugins}
 }

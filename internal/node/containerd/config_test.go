@@ -173,3 +173,18 @@ func TestImportAloneRestartsNothingUntilThereIsADropIn(t *testing.T) {
 		t.Error("another program's drop-in is not imported")
 	}
 }
+
+func TestPulledImagesAreSyncedUnlessTheSpecSaysNot(t *testing.T) {
+	const key = "image_pull_with_sync_fs"
+	for _, line := range Lines() {
+		for want, config := range map[bool]table{true: nil, false: plugin(imagesPlugin, table{key: false})} {
+			got, err := settings(line, config).tables()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, images := pluginsOf(got["version"].(int64)); lookup(got, "plugins", images, key) != want {
+				t.Errorf("containerd %s with %v: %s is not %t in %v", line, config, key, want, got)
+			}
+		}
+	}
+}

@@ -66,6 +66,9 @@ const recordName = "lab.json"
 // Start starts a supervisor that outlives the caller, and returns once it
 // serves. The directory must not exist.
 func Start(config Config) error {
+	if err := loadBridgeFilter(); err != nil {
+		return err
+	}
 	parent, err := cgroup.Parent()
 	if err != nil {
 		return err
@@ -106,6 +109,17 @@ func Start(config Config) error {
 	if err != nil {
 		said, _ := os.ReadFile(config.Dir.Log())
 		return fmt.Errorf("the lab did not start (%w): %s", err, bytes.TrimSpace(said))
+	}
+	return nil
+}
+
+// loadBridgeFilter loads the one module that nodes need and the kernel doesn't load on demand.
+func loadBridgeFilter() error {
+	if _, err := os.Stat("/proc/sys/net/bridge"); err == nil {
+		return nil
+	}
+	if out, err := exec.Command("/sbin/modprobe", "br_netfilter").CombinedOutput(); err != nil {
+		return fmt.Errorf("nodes need the kernel module br_netfilter: modprobe: %w: %s", err, bytes.TrimSpace(out))
 	}
 	return nil
 }
