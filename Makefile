@@ -109,5 +109,9 @@ test-vm: lab ## Run what needs a kernel of its own in QEMU, the power cuts too; 
 power-cuts: lab ## Cut the power of nodes in QEMU 100 times; takes RESUME=1, BUDGET=30m, CASE=REGEXP and SEED=N (root)
 	$(VM_TEST) -run '^TestPowerCuts$$'
 
+.PHONY: pins
+pins: ## Move internal/pins/pins.json to each project's newest patch release, with checksums (needs the internet)
+	go run ./packaging/pins
+
 clean: ## Remove what was built in this checkout
 	rm -rf bin dist

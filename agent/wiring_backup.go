@@ -82,6 +82,7 @@ func newRestore(ctx context.Context, e *steps.Env, m *host.Machine, say func(str
 		HasMember: slices.Contains([]state.Stage{state.Reviving, state.Seeding, state.Voting, state.Joined}, joinState.Stage),
 		Joined:    joinState.Stage == state.Joined,
 	}
+	r.Unversioned = !r.HasMember && e.Spec.Kubernetes.Version == "" && e.Versions.Kubernetes == ""
 	if r.EtcdImage, err = e.PulledEtcdImage(ctx, m); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ reconcile:
   interval: 2m
 
 kubernetes:
-  version: 1.34.3
+  version: 1.36.8
   podCIDR: 100.64.0.0/16
   serviceCIDR: 172.20.0.0/16
   endpoint: api.tour.example.com

@@ -33,6 +33,7 @@ func (c Config) Joiner() *join.Joiner {
 		},
 		Instance: c.Instance.ID, ProviderID: c.Instance.ProviderID(), ClusterID: c.ClusterID,
 		ControlPlane: c.ControlPlane(), Adopt: c.Spec.Adopt, Cluster: c.Kubeadm(), FollowsCluster: c.Versions.Kubernetes != "",
+		Unversioned: c.Spec.Kubernetes.Version == "",
 		EtcdTag: func(ctx context.Context, v host.View) (string, error) {
 			return c.RaisedEtcdTag(ctx, v, artifact.Kubeadm("").Find(v))
 		},

@@ -24,7 +24,7 @@ const etcdTag = "kubernetes.clusterConfiguration.etcd.local.imageTag"
 // CheckUpgrade says why a cluster can't go to a version of Kubernetes with the spec next, or returns nil.
 func CheckUpgrade(running Running, version string, next *spec.Cluster) error {
 	switch steps := MinorSteps(running.Kubernetes, version); {
-	case minor(version) < spec.OldestMinor || minor(version) > spec.NewestMinor:
+	case !Supported(version):
 		return fault.Fail("this agent runs Kubernetes 1.%d to 1.%d, and not %s", spec.OldestMinor, spec.NewestMinor, version).
 			Hint("choose one of those, or install a newer agent first")
 	case steps < 0:
@@ -42,6 +42,11 @@ func CheckUpgrade(running Running, version string, next *spec.Cluster) error {
 		return fault.Fail("the spec keeps etcd at %s, and Kubernetes %s needs 3.6 or later", etcd, version).Hint("first raise or remove %s", etcdTag)
 	}
 	return cmp.Or(CheckEtcdStep(running.Etcd, etcd), checkSettings(version, etcd, next))
+}
+
+// Supported reports whether this agent runs a version of Kubernetes.
+func Supported(version string) bool {
+	return minor(version) >= spec.OldestMinor && minor(version) <= spec.NewestMinor
 }
 
 // minor returns the 34 of 1.34.3, or 0 for what is no version 1.

@@ -113,7 +113,7 @@ func (r *reader) checkNode(v *yamldoc.Value, n *NodeSettings, minor int) {
 	n.Containerd.Version = strings.TrimPrefix(n.Containerd.Version, "v")
 	n.Containerd.RuncVersion = strings.TrimPrefix(n.Containerd.RuncVersion, "v")
 	r.checkText(v.Get("containerd", "version"), fullVersion, "a full version such as "+ContainerdVersion)
-	r.checkText(v.Get("containerd", "runcVersion"), fullVersion, "a full version such as 1.4.1")
+	r.checkText(v.Get("containerd", "runcVersion"), fullVersion, "a full version such as 1.5.4")
 	for _, registry := range v.Get("containerd", "mirrors").Children {
 		r.checkKey(registry, registryHost, "a registry's host, or _default")
 	}

@@ -92,7 +92,7 @@ func (r Rollout) AtOnce(workers int) int {
 // Version is "1.34.3", never with a "v", or empty. Endpoint is always
 // host:port, or empty.
 type Kubernetes struct {
-	Version               string            `yaml:"version" doc:"A full version from 1.31 to 1.37, such as 1.34.3. By default, what the image holds."`
+	Version               string            `yaml:"version" doc:"A full version from 1.31 to 1.37, such as 1.36.8. By default a cluster keeps its own, and a new one gets the image's."`
 	PodCIDR               string            `yaml:"podCIDR" default:"192.168.0.0/16" doc:"The IPv4 range of pod addresses. It must not overlap the VPC."`
 	ServiceCIDR           string            `yaml:"serviceCIDR" default:"10.96.0.0/12" doc:"The IPv4 range of Service addresses. It must not overlap the VPC."`
 	Endpoint              string            `yaml:"endpoint" doc:"The load balancer of a cluster with several control planes, as host or host:port (6443 by default)."`

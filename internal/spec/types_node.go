@@ -153,8 +153,8 @@ func (k Kubelet) ProtectsKernelDefaults() bool {
 
 // Containerd tunes the runtime. Its versions are like "2.3.7", never with a "v", or empty.
 type Containerd struct {
-	Version     string              `yaml:"version" doc:"A full version of containerd, from 1.7, such as 2.3.7. By default, what the machine has."`
-	RuncVersion string              `yaml:"runcVersion" doc:"A full version of runc, such as 1.4.1. By default, what the machine has."`
+	Version     string              `yaml:"version" doc:"A full version of containerd, from 1.7, such as 2.3.8. By default, what the machine has."`
+	RuncVersion string              `yaml:"runcVersion" doc:"A full version of runc, such as 1.5.4. By default, what the machine has."`
 	Mirrors     map[string][]Mirror `yaml:"mirrors" doc:"Mirrors by registry host, tried in order. Each is a URL, or written out. The host _default stands for every registry."`
 	Config      map[string]any      `yaml:"config" doc:"The tables of config.toml, written as YAML and merged last."`
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,7 +94,23 @@ func TestUpgradeFromRelease(t *testing.T) {
 		wantHardened(t, l, plane, worker)
 	})
 
-	rolled := hardened && t.Run("a change reaches the nodes that the release built", func(t *testing.T) {
+	kept := hardened && t.Run("a spec that names no version keeps the release's", func(t *testing.T) {
+		const kubelets, runtimes = "jsonpath={.items[*].status.nodeInfo.kubeletVersion}", "jsonpath={.items[*].status.nodeInfo.containerRuntimeVersion}"
+		version := l.Kubectl(t, "get", "node", plane.PrivateDNS, "--output", "jsonpath={.status.nodeInfo.kubeletVersion}")
+		if os.Getenv("LAB_KUBERNETES") == "" && version != "v1.34.3" {
+			t.Fatalf("the cluster runs %s", version)
+		}
+		l.WaitKubectl(t, "containerd://"+lab.OtherContainerd+" containerd://"+lab.OtherContainerd, "get", "nodes", "--output", runtimes)
+		worker.Shell(t, "runc --version | grep -F "+lab.OtherRunc)
+
+		stock := l.Launch(t, "worker", "--stock")
+		l.WaitReady(t, stock)
+		l.WaitKubectl(t, version+" "+version+" "+version, "get", "nodes", "--output", kubelets)
+		stock.Terminate(t)
+		l.Kubectl(t, "delete", "node", stock.PrivateDNS, "--ignore-not-found")
+	})
+
+	rolled := kept && t.Run("a change reaches the nodes that the release built", func(t *testing.T) {
 		l.Publish(t, releaseSpec+"defaults: {kubelet: {config: {maxPods: 77}}}\n")
 		rollouts.Done(t)
 		l.WaitKubectl(t, "77 77", "get", "nodes", "--output=jsonpath={.items[*].status.capacity.pods}")

@@ -43,6 +43,23 @@ func buildCommand(w *workspace) *cobra.Command {
 	return cmd
 }
 
+func mirrorCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "mirror",
+		Short: "Print the directory of the release files that nodes are baked from",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			parts, err := w.parts(ctx)
+			if err == nil {
+				fmt.Println(parts.Mirror)
+			}
+			return err
+		},
+	}
+}
+
 func (w *workspace) parts(ctx context.Context) (*build.Parts, error) {
 	return build.Ensure(ctx, build.Options{Checkout: w.checkout.Root, Progress: os.Stderr})
 }

@@ -30,7 +30,7 @@ func main() {
 		},
 	}
 	root.AddCommand(
-		buildCommand(w), demoCommand(w), upCommand(w), downCommand(w), dirCommand(w),
+		buildCommand(w), mirrorCommand(w), demoCommand(w), upCommand(w), downCommand(w), dirCommand(w),
 		publishCommand(w), specCommand(w), launchCommand(w), groupCommand(w), lsCommand(w),
 		execCommand(w), kubectlCommand(w), agentCommand(w), runCommand(w),
 		powerCommand(w, "reboot", "Shut a node down cleanly and boot it again"),

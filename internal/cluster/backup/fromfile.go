@@ -29,7 +29,7 @@ func (r *Restore) FromFile(ctx context.Context, name string, hasQuorum func(cont
 	if about.CAHash != identity.CAHash || checkStaged(ctx, m, identity) != nil {
 		return fault.Fail("%s is a backup of another cluster than this control plane's", name).Hint("restore it on a new instance")
 	}
-	if err := about.fits(r.Settings); err != nil {
+	if err := r.accepts(about); err != nil {
 		return err
 	}
 	if err := r.prepare(ctx, about.CAHash); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -46,10 +47,13 @@ type Restore struct {
 	// Joined that its control plane has also started.
 	HasMember, Joined bool
 	// Identity returns whose data this machine's own should be.
-	Identity  func() (etcd.Identity, error)
-	Settings  Settings
-	EtcdImage string
-	Say       func(string)
+	Identity func() (etcd.Identity, error)
+	Settings Settings
+	// Unversioned says that the node has its version of Kubernetes from its image or the agent's pin,
+	// since neither the spec nor the cluster names one.
+	Unversioned bool
+	EtcdImage   string
+	Say         func(string)
 }
 
 // FromBucket restores the backup named ID/TIME, or the latest of an ID, by default the cluster's own.
@@ -77,6 +81,15 @@ func (r *Restore) FromBucket(ctx context.Context, bucket *Bucket, name string) e
 	return r.asNewMember(ctx, entry.Name(), about, files)
 }
 
+// accepts refuses a backup that doesn't fit, and one whose restore would be an upgrade that nobody asked for.
+func (r *Restore) accepts(about manifest) error {
+	if r.Unversioned && revision.MinorSteps(about.Kubernetes, r.Settings.Kubernetes) > 0 {
+		return fault.Fail("the backup is of Kubernetes %s, and this node has %s, which the spec doesn't ask for", about.Kubernetes, r.Settings.Kubernetes).
+			Hint("set kubernetes.version to %s, and then: agent publish FILE", revision.Plain(about.Kubernetes))
+	}
+	return about.fits(r.Settings)
+}
+
 // hasOwnData reports whether the machine has etcd data other than that of a restore which is unfinished.
 func (r *Restore) hasOwnData() bool {
 	unfinished := r.Machine.Exists(NotePath) && !r.Joined
@@ -85,7 +98,7 @@ func (r *Restore) hasOwnData() bool {
 
 // asNewMember restores a staged backup, with its PKI, on a machine that has no data of its own.
 func (r *Restore) asNewMember(ctx context.Context, from string, about manifest, files sharedPKI) error {
-	if err := about.fits(r.Settings); err != nil {
+	if err := r.accepts(about); err != nil {
 		return err
 	}
 	record, exists, err := r.Rendezvous.Record(ctx)

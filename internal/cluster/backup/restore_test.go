@@ -150,18 +150,19 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 		d.Rendezvous = rendezvous.New(&d.account.Parameters, "/nodeboot/demo").Records(id)
 	}
 	for want, spoil := range map[string]func(*disaster){
-		"not a valid zip file":       func(d *disaster) { d.damage(func(b []byte) []byte { return b[:len(b)/2] }) },
-		"does not match its SHA-256": inEntry(snapshotEntry, flip),
-		"ca.{crt,key}":               inEntry("pki/ca.key", func(b []byte) []byte { return b[:20] }),
-		"format version 2":           inEntry(manifestEntry, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }),
-		"i-old is not terminated":    func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
-		"still answers":              func(d *disaster) { d.plane.downErr = errors.New("still answers") },
-		"ec2:DescribeInstances":      func(d *disaster) { d.account.Deny("DescribeInstances") },
-		"this node has v1.33.9":      func(d *disaster) { d.Settings.Kubernetes = "v1.33.9" },
-		"the backup's ranges":        func(d *disaster) { d.Settings.PodCIDR = "10.244.0.0/16" },
-		"etcd data of its own":       func(d *disaster) { d.host.Put(etcd.DatabasePath, "precious") },
-		"agent restore one/2000":     func(d *disaster) { under(d, "two") },
-		"not this cluster's":         inEntry(snapshotEntry, func([]byte) []byte { return etcdtest.Empty("other").Snapshot(t) }),
+		"not a valid zip file":             func(d *disaster) { d.damage(func(b []byte) []byte { return b[:len(b)/2] }) },
+		"does not match its SHA-256":       inEntry(snapshotEntry, flip),
+		"ca.{crt,key}":                     inEntry("pki/ca.key", func(b []byte) []byte { return b[:20] }),
+		"format version 2":                 inEntry(manifestEntry, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }),
+		"i-old is not terminated":          func(d *disaster) { d.account.SetInstance(ec2.Instance{ID: "i-old", State: "stopped"}) },
+		"still answers":                    func(d *disaster) { d.plane.downErr = errors.New("still answers") },
+		"ec2:DescribeInstances":            func(d *disaster) { d.account.Deny("DescribeInstances") },
+		"this node has v1.33.9":            func(d *disaster) { d.Settings.Kubernetes = "v1.33.9" },
+		"set kubernetes.version to 1.34.3": func(d *disaster) { d.Settings.Kubernetes, d.Unversioned = "v1.36.8", true },
+		"the backup's ranges":              func(d *disaster) { d.Settings.PodCIDR = "10.244.0.0/16" },
+		"etcd data of its own":             func(d *disaster) { d.host.Put(etcd.DatabasePath, "precious") },
+		"agent restore one/2000":           func(d *disaster) { under(d, "two") },
+		"not this cluster's":               inEntry(snapshotEntry, func([]byte) []byte { return etcdtest.Empty("other").Snapshot(t) }),
 		"i-lost is not terminated": func(d *disaster) {
 			d.Self.Traces = rendezvoustest.Traces{Planes: []rendezvous.ControlPlane{{Instance: "i-lost", Stopped: true}}}
 		},

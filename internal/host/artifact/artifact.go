@@ -7,7 +7,6 @@ package artifact
 import (
 	"fmt"
 	"io/fs"
-	"path"
 	"strings"
 )
 
@@ -41,30 +40,4 @@ func (id ID) validate() error {
 		return fmt.Errorf("%q is not of the form NAME/VERSION/FILE", name)
 	}
 	return nil
-}
-
-// upstream returns where upstream publishes a program's file and its checksum.
-func (id ID) upstream() (file, checksum string) {
-	release := func(repository string) string {
-		return "https://github.com/" + path.Join(repository, "releases/download", id.Version, id.File)
-	}
-	switch id.Name {
-	case "containerd":
-		file = release("containerd/containerd")
-		return file, file + ".sha256sum"
-	case "runc":
-		file = release("opencontainers/runc")
-		return file, strings.TrimSuffix(file, id.File) + "runc.sha256sum"
-	case "cni-plugins":
-		file = release("containernetworking/plugins")
-	case "crictl":
-		file = release("kubernetes-sigs/cri-tools")
-	case "ecr-credential-provider":
-		arch := id.File[strings.LastIndex(id.File, "-")+1:]
-		file = "https://artifacts.k8s.io/binaries/cloud-provider-aws/" + path.Join(id.Version, "linux", arch, id.File)
-	default:
-		arch := strings.TrimPrefix(id.Name, "kubernetes-")
-		file = "https://dl.k8s.io/release/" + path.Join(id.Version, "bin/linux", arch, id.File)
-	}
-	return file, file + ".sha256"
 }

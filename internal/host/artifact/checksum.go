@@ -38,13 +38,13 @@ func (v *verifier) Read(p []byte) (int, error) {
 	}
 	if got := hex.EncodeToString(v.hash.Sum(nil)); got != v.want {
 		return n, fault.Wait("refused %s: its SHA-256 is %s, but %s says %s", v.name, got, v.origin, v.want).
-			Hint("the agent will download it again; if this lasts, the file or its checksum is wrong at the source")
+			Hint("the agent will download it again; if this lasts, the file or its checksum is wrong at the source; a build of your own needs its pin in artifacts.sha256")
 	}
 	return n, io.EOF
 }
 
-// findSum reads a checksum file: a bare sum, or sha256sum's lines, perhaps inside a PGP signature.
-func findSum(text, file string) string {
+// FindSum reads a checksum file: a bare sum, or sha256sum's lines, perhaps inside a PGP signature.
+func FindSum(text, file string) string {
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
 		if len(fields) == 0 {

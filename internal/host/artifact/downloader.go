@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/pins"
 )
 
 // manifestDir holds the manifests that are baked into a machine image, laid out like a mirror.
@@ -29,7 +30,7 @@ type Downloader struct {
 	Root string
 	// Mirror is a URL or a directory that stands in for every upstream site.
 	Mirror string
-	// Pins holds SHA-256 sums by NAME/VERSION/FILE. A pin overrules any published checksum.
+	// Pins holds SHA-256 sums by NAME/VERSION/FILE. A pin overrules every other checksum.
 	Pins map[string]string
 	// Proxy chooses the HTTP proxy. If unset, the environment does.
 	Proxy func(*http.Request) (*url.URL, error)
@@ -42,11 +43,11 @@ func (d Downloader) Manifest(ctx context.Context, m Manifest) ([]byte, error) {
 	}
 	image := d
 	image.Mirror = manifestDir
-	data, bakedErr := readAll(image.openFrom(ctx, m.ID, m.URL, "", m.Tested))
+	data, bakedErr := readAll(image.openFrom(ctx, m.ID, m.URL, "", builtIn{lastly: m.Tested}))
 	if bakedErr == nil {
 		return data, nil
 	}
-	data, err := readAll(d.openFrom(ctx, m.ID, m.URL, "", m.Tested))
+	data, err := readAll(d.openFrom(ctx, m.ID, m.URL, "", builtIn{lastly: m.Tested}))
 	if err != nil && !errors.Is(bakedErr, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; and the image's copy: %s", err, bakedErr.Error())
 	}
@@ -73,12 +74,17 @@ func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 	if err := id.validate(); err != nil {
 		return nil, fault.Fail("%w", err)
 	}
-	file, checksum := id.upstream()
-	return d.openFrom(ctx, id, file, checksum, "")
+	file, checksum := id.Upstream()
+	return d.openFrom(ctx, id, file, checksum, builtIn{always: pins.SHA256(id.String())})
 }
 
-// openFrom is given upstream's addresses of a file and its checksum, and the sum to use if none is published.
-func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum, tested string) (io.ReadCloser, error) {
+// builtIn is the agent's own checksum of a file. A program's always counts, since whoever can change a
+// file on a server can change the checksum beside it. A manifest's counts only if the mirror has none,
+// so that a mirror may hold an edited one.
+type builtIn struct{ always, lastly string }
+
+// openFrom is given upstream's addresses of a file and its checksum.
+func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum string, own builtIn) (io.ReadCloser, error) {
 	if d.Mirror != "" {
 		file = strings.TrimSuffix(d.Mirror, "/") + "/" + id.String()
 		checksum = file + ".sha256"
@@ -89,7 +95,7 @@ func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum, tested 
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", id, err)
 	}
-	want, origin, err := d.expected(ctx, id, checksum, tested)
+	want, origin, err := d.expected(ctx, id, checksum, own)
 	if err != nil {
 		_ = body.Close()
 		return nil, err
@@ -98,14 +104,17 @@ func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum, tested 
 }
 
 // expected returns the SHA-256 that a file must have, and where that sum came from.
-func (d Downloader) expected(ctx context.Context, id ID, checksum, tested string) (want, origin string, err error) {
+func (d Downloader) expected(ctx context.Context, id ID, checksum string, own builtIn) (want, origin string, err error) {
 	if pin := d.Pins[id.String()]; pin != "" {
 		return pin, "artifacts.sha256", nil
+	}
+	if own.always != "" {
+		return own.always, "the agent's table of pins", nil
 	}
 	if checksum != "" {
 		text, err := readAll(d.get(ctx, checksum))
 		if err == nil {
-			if want = findSum(string(text), id.File); want == "" {
+			if want = FindSum(string(text), id.File); want == "" {
 				return "", "", fault.Wait("%s holds no SHA-256 of %s", shown(checksum), id.File).
 					Hint("correct that file, or pin %s under artifacts.sha256", id)
 			}
@@ -115,8 +124,8 @@ func (d Downloader) expected(ctx context.Context, id ID, checksum, tested string
 			return "", "", fmt.Errorf("fetch the checksum of %s: %w", id, err)
 		}
 	}
-	if tested != "" {
-		return tested, "the agent's list of tested manifests", nil
+	if own.lastly != "" {
+		return own.lastly, "the agent's list of tested manifests", nil
 	}
 	return "", "", fault.Fail("%s has no published checksum, and the agent has not been tested with it", id).
 		Hint("pin it in the spec: artifacts: {sha256: {%s: SUM}}", id)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
+	"github.com/nodeboot/nodeboot/internal/pins"
 )
 
 // mirror serves files by path. A mishap takes the place of the next answer for its path.
@@ -95,6 +96,19 @@ func TestWhoVouchesForAManifest(t *testing.T) {
 	}
 }
 
+func TestTableOverrulesTheChecksumBesideAProgram(t *testing.T) {
+	// The table need not have a program's checksum, and open treats all of its files alike.
+	id, m := ReleaseFiles(pins.Calico, pins.Version(pins.Calico), "")[0], newMirror(t)
+	m.publish(id, "changed, with its checksum")
+	_, err := readAll(Downloader{Mirror: m.URL}.open(t.Context(), id))
+	wantError(t, err, "table of pins says "+pins.SHA256(id.String()), "artifacts.sha256")
+
+	own := map[string]string{id.String(): sum([]byte("changed, with its checksum"))}
+	if _, err := readAll(Downloader{Mirror: m.URL, Pins: own}.open(t.Context(), id)); err != nil {
+		t.Errorf("with the spec's pin: %v", err)
+	}
+}
+
 func TestImageComesFirstUnlessItsCopyIsDamaged(t *testing.T) {
 	h, id := hosttest.New(t), calico("v3.9.0")
 	if err := h.Write(Baked(id.ID, []byte("baked"))...); err != nil {
@@ -160,11 +174,11 @@ func TestReadsEachPublishersChecksumFile(t *testing.T) {
 		want + " *dist/runc.arm64\r\n",
 		"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" + other + "  runc.amd64\n" + want + "  runc.arm64\n-----BEGIN PGP SIGNATURE-----\n",
 	} {
-		if got := findSum(text, "runc.arm64"); got != want {
+		if got := FindSum(text, "runc.arm64"); got != want {
 			t.Errorf("got %q from %q", got, text)
 		}
 	}
-	if got := findSum(other+"  runc.amd64\n", "runc.arm64"); got != "" {
+	if got := FindSum(other+"  runc.amd64\n", "runc.arm64"); got != "" {
 		t.Errorf("took another file's sum, %s", got)
 	}
 }
@@ -176,7 +190,7 @@ func TestUpstreamAddresses(t *testing.T) {
 		{"containerd", "v2.3.7", "c.tar.gz"}:                                          "https://github.com/containerd/containerd/releases/download/v2.3.7/c.tar.gz.sha256sum",
 		{"ecr-credential-provider", "v1.37.0", "ecr-credential-provider-linux-arm64"}: "https://artifacts.k8s.io/binaries/cloud-provider-aws/v1.37.0/linux/arm64/ecr-credential-provider-linux-arm64.sha256",
 	} {
-		if _, checksum := id.upstream(); checksum != want {
+		if _, checksum := id.Upstream(); checksum != want {
 			t.Errorf("%s: the checksum is at %q, want %q", id, checksum, want)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"runtime"
-	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/pins"
 )
@@ -35,14 +34,17 @@ func Containerd() Program { return ContainerdOf("") }
 
 // ContainerdOf is [Containerd] of one version, or of the agent's default for "".
 func ContainerdOf(version string) Program {
-	version = cmp.Or(tag(version), pins.Version(pins.Containerd))
-	file := "containerd-static-" + strings.TrimPrefix(version, "v") + "-linux-" + runtime.GOARCH + ".tar.gz"
-	return Program{ID{pins.Containerd, version, file}, binDir + "/containerd", []string{"--version"}}
+	return Program{releaseOf(pins.Containerd, version), binDir + "/containerd", []string{"--version"}}
 }
 
 // Runc is runc of one version, or of the agent's default for "".
 func Runc(version string) Program {
-	return Program{ID{pins.Runc, cmp.Or(tag(version), pins.Version(pins.Runc)), "runc." + runtime.GOARCH}, binDir + "/runc", []string{"--version"}}
+	return Program{releaseOf(pins.Runc, version), binDir + "/runc", []string{"--version"}}
+}
+
+// releaseOf returns this machine's file of a project that has only one.
+func releaseOf(project, version string) ID {
+	return ReleaseFiles(project, cmp.Or(tag(version), pins.Version(project)), runtime.GOARCH)[0]
 }
 
 // Kubeadm is kubeadm of one Kubernetes version.
@@ -54,18 +56,15 @@ func Kubelet(version string) Program { return kubernetes(version, "kubelet", "--
 // Kubectl is kubectl of one Kubernetes version.
 func Kubectl(version string) Program { return kubernetes(version, "kubectl", "version", "--client") }
 
-// kubernetes puts the architecture in the release's name, since the names of its files don't include it.
 func kubernetes(version, name string, versionArgs ...string) Program {
-	return Program{ID{"kubernetes-" + runtime.GOARCH, tag(version), name}, path.Join(binDir, name), versionArgs}
+	return Program{kubernetesFile(tag(version), runtime.GOARCH, name), path.Join(binDir, name), versionArgs}
 }
 
 // Accessories are the programs that are installed only if missing: any version is accepted.
 func Accessories() []Program {
-	const arch = runtime.GOARCH
-	cniVersion, crictlVersion := pins.Version(pins.CNIPlugins), pins.Version(pins.Crictl)
 	return []Program{
-		{ID: ID{pins.CNIPlugins, cniVersion, "cni-plugins-linux-" + arch + "-" + cniVersion + ".tgz"}, Path: cniDir + "/loopback"},
-		{ID: ID{pins.Crictl, crictlVersion, "crictl-" + crictlVersion + "-linux-" + arch + ".tar.gz"}, Path: binDir + "/crictl"},
-		{ID: ID{pins.ECRProvider, pins.Version(pins.ECRProvider), "ecr-credential-provider-linux-" + arch}, Path: CredentialProviderDir + "/ecr-credential-provider"},
+		{ID: releaseOf(pins.CNIPlugins, ""), Path: cniDir + "/loopback"},
+		{ID: releaseOf(pins.Crictl, ""), Path: binDir + "/crictl"},
+		{ID: releaseOf(pins.ECRProvider, ""), Path: CredentialProviderDir + "/ecr-credential-provider"},
 	}
 }

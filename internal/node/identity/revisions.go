@@ -46,6 +46,9 @@ func (r Resolver) readSpec(ctx context.Context, v host.View, a *Answer, member m
 			err = damage
 		default: // no steward rolls revisions out: the cluster is new, or its agents are older
 			err = r.takeText(a, published.Text)
+			if version := state.ClusterVersion(v); version != "" && err == nil && !settled && a.Spec.Kubernetes.Version == "" {
+				a.Leave.Versions = revision.Versions{Kubernetes: version, Kubelet: version}
+			}
 		}
 		if err != nil {
 			return err

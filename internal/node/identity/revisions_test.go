@@ -156,6 +156,31 @@ func TestNewNodeTakesWhatHasWorkedForItsRole(t *testing.T) {
 	}
 }
 
+func TestNewNodeTakesTheVersionThatItMetIfNothingElseNamesOne(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec    string
+		account bool
+		want    string
+	}{
+		"older control planes": {spec: oldest, want: "1.32.3"},
+		"an account":           {spec: oldest, account: true, want: "1.33.4"},
+		"a spec's version":     {spec: oldest + "\nkubernetes: {version: 1.34.3}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newInstance(t, "worker", c.spec)
+			if c.account {
+				w.steward(rendezvous.Done, oldest, oldest)
+			}
+			if err := state.NoteClusterVersion(w.host.Machine, "1.32.3"); err != nil {
+				t.Fatal(err)
+			}
+			if got := w.keep().Config(w.resolver.Instance).Versions; got != (revision.Versions{Kubernetes: c.want, Kubelet: c.want}) {
+				t.Errorf("got %+v, want %q", got, c.want)
+			}
+		})
+	}
+}
+
 func TestInvalidPublishedSpecBlocksNoJoinAndNoReboot(t *testing.T) {
 	for _, profile := range []string{"worker", "control-plane"} {
 		for _, invalid := range []string{"name: [", "name: demo\nteleport: true", "name: shop"} {

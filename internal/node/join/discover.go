@@ -15,7 +15,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -56,7 +58,7 @@ func (n *Joiner) discover(ctx context.Context, m *host.Machine) (c discovered, e
 	if c.kubeletConfig, err = configMapValue(ctx, c.client, "kubelet-config", "kubelet"); err != nil {
 		return c, err
 	}
-	if err := n.checkFit(ctx, c.clusterConfig); err != nil {
+	if err := n.checkFit(ctx, m, c.clusterConfig); err != nil {
 		return c, err
 	}
 	c.registered, err = n.checkName(ctx, c.client)
@@ -82,16 +84,13 @@ func (n *Joiner) fetchCA(ctx context.Context, join kubeadm.Join) ([]byte, error)
 	return certutil.EncodeCertificates(ca)
 }
 
-func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
+func (n *Joiner) checkFit(ctx context.Context, m *host.Machine, clusterConfig string) error {
 	config, err := kubeadm.ParseCluster([]byte(clusterConfig))
 	if err != nil {
 		return err
 	}
 	if err := kubeadm.CheckSkew(n.Cluster.Version, config.KubernetesVersion, n.ControlPlane); err != nil {
-		if n.FollowsCluster {
-			return fault.Wait("%w", err).Hint("during an upgrade this passes, as the node installs the cluster's version; see: agent rollout status CLUSTER")
-		}
-		return fault.Fail("%w", err).Hint("launch an image with the cluster's version, or upgrade the control planes first")
+		return n.skewed(m, config.KubernetesVersion, err)
 	}
 	// These settings can't change once a node has joined, so a node that joined with the wrong ones
 	// would refuse the corrected spec.
@@ -109,6 +108,21 @@ func (n *Joiner) checkFit(ctx context.Context, clusterConfig string) error {
 		return fault.Fail("the cluster's ClusterConfiguration: %w", err)
 	}
 	return nil
+}
+
+// skewed explains a version that may not join the cluster. If the spec names none, it notes the
+// cluster's for the node to install: control planes with an older agent publish no account of it.
+func (n *Joiner) skewed(m *host.Machine, cluster string, skew error) error {
+	learns := n.Unversioned && revision.Supported(cluster)
+	if learns {
+		if err := state.NoteClusterVersion(m, revision.Plain(cluster)); err != nil {
+			return err
+		}
+	}
+	if learns || n.FollowsCluster {
+		return fault.Wait("%w", skew).Hint("this passes as the node installs the cluster's version; during an upgrade, see: agent rollout status CLUSTER")
+	}
+	return fault.Fail("%w", skew).Hint("launch an image with the cluster's version, or upgrade the control planes first")
 }
 
 // checkName refuses a name that another instance's Node holds. kubeadm would take over that Node if

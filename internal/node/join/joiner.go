@@ -71,6 +71,8 @@ type Joiner struct {
 	KubeadmVersion func(context.Context) (string, error)
 	// FollowsCluster says that the node installs its cluster's version, so that a kubeadm of another is passing.
 	FollowsCluster bool
+	// Unversioned says that the spec names no version, so that the cluster's is the one to have.
+	Unversioned bool
 	// EtcdTag returns the tag that etcd is to have in place of kubeadm's choice, or "".
 	EtcdTag func(context.Context, host.View) (string, error)
 	// Patches returns kubeadm's patch files for a version, under PatchDir. It is nil without a PatchDir.

@@ -45,6 +45,16 @@ func TestJoinIsRefusedBeforeKubeadmRuns(t *testing.T) {
 	}
 }
 
+func TestNodeLearnsTheClustersVersionIfTheSpecNamesNone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.withCluster().launch(false)
+		m.node.Cluster.Version, m.node.Unversioned = "1.36.8", true
+		if err := m.stuck("installs the cluster's version"); fault.Failed(err) || state.ClusterVersion(m) != "1.34.3" || m.called("kubeadm") > 0 {
+			w.t.Errorf("got %v, and noted %q", err, state.ClusterVersion(m))
+		}
+	})
+}
+
 func TestWaitingWorkerMakesANewRequestBeforeItsProofExpires(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.withCluster().launch(false)

@@ -49,6 +49,9 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	}
 	files := slices.Concat(k.registration, shutdown)
 	if k.IsNew(v) {
+		if err := k.settings.checkCgroups(ctx, v, k.service.Files); err != nil {
+			return engine.Finding{}, err
+		}
 		startup, err := k.settings.Startup()
 		if err != nil {
 			return engine.Finding{}, err

@@ -34,6 +34,31 @@ func TestLabelsThatWouldMakeTheKubeletExitAreLeftToTheSteward(t *testing.T) {
 	}
 }
 
+func TestCgroupV1IsRefusedIfTheKubeletWould(t *testing.T) {
+	allowed := []host.File{{Path: ConfigDir + "/50-own.conf", Data: []byte("failCgroupV1: false")}}
+	for name, c := range map[string]struct {
+		cgroup, kubelet, flag string
+		files                 []host.File
+		refused               bool
+	}{
+		"cgroup v1":            {cgroup: "memory/tasks", kubelet: "v1.35.0", refused: true},
+		"cgroup v2":            {cgroup: "cgroup.controllers", kubelet: "v1.36.8"},
+		"an older kubelet":     {cgroup: "memory/tasks", kubelet: "v1.34.3"},
+		"allowed by a file":    {cgroup: "memory/tasks", kubelet: "v1.36.8", files: allowed},
+		"allowed by a flag":    {cgroup: "memory/tasks", kubelet: "v1.36.8", flag: "false"},
+		"a flag over the file": {cgroup: "memory/tasks", kubelet: "v1.36.8", files: allowed, flag: "true", refused: true},
+	} {
+		h, s := hosttest.New(t), settings()
+		h.Put("/sys/fs/cgroup/"+c.cgroup, "")
+		h.Put("/usr/bin/kubelet", "")
+		h.Handle(h.Path("/usr/bin/kubelet"), func(host.Command) (string, error) { return "Kubernetes " + c.kubelet, nil })
+		s.Flags = map[string]string{"fail-cgroupv1": c.flag}
+		if err := s.checkCgroups(t.Context(), h, c.files); (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), "needs cgroup v2") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestFlagValuesStayText(t *testing.T) {
 	s := settings()
 	s.Flags = map[string]string{"x": "a b\"%h$HOME\\\nExecStartPre=/bin/true"}

@@ -23,6 +23,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/internal/revision"
+	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -195,6 +196,23 @@ func TestWhatDecidesTheVersions(t *testing.T) {
 				t.Errorf("due: %q, want %q; warning: %q", got, c.want, warning)
 			}
 		})
+	}
+}
+
+func TestPinsReachOnlyAMachineThatHasNothingElseToGoBy(t *testing.T) {
+	const previous = "1.34.3"
+	running := newScene(t, previous, "2.3.7").join()
+	running.put("/usr/bin/runc", "1.4.1")
+	for _, set := range []Set{{}, {Permits: revision.Programs()}, {Wanted: both(previous), Permits: revision.Programs()}} {
+		if due := running.due(set); due != "" {
+			t.Errorf("a running node with %+v has due: %s", set, due)
+		}
+	}
+	for want, set := range map[string]Set{previous: {Wanted: both(previous)}, spec.KubernetesVersion: {}} {
+		stock := newScene(t, "", "")
+		stock.must(os.RemoveAll(stock.Path("/usr/bin")))
+		stock.must(stock.apply(set))
+		stock.wantVersions(Versions{Kubernetes: want, Kubelet: want, Containerd: spec.ContainerdVersion})
 	}
 }
 

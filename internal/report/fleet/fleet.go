@@ -140,6 +140,7 @@ func (r *Report) add(v Verdict, nodes []Instance) {
 	r.Ready += ready - v.UnnamedNotReady
 
 	nodes = listed(nodes)
+	v.EndOfLife = endOfLife(nodes, time.Now())
 	if v.nodes = nodes; len(nodes) > 0 {
 		r.Clusters, r.Nodes = append(r.Clusters, v), append(r.Nodes, nodes...)
 	}

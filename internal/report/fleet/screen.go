@@ -34,6 +34,7 @@ func (r Report) Screen(all bool) string {
 	var broken []string
 	for _, v := range r.Clusters {
 		s.verdict(v)
+		s.endOfLife(v.EndOfLife)
 		s.rollout(v)
 		s.WriteString("\n")
 		s.nodes(v, all || len(v.nodes) <= fewNodes)

@@ -37,6 +37,8 @@ type Verdict struct {
 	UnnamedNotReady int `json:"unnamedNotReady,omitempty"`
 	// Rollout is there if one isn't done, and the caller may read its account. It has no say in State.
 	Rollout *Rollout `json:"rollout,omitempty"`
+	// EndOfLife is there if a node runs a Kubernetes that is no longer supported. It has no say in State either.
+	EndOfLife *EndOfLife `json:"endOfLife,omitempty"`
 
 	// passes says that the cluster doesn't keep the fleet from being ready.
 	passes        bool

@@ -1,7 +1,7 @@
 name: prod
 kubernetes:
   # Cluster Autoscaler's image, in gitops/templates, has the same minor version.
-  version: 1.34.3
+  version: 1.36.8
   endpoint: api.prod.internal
 
 # The EBS driver removes this taint once the node can mount volumes. Control planes

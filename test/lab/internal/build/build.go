@@ -21,7 +21,8 @@ import (
 const TestImage = "docker.io/library/busybox:lab"
 
 // Options says where to build from. Settings come from the environment: those of
-// AskedVersions, LAB_IMAGES (a directory of image archives), LAB_SUITES ("on") and
+// AskedVersions, LAB_IMAGES (a directory of image archives), LAB_SUITES ("on"),
+// LAB_DOWNLOAD ("off", to compile Kubernetes) and
 // LAB_CALICO ("stand-in", to leave Calico's real manifest alone).
 type Options struct {
 	Checkout string    // the root of the repository
@@ -77,6 +78,8 @@ type builder struct {
 	checkout string
 	pins     pins
 	log      *log.Logger
+	// releaseSite has the programs of Kubernetes. Without one they are compiled.
+	releaseSite string
 }
 
 // sources holds the directories that images and the mirror are put together from.
@@ -156,6 +159,9 @@ func newBuilder(o Options) (*builder, error) {
 	}
 	b := &builder{cache: filepath.Join(cache, "parts"), checkout: o.Checkout, log: log.New(cmp.Or(o.Progress, io.Discard), "", 0)}
 	if b.checkout, err = filepath.Abs(b.checkout); err != nil {
+		return nil, err
+	}
+	if b.releaseSite, err = releaseSite(); err != nil {
 		return nil, err
 	}
 	if b.pins, err = readPins(b.checkout); err != nil {

@@ -219,6 +219,7 @@ func TestBadSettingsAreRefusedBeforeAnyWork(t *testing.T) {
 		{"LAB_KUBERNETES", "1.33.4,1.34", `LAB_KUBERNETES names "1.34"`},
 		{"LAB_CONTAINERD", "1.6.0", `LAB_CONTAINERD names "1.6.0"`},
 		{"LAB_RUNC", ",", `LAB_RUNC names ""`},
+		{"LAB_DOWNLOAD", "no", `LAB_DOWNLOAD is "no"`},
 		{"LAB_PREVIOUS", "yes", `LAB_PREVIOUS is "yes"`},
 		{"LAB_IMAGES", t.TempDir(), "holds no image archive"},
 		{"LAB_IMAGES", junk, "junk.tar is not what"},

@@ -33,7 +33,7 @@ func key(inputs ...string) string {
 // It counts only once a marker stands beside it, which is written after its
 // files are on disk; whatever a crash left without a marker is thrown away.
 func (b *builder) part(ctx context.Context, name string, inputs []string, fill func(dir string) error) (string, error) {
-	dir := filepath.Join(b.cache, name+"-"+key(inputs...))
+	dir := b.partDir(name, inputs)
 	if finished(dir) {
 		return dir, nil
 	}
@@ -62,6 +62,10 @@ func (b *builder) part(ctx context.Context, name string, inputs []string, fill f
 	}
 	b.log.Printf("built %s in %s", name, time.Since(start).Round(time.Second))
 	return dir, nil
+}
+
+func (b *builder) partDir(name string, inputs []string) string {
+	return filepath.Join(b.cache, name+"-"+key(inputs...))
 }
 
 func finished(dir string) bool {

@@ -70,22 +70,35 @@ func (b *builder) goCommand(ctx context.Context, m module, args ...string) *exec
 	cmd.Env = append(cmd.Env, "PWD="+cmd.Dir, "GOTOOLCHAIN="+toolchain, "CGO_ENABLED="+cgo, "GOWORK=off", "GOFLAGS=",
 		"GOOS=linux", "GOARCH="+cmp.Or(m.arch, "amd64"),
 		// The compiler and the linker otherwise spend much of their time collecting garbage.
-		"GOGC=400")
+		"GOGC=off", "GOMEMLIMIT=1500MiB")
 	return cmd
+}
+
+// partOf returns the name and the inputs of the part that holds m's commands.
+func (b *builder) partOf(m module) (name string, inputs []string, err error) {
+	sums, err := fileSums(os.DirFS(b.source(m)))
+	if err != nil {
+		return "", nil, &fs.PathError{Op: "read the module", Path: b.source(m), Err: err}
+	}
+	if name = m.name; m.arch != "" {
+		name += "-" + m.arch
+	}
+	return name, slices.Concat(sums, []string{"build"}, b.flags(m), m.names(), []string{toolchain}), nil
+}
+
+// compiled reports whether the cache has m's commands.
+func (b *builder) compiled(m module) bool {
+	name, inputs, err := b.partOf(m)
+	return err == nil && finished(b.partDir(name, inputs))
 }
 
 // compile returns the directory that holds m's commands.
 func (b *builder) compile(ctx context.Context, m module) (string, error) {
-	sums, err := fileSums(os.DirFS(b.source(m)))
+	name, inputs, err := b.partOf(m)
 	if err != nil {
-		return "", &fs.PathError{Op: "read the module", Path: b.source(m), Err: err}
+		return "", err
 	}
-	name := m.name
-	if m.arch != "" {
-		name += "-" + m.arch
-	}
-	build := append([]string{"build"}, b.flags(m)...)
-	return b.part(ctx, name, slices.Concat(sums, build, m.names(), []string{toolchain}), func(dir string) error {
+	return b.part(ctx, name, inputs, func(dir string) error {
 		if err := b.checkRequires(ctx, m); err != nil {
 			return err
 		}
@@ -95,7 +108,7 @@ func (b *builder) compile(ctx context.Context, m module) (string, error) {
 		}
 		compiled := &meter{log: b.log, name: name, total: stale}
 		for _, targets := range m.invocations(dir) {
-			if err := compiled.run(b.goCommand(ctx, m, slices.Concat(build, []string{"-v"}, targets)...)); err != nil {
+			if err := compiled.run(b.goCommand(ctx, m, slices.Concat([]string{"build", "-v"}, b.flags(m), targets)...)); err != nil {
 				return err
 			}
 		}

@@ -17,14 +17,14 @@ type kubernetes struct {
 	images  imageNames // those that its kubeadm asks for
 }
 
-// kubernetes installs or compiles a version, and asks its kubeadm for the names of its images.
+// kubernetes installs, downloads or compiles a version, and asks its kubeadm for the names of its images.
 func (b *builder) kubernetes(ctx context.Context, version string) (k kubernetes, err error) {
 	k.version = version
 	if slices.Contains(packagedKubernetes, version) {
 		k.dir, err = b.conda(ctx, "kubernetes", "kubernetes-server="+version, "kubernetes-node="+version, "kubernetes-client="+version)
 		k.dir = filepath.Join(k.dir, "bin")
 	} else {
-		k.dir, err = b.compile(ctx, kubernetesModule(version))
+		k.dir, err = b.downloadOrCompile(ctx, version)
 	}
 	if err != nil {
 		return k, err

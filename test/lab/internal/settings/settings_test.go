@@ -15,11 +15,11 @@ kubernetes: {endpoint: k8s.example.com, ignorePreflightErrors: [NumCPU]}
 defaults:
   labels: {version: 1.10, mode: 0644}
   kubelet: {config: {imageGCHighThresholdPercent: 99}}
-`), Options{Balanced: true})
+`), Options{Balanced: true, SHA256: map[string]string{"runc/v1/runc.amd64": "0123", "crictl/v1/crictl": "abc"}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"version: 1.10", "mode: 0644", "imageGCHighThresholdPercent: 99", "NumCPU", "SystemVerification", vpc.Mirror} {
+	for _, want := range []string{"version: 1.10", "mode: 0644", "imageGCHighThresholdPercent: 99", "NumCPU", "SystemVerification", vpc.Mirror, `"runc/v1/runc.amd64": "0123"`, "abc"} {
 		if !strings.Contains(string(spec), want) {
 			t.Errorf("no %q in\n%s", want, spec)
 		}

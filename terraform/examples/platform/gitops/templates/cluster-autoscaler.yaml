@@ -29,7 +29,7 @@ spec:
             annotations:
               eks.amazonaws.com/role-arn: {{ $role.arn | quote }}
         # It simulates the scheduler, so it must have the cluster's minor version.
-        image: {tag: v1.34.5}
+        image: {tag: v1.36.1}
         awsRegion: {{ .Values.region | quote }}
         autoDiscovery:
           clusterName: {{ .Values.cluster | quote }}
