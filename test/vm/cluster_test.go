@@ -45,7 +45,7 @@ spec:
   containers:
     - name: limited
       image: ` + testImage + `
-      command: [sh, -c, "cd /sys/fs/cgroup; cat memory.max cpu.max; sleep 3600"]
+      command: [sh, -c, "cd /sys/fs/cgroup; cat memory.max cpu.max; ulimit -Sn; ulimit -Hn; sleep 3600"]
       resources: {limits: {memory: 64Mi, cpu: 500m}}
 `
 
@@ -77,7 +77,7 @@ func TestAWholeClusterOnCgroupV2(t *testing.T) {
 	}
 	lab.Within(t, convergeLimit, "a pod to see its limits", func() error {
 		got, err := l.TryKubectl("logs", "limited")
-		if want := "67108864\n50000 100000\n"; err == nil && got != want {
+		if want := "67108864\n50000 100000\n65536\n1048576\n"; err == nil && got != want {
 			return fmt.Errorf("got %q, want %q", got, want)
 		}
 		if err != nil {
@@ -93,17 +93,17 @@ func inStage(stage string) string {
 }
 
 // watch returns a script that waits for any of the conditions, and prints the index of the last that
-// holds. It starts no process, which would cost the guest more than all that it does.
+// holds. It starts no process, since that is dear, and gives up in time for the shell to explain a failure.
 // The condition `has FILE PATTERN` says that the file's text has a match.
 func (g *guest) watch(conditions ...string) string {
 	script := `has() { [[ -e $1 && $(<"$1") == *$2* ]]; } 2>/dev/null
 exec 9<> <(:)
-while :; do
+while ((SECONDS < ` + fmt.Sprint((convergeLimit - time.Minute).Seconds()) + `)); do
 `
 	for i := len(conditions) - 1; i >= 0; i-- {
 		script += fmt.Sprintf("  if %s; then echo %d; exit; fi\n", conditions[i], i)
 	}
-	return script + fmt.Sprintf("  read -t %.3f -u 9 || true\ndone", min(g.bootTime/50, time.Second/2).Seconds())
+	return script + fmt.Sprintf("  read -t %.3f -u 9 || true\ndone\necho waited in vain; false", min(g.bootTime/50, time.Second/2).Seconds())
 }
 
 // await waits until a condition in bash holds.

@@ -3,6 +3,7 @@
 package vm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -75,8 +76,11 @@ func (k *cutter) follow(t *testing.T, way []milestone, failed string, reached fu
 			return false
 		}
 		i, notNumber := strconv.Atoi(out)
-		if err = errors.Join(err, notNumber); err != nil || from+i == len(way) {
-			t.Fatalf("the node has failed after %s: %v", way[at].name, err)
+		if err = cmp.Or(err, notNumber); err != nil {
+			t.Fatalf("wait for the node to get past %s: %v", way[at].name, err)
+		}
+		if from+i == len(way) {
+			t.Fatalf("the node has given up after %s", way[at].name)
 		}
 		at = max(at, from+i)
 		return true

@@ -196,6 +196,8 @@ func (g *guest) try(script string) (string, error) {
 
 // tryWithin is try with its own limit. After that the script runs on, and the shell is of no more use in this boot.
 func (g *guest) tryWithin(limit time.Duration, script string) (string, error) {
+	// The shell may be older than the file that points programs at the lab's IMDS and AWS.
+	script = "if [ -s /etc/environment ]; then set -a; . /etc/environment; set +a; fi\n" + script
 	if _, err := fmt.Fprintln(g.requests, base64.StdEncoding.EncodeToString([]byte(script))); err != nil {
 		return "", err
 	}

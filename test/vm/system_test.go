@@ -59,7 +59,7 @@ const idleUnits = `systemd-hwdb-update.service systemd-journal-catalog-update.se
 
 // command returns QEMU's command line, but for disks and network. The shell is on standard input and output.
 func (s system) command() []string {
-	kernelArgs := "root=/dev/nvme0n1 rootwait rw quiet systemd.show_status=yes cloud-init=disabled mitigations=off no_timer_check" +
+	kernelArgs := "root=/dev/nvme0n1 rootwait rw quiet systemd.show_status=error cloud-init=disabled mitigations=off no_timer_check" +
 		" nokaslr norandmaps tsc=reliable init_on_alloc=0 audit=0 cryptomgr.notests systemd.setenv=GOGC=300 console=" + s.console + " systemd.setenv=SHELL_PORT=/dev/" + s.shell
 	for unit := range strings.FieldsSeq(idleUnits + " serial-getty@" + s.console + ".service") {
 		kernelArgs += " systemd.mask=" + unit
