@@ -23,6 +23,7 @@ const emulatedKubernetes = `kubernetes:
     - {target: kube-scheduler, patch: {spec: {containers: [{name: kube-scheduler, ` + patientProbes + `, readinessProbe: {periodSeconds: 10}}]}}}
   clusterConfiguration:
     encryptionAlgorithm: ECDSA-P256
+    etcd: {local: {extraArgs: [{name: log-level, value: error}]}} # or it logs each request as slow, and gets slower
     scheduler: &patient
       extraArgs:
         - {name: leader-elect-lease-duration, value: 45s}
