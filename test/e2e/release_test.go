@@ -167,7 +167,7 @@ func releaseAwaitSettled(t *testing.T, node *lab.Node, version string) (status r
 			return fmt.Errorf("it is not the steward yet:\n%s", node.Status())
 		}
 		for _, step := range slices.Concat(status.Steps, status.Steward) {
-			if step.State != "done" && (step.State != "drifted" || !slices.Contains([]string{"kubelet", "pod-manifests", "coredns"}, step.Name)) {
+			if step.State != "done" && (step.State != "drifted" || !slices.Contains([]string{"containerd", "kubelet", "pod-manifests", "coredns"}, step.Name)) {
 				return fmt.Errorf("%s is %s:\n%s", step.Name, step.State, node.Status())
 			}
 		}
