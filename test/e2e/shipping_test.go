@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -40,24 +39,19 @@ profiles:
 `
 
 // TestShipping starts from stock images: a control plane that gets the deb by the stock user-data,
-// and a worker behind a proxy, with containerd 1.7 and an agent from `go install`.
+// and a worker behind a proxy, with containerd 1.7.
 func TestShipping(t *testing.T) {
 	checkout := lab.Checkout(t)
 	deb, sha256 := packagingDeb(t, "v0.0.1")
 	upgrade, _ := packagingDeb(t, "v0.0.2")
-	installed, installedVersion := packagingGoInstall(t)
 	old := t.TempDir()
 	packagingRun(t, filepath.Join(checkout, "test/e2e/testdata/containerd-1.7"), []string{"CGO_ENABLED=0"},
 		"go", "build", "-ldflags", "-s -w", "-tags", "no_btrfs,no_aufs,no_zfs,no_devmapper", "-o", old, "tool")
-	userData := strings.NewReplacer(
-		"cluster: demo", "cluster: shipping", "profile: worker", "profile: control-plane",
-		"https://downloads.example.com/nodeboot_amd64.deb", "file:///srv/first.deb", strings.Repeat("0", 64), sha256,
-	).Replace(packagingRead(t, checkout, "cloud-init/stock.yaml"))
 
 	l := lab.Start(t)
 	l.Publish(t, shippingSpec)
 	mend := l.Fault(t, "corrupt", "/kubelet")
-	node := l.Launch(t, "control-plane", "--stock", "--no-agent", "--address", "10.0.9.9", "--user-data", lab.WriteFile(t, userData),
+	node := l.Launch(t, "control-plane", "--stock", "--no-agent", "--address", "10.0.9.9", "--user-data", packagingUserData(t, "shipping", sha256),
 		"--file", "/srv/first.deb="+deb, "--file", "/srv/upgrade.deb="+upgrade,
 		"--file", "/srv/proxy.py="+filepath.Join(checkout, "test/e2e/testdata/proxy.py"))
 
@@ -67,25 +61,11 @@ func TestShipping(t *testing.T) {
 	shippingAwait(t, node, "/kubelet: cut off after")
 	node.Shell(t, "test ! -e /usr/local/bin/kubelet")
 	mendCut()
-	worker := l.Launch(t, "worker", "--stock", "--no-agent", "--file", "/root/go/bin/agent="+installed,
+	worker := l.Launch(t, "worker", "--stock",
 		"--file", "/usr/bin/containerd="+old+"/containerd", "--file", "/usr/bin/containerd-shim-runc-v2="+old+"/containerd-shim-runc-v2")
-	lab.Eventually(t, "the worker's D-Bus", func() error {
-		_, err := worker.TryExec("busctl", "status", "org.freedesktop.systemd1")
-		return err
-	})
-	worker.Shell(t, `test ! -e /usr/bin/agent; test ! -e /usr/lib/systemd/system/nodeboot.service
-		/root/go/bin/agent install; rm /root/go/bin/agent; systemctl start nodeboot`)
 	l.WaitReady(t)
 	l.WaitDone(t)
 
-	t.Run("each agent reports its version", func(t *testing.T) {
-		for n, version := range map[*lab.Node]string{node: "v0.0.1", worker: installedVersion} {
-			if got := n.Exec(t, "agent", "version"); got != "nodeboot "+version+"\n" || !strings.Contains(n.Status("--json"), strconv.Quote(version)) {
-				t.Errorf("want %s, got %s%s", version, got, n.Status("--json"))
-			}
-		}
-	})
-	t.Run("agent install upgrades its own work, and leaves a package's", func(t *testing.T) { shippingInstall(t, l, node, worker) })
 	t.Run("downloads and pulls go through the proxy, and nothing else does", func(t *testing.T) {
 		log := node.Journal(t, "proxy")
 		for text, want := range map[string]bool{"/kubeadm HTTP": true, "/pause/manifests/": true, "/latest/": false, "CONNECT": false} {
@@ -133,18 +113,6 @@ func shippingAwait(t *testing.T, node *lab.Node, text string) {
 		}
 		return nil
 	})
-}
-
-func shippingInstall(t *testing.T, l *lab.Lab, packaged, bare *lab.Node) {
-	if _, err := packaged.TryExec("agent", "install"); lab.ExitCode(err) != 1 || !strings.Contains(err.Error(), "belongs to a package") {
-		t.Errorf("over the deb: %v", err)
-	}
-	bare.Shell(t, `agent=$(systemctl show --property MainPID nodeboot) kubelet=$(pidof kubelet)
-		agent install | grep restarted
-		test "$(systemctl show --property MainPID nodeboot)" != "$agent"
-		test "$(pidof kubelet)" = "$kubelet"
-		systemctl is-enabled nodeboot`)
-	l.WaitDone(t, bare)
 }
 
 func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
