@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
@@ -29,6 +30,10 @@ func runSuite(t *testing.T, suite string, ginkgoFlags ...string) report {
 	t.Logf("the log is %s", log.Name())
 
 	args := []string{"suite", suite, "--", "--seed=1", "--no-color", "--silence-skips", "--output-dir=" + dir, "--json-report=report.json"}
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < time.Hour {
+		// Ginkgo stops by itself after an hour. It must be the first to, and have time to write its report.
+		args = append(args, "--timeout="+max(time.Until(deadline)-time.Minute, time.Second).String())
+	}
 	cmd := exec.Command(filepath.Join(bin, "lab"), append(args, ginkgoFlags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// Ginkgo also fails for the tests that are meant to, so the report decides.

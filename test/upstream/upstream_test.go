@@ -52,12 +52,12 @@ func TestUpstream(t *testing.T) {
 	l.WaitDone(t)
 
 	t.Run("kubeadm", func(t *testing.T) {
-		r := runSuite(t, "e2e_kubeadm", "--timeout=5m")
+		r := runSuite(t, "e2e_kubeadm")
 		t.Logf("kubeadm: %s, of %d", r.judge(t, kubeadmDepartures), r.count(""))
 	})
 	t.Run("conformance", func(t *testing.T) {
 		// The tests mostly wait, so there are many more processes than cores.
-		flags := []string{"--timeout=40m", "--procs=12", "--label-filter=" + conformanceRule}
+		flags := []string{"--procs=12", "--label-filter=" + conformanceRule}
 		if *focus != "" {
 			flags = append(flags, "--focus="+*focus)
 		}
