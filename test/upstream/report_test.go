@@ -16,6 +16,7 @@ const (
 
 // A report is part of what Ginkgo writes about one run of a suite.
 type report struct {
+	SuiteDescription           string
 	PreRunStats                struct{ SpecsThatWillRun int }
 	SpecialSuiteFailureReasons []string // such as a timeout
 	SpecReports                []spec
@@ -37,6 +38,24 @@ func (s spec) name() string {
 		return s.LeafNodeType
 	}
 	return strings.Join(s.ContainerHierarchyTexts, " ") + " " + s.LeafNodeText
+}
+
+// hasResult is false for a test that wasn't started, or that the end of the run cut off.
+func (s spec) hasResult() bool {
+	return s.isTest() && s.NumAttempts > 0 && slices.Contains([]string{passed, failed, skipped}, s.State)
+}
+
+// carryOver adds the results of an earlier part of the run, whose tests this part has left out.
+func (r *report) carryOver(earlier report) {
+	for _, s := range earlier.SpecReports {
+		if !s.hasResult() {
+			continue
+		}
+		if i := slices.IndexFunc(r.SpecReports, func(own spec) bool { return own.LeafNodeText == s.LeafNodeText && own.name() == s.name() }); i >= 0 {
+			r.SpecReports[i] = s
+			r.PreRunStats.SpecsThatWillRun++
+		}
+	}
 }
 
 // A departure is a test that must not pass, and how it must end instead.
@@ -125,5 +144,19 @@ func TestOnlyTheListedDeparturesAreAccepted(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestResumingKeepsFailuresAndRepeatsWhatWasCutOff(t *testing.T) {
+	test := func(name, state string, attempts int) spec {
+		return spec{ContainerHierarchyTexts: []string{"[sig]"}, LeafNodeText: name, LeafNodeType: "It", State: state, NumAttempts: attempts}
+	}
+	first := report{SpecReports: []spec{test("a", passed, 1), test("b", failed, 1), test("c", "timedout", 1), test("d", skipped, 0)}}
+	second := report{SpecReports: []spec{test("a", skipped, 0), test("b", skipped, 0), test("c", passed, 1), test("d", passed, 1)}}
+	second.PreRunStats.SpecsThatWillRun = 2
+	second.carryOver(first)
+	ended, surprises := second.surprises(nil)
+	if ended[passed] != 3 || !slices.Equal(surprises, []string{"[sig] b: failed, want passed\n"}) {
+		t.Errorf("got %s, and %q", ended, surprises)
 	}
 }

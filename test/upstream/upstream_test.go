@@ -9,7 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
-var focus = flag.String("focus", "", "run only the conformance tests whose names match this regular expression")
+var resume = flag.Bool("resume", false, "run only the conformance tests that the reports in bin/upstream have no result for")
 
 // The endpoint is there because kubeadm's suite looks at what a second control plane would need to join.
 const cluster = `
@@ -43,6 +43,24 @@ var kubeadmDepartures = []departure{
 	},
 }
 
+// conformanceDepartures fail because of the lab.
+var conformanceDepartures = []departure{
+	{
+		test:    "ConfigMap should be consumable as environment variable names with various prefixes [Conformance]",
+		state:   failed,
+		message: `expected "data-1=value-1" in container output`,
+		cause:   oldBusyBox,
+	},
+	{
+		test:    "Secrets should be consumable as environment variable names variable names with various prefixes [Conformance]",
+		state:   failed,
+		message: `expected "data-1=value-1" in container output`,
+		cause:   oldBusyBox,
+	},
+}
+
+const oldBusyBox = "the shell of Debian 12's BusyBox drops variables with a hyphen in their names"
+
 func TestUpstream(t *testing.T) {
 	// The suites are those of the default version.
 	t.Setenv("LAB_KUBERNETES", "")
@@ -52,17 +70,13 @@ func TestUpstream(t *testing.T) {
 	l.WaitDone(t)
 
 	t.Run("kubeadm", func(t *testing.T) {
-		r := runSuite(t, "e2e_kubeadm")
+		r := runSuite(t, "e2e_kubeadm", false)
 		t.Logf("kubeadm: %s, of %d", r.judge(t, kubeadmDepartures), r.count(""))
 	})
 	t.Run("conformance", func(t *testing.T) {
 		// The tests mostly wait, so there are many more processes than cores.
-		flags := []string{"--procs=12", "--label-filter=" + conformanceRule}
-		if *focus != "" {
-			flags = append(flags, "--focus="+*focus)
-		}
-		r := runSuite(t, "e2e", flags...)
-		t.Logf("conformance: %s, of %d", r.judge(t, nil), r.count("[Conformance]"))
+		r := runSuite(t, "e2e", *resume, "--procs=12", "--label-filter="+conformanceRule)
+		t.Logf("conformance: %s, of %d", r.judge(t, conformanceDepartures), r.count("[Conformance]"))
 	})
 	l.WaitDone(t)
 }
