@@ -3,6 +3,8 @@
 package dns
 
 import (
+	"encoding/binary"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -21,17 +23,49 @@ func Serve(conn net.PacketConn, instances *vpc.Table, faults *faults.Set) error 
 		if err != nil {
 			return err
 		}
-		var query dnsmessage.Message
-		if query.Unpack(packet[:n]) != nil || len(query.Questions) != 1 {
-			continue
-		}
-		if from, _ := instances.At(client.String()); faults.Down("dns", from.Name) {
-			continue
-		}
-		if reply, err := answer(query, instances).Pack(); err == nil {
+		if reply := respond(packet[:n], client, instances, faults); reply != nil {
 			_, _ = conn.WriteTo(reply, client) // the client asks again
 		}
 	}
+}
+
+// ServeTCP is Serve for TCP, by which CoreDNS forwards each query that reached it that way.
+func ServeTCP(listener net.Listener, instances *vpc.Table, faults *faults.Set) error {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer conn.Close()
+			var size uint16
+			for binary.Read(conn, binary.BigEndian, &size) == nil {
+				packet := make([]byte, size)
+				if _, err := io.ReadFull(conn, packet); err != nil {
+					return
+				}
+				if reply := respond(packet, conn.RemoteAddr(), instances, faults); reply != nil {
+					_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)) // the next read fails too
+				}
+			}
+		}()
+	}
+}
+
+// respond returns nil if the client is to get no reply.
+func respond(packet []byte, client net.Addr, instances *vpc.Table, faults *faults.Set) []byte {
+	var query dnsmessage.Message
+	if query.Unpack(packet) != nil || len(query.Questions) != 1 {
+		return nil
+	}
+	if from, _ := instances.At(client.String()); faults.Down("dns", from.Name) {
+		return nil
+	}
+	reply, err := answer(query, instances).Pack()
+	if err != nil {
+		return nil
+	}
+	return reply
 }
 
 func answer(query dnsmessage.Message, instances *vpc.Table) *dnsmessage.Message {

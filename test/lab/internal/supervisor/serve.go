@@ -141,5 +141,10 @@ func (l *Lab) startServices() error {
 		return err
 	}
 	go func() { log.Fatal(dns.Serve(resolver, &l.instances, &l.faults)) }()
+	overTCP, err := net.Listen("tcp", vpc.DNS)
+	if err != nil {
+		return err
+	}
+	go func() { log.Fatal(dns.ServeTCP(overTCP, &l.instances, &l.faults)) }()
 	return nil
 }
