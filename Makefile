@@ -22,7 +22,7 @@ UPGRADE := 1.33.4,1.34.3
 LADDER := 1.31.4,1.32.3,1.33.4,1.34.3,1.35.12,1.36.8,1.37.2
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-terraform test-vm power-cuts clean
+.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-terraform test-upstream test-vm power-cuts clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -94,8 +94,13 @@ test: lint alerts race e2e ## Everything that CI runs (root)
 test-full: lab ## Run every scenario, the slow ones too (root)
 	LAB_KUBERNETES=$(UPGRADE),1.34.0 bin/lab build
 	LAB_PREVIOUS=1 bin/lab build
+	LAB_KUBERNETES= LAB_SUITES=on bin/lab build
 	case '$(LAB_KUBERNETES)' in *,*) ;; *) LAB_KUBERNETES=$(LADDER) bin/lab build ;; esac
 	$(LAB_TEST) -timeout 5h -tags e2e,full ./test/... ./internal/rendezvous ./internal/cluster/addons/...
+
+test-upstream: build ## Run kubeadm's tests and the conformance tests; LIMIT=15m stops early, RESUME=1 goes on (root)
+	LAB_KUBERNETES= LAB_SUITES=on bin/lab build
+	$(LAB_TEST) -timeout $(or $(LIMIT),1h) -tags e2e,full ./test/upstream/ $(if $(RESUME),-resume)
 
 test-terraform: ## Apply the Terraform module to moto, and check it with tflint and trivy (no root)
 	go test -count=1 -v -vet=off -timeout 2h -tags e2e,full -run '^Test(Terraform|Packer)' ./test/shipping
