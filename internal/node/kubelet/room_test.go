@@ -14,7 +14,7 @@ import (
 func TestPodsThatNewSettingsWouldEndAreForeseen(t *testing.T) {
 	h := hosttest.New(t)
 	earlier := "kubeReserved: {cpu: 70m, ephemeral-storage: 1Gi, memory: 320Mi}\n"
-	if err := h.Machine.Write(host.File{Path: configFile, Data: []byte(earlier)}); err != nil {
+	if err := h.Write(host.File{Path: configFile, Data: []byte(earlier)}); err != nil {
 		t.Fatal(err)
 	}
 	if !hasEarlierDefaults(h.Machine) {

@@ -31,7 +31,7 @@ func TestHostsUnderLocalGoToTheDNSServers(t *testing.T) {
 		if err != nil || host.RestartsOthers(finding.Changes, nil) {
 			t.Fatalf("%s: %v, %v", c.address, finding.Changes, err)
 		}
-		if text, _ := h.Machine.ReadFile(resolvedDropIn); strings.HasSuffix(string(text), "Domains=~local\nDNS=10.0.0.2 10.0.0.3\n") != c.routed {
+		if text, _ := h.ReadFile(resolvedDropIn); strings.HasSuffix(string(text), "Domains=~local\nDNS=10.0.0.2 10.0.0.3\n") != c.routed {
 			t.Errorf("%s gives %q", c.address, text)
 		}
 	}
