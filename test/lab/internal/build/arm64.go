@@ -8,7 +8,7 @@ import (
 )
 
 // arm64Worker returns the images and the mirror for an arm64 worker whose system has containerd and runc.
-// No registry has Kubernetes for arm64, so the programs are cross-compiled.
+// It has no CoreDNS, so a taint must keep that away. The programs are cross-compiled.
 func (b *builder) arm64Worker(ctx context.Context, k kubernetes) (images, mirror string, err error) {
 	if slices.Contains(packagedKubernetes, k.version) {
 		return "", "", fmt.Errorf("LAB_ARM64 needs a version of Kubernetes that the lab compiles, and %s is conda-forge's", k.version)
@@ -17,9 +17,7 @@ func (b *builder) arm64Worker(ctx context.Context, k kubernetes) (images, mirror
 	maps.DeleteFunc(worker.commands, func(name, _ string) bool {
 		return !slices.Contains([]string{"kubeadm", "kubectl", "kubelet", "kube-proxy"}, name)
 	})
-	modules := append([]module{worker}, slices.DeleteFunc(b.modules(), func(m module) bool {
-		return !slices.Contains([]string{"nodetools", "coredns", "cni-plugins", "standin"}, m.name)
-	})...)
+	modules := []module{worker, b.nodeToolsModule(), b.cniModule(), standInModule()}
 	for i := range modules {
 		modules[i].arch = arm64.arch
 	}
@@ -34,7 +32,7 @@ func (b *builder) arm64Worker(ctx context.Context, k kubernetes) (images, mirror
 		return "", "", err
 	}
 	p := &picker{platform: arm64, root: s.userland}
-	list := append(workerImages(p, s, k), standInImages(p, s, b.pins.Versions["calico"])...)
+	list := append(everyNodeImages(p, s, k), standInImages(p, s, b.pins.Versions["calico"])...)
 	if p.err != nil {
 		return "", "", p.err
 	}

@@ -76,15 +76,18 @@ func programs(dir string, files ...string) []entry {
 
 // kubeadmImages describes the images that k's kubeadm names. etcd is the directory of that etcd's programs.
 func kubeadmImages(p *picker, s *sources, k kubernetes, etcd string) []image {
-	list := append(workerImages(p, s, k), etcdImage(p, k.images["etcd"], etcd))
+	list := append(everyNodeImages(p, s, k),
+		image{names: k.images.find(p, "coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
+		etcdImage(p, k.images["etcd"], etcd),
+	)
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		list = append(list, image{names: k.images.find(p, name), layers: [][]entry{baseLayer(p), programs(k.dir, name)}})
 	}
 	return list
 }
 
-// workerImages describes those of kubeadm's images that run on workers too.
-func workerImages(p *picker, s *sources, k kubernetes) []image {
+// everyNodeImages describes those of kubeadm's images that run on every node.
+func everyNodeImages(p *picker, s *sources, k kubernetes) []image {
 	base := baseLayer(p)
 	return []image{
 		{
@@ -94,7 +97,6 @@ func workerImages(p *picker, s *sources, k kubernetes) []image {
 			entrypoint: []string{"/pause"}, user: "65535:65535",
 		},
 		{names: k.images.find(p, "kube-proxy"), layers: [][]entry{base, iptablesLayer(p, base), programs(k.dir, "kube-proxy")}},
-		{names: k.images.find(p, "coredns"), layers: [][]entry{programs(s.programs["coredns"], "coredns")}, entrypoint: []string{"coredns"}},
 	}
 }
 
