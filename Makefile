@@ -109,6 +109,8 @@ test-terraform: ## Apply the Terraform module to moto, and check it with tflint 
 VM_TEST = $(LAB_TEST) -timeout 0 -tags vm ./test/vm/ -case='$(CASE)' $(if $(RESUME),-resume) $(if $(SEED),-seed=$(SEED)) $(if $(BUDGET),-budget=$(BUDGET))
 
 test-vm: lab ## Run what needs a kernel of its own in QEMU, the power cuts too; RESUME=1 goes on with those (root)
+	LAB_ARM64=1 bin/lab build
+	SYSTEMS=linux packaging/dist.sh '$(VERSION)' bin/packages amd64 arm64
 	$(VM_TEST)
 
 power-cuts: lab ## Cut the power of nodes in QEMU 100 times; takes RESUME=1, BUDGET=30m, CASE=REGEXP and SEED=N (root)
