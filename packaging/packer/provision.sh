@@ -9,8 +9,17 @@ install_deb() {
 	DEBIAN_FRONTEND=noninteractive apt-get install --yes --option DPkg::Lock::Timeout=600 "$1"
 }
 
+# dnf doesn't wait for rpm's lock, which the SSM agent may hold at boot.
+install_rpm() {
+	for _ in 1 2 3 4 5; do
+		dnf install --assumeyes "$@" && return
+		sleep 20
+	done
+	return 1
+}
+
 if [ -e /tmp/nodeboot.rpm ]; then
-	dnf install --assumeyes /tmp/nodeboot.rpm amazon-ssm-agent
+	install_rpm /tmp/nodeboot.rpm amazon-ssm-agent
 	systemctl enable amazon-ssm-agent.service
 else
 	install_deb /tmp/nodeboot.deb
