@@ -53,8 +53,10 @@ func (s *Spreader) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	}
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !mayRunOn(dns, node) })
 
-	// With one node to run on, a budget would only keep that node from ever being drained.
-	active := dns.Annotations[spreadAnnotation] == "true" && !addon.Claimed(dns) && dns.Status.Replicas > 1 && len(nodes) > 1
+	// With nowhere to move a replica to, a budget would only keep the last drain from ending: that of the
+	// only node, or of a whole cluster that is being deleted.
+	movable := len(nodes) > 1 && slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !node.Spec.Unschedulable })
+	active := dns.Annotations[spreadAnnotation] == "true" && !addon.Claimed(dns) && dns.Status.Replicas > 1 && movable
 	finding, err := checkBudget(ctx, s.Kube, dns, active)
 	if !active || err != nil || len(finding.Changes) > 0 {
 		return finding, err

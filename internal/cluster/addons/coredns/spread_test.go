@@ -27,10 +27,10 @@ func spreadable(annotation string) *appsv1.Deployment {
 
 func TestReplicasAreSpreadWhereTheyCanBe(t *testing.T) {
 	type world struct {
-		dns     *appsv1.Deployment
-		worker  *corev1.Node
-		newer   *corev1.Pod
-		budgets []runtime.Object
+		dns            *appsv1.Deployment
+		master, worker *corev1.Node
+		newer          *corev1.Pod
+		budgets        []runtime.Object
 	}
 	budgetNamed := func(name string) runtime.Object {
 		b := budget(spreadable("true"))
@@ -57,6 +57,12 @@ func TestReplicasAreSpreadWhereTheyCanBe(t *testing.T) {
 			func(w *world) { w.budgets = append(w.budgets, budgetNamed(budgetName), budgetNamed("dns")) },
 			"delete poddisruptionbudgets, " + moved,
 		},
+		"every node is leaving": {
+			func(w *world) {
+				w.budgets, w.master.Spec.Unschedulable, w.worker.Spec.Unschedulable = append(w.budgets, budgetNamed(budgetName)), true, true
+			},
+			"delete poddisruptionbudgets",
+		},
 		"the only worker is lost": {
 			func(w *world) {
 				w.budgets, w.worker.Status.Conditions = append(w.budgets, budgetNamed(budgetName)), nil
@@ -67,7 +73,7 @@ func TestReplicasAreSpreadWhereTheyCanBe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const ready = `conditions: [{type: Ready, status: "True"}]`
 			older := addonstest.Pod(t, "kube-system", "coredns", ready)
-			w := world{dns: spreadable("true"), worker: addonstest.ReadyNode("worker"), newer: older.DeepCopy()}
+			w := world{dns: spreadable("true"), master: addonstest.ReadyNode("master"), worker: addonstest.ReadyNode("worker"), newer: older.DeepCopy()}
 			w.newer.Name, w.newer.CreationTimestamp = "newer", metav1.NewTime(time.Now())
 			c.edit(&w)
 
@@ -85,7 +91,7 @@ func TestReplicasAreSpreadWhereTheyCanBe(t *testing.T) {
 			})
 
 			s := &Spreader{Kube: api.Client, Nodes: func(context.Context) ([]*corev1.Node, error) {
-				return []*corev1.Node{addonstest.ReadyNode("master"), w.worker}, nil
+				return []*corev1.Node{w.master, w.worker}, nil
 			}}
 			for range 4 {
 				finding, err := s.Check(t.Context(), nil)
