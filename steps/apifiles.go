@@ -12,8 +12,8 @@ const apiFilesStep = "api-files"
 // apiFiles writes the API server's audit policy and its limit on anonymous requests. They take effect
 // with the flags that name them, which come as the node joins or in its turn.
 func apiFiles(e *Env) engine.Step {
-	if e.Spec.Adopt || e.Adopted {
-		return idleStep(apiFilesStep, "left alone in an adopted cluster")
+	if e.Adopted {
+		return idleStep(apiFilesStep, "left alone on an adopted node")
 	}
 	return engine.Step{
 		Name:  apiFilesStep,

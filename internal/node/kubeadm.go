@@ -75,7 +75,7 @@ func (c Config) KubeadmPatches(version string) []host.File {
 
 // APIServerFiles returns the files that the agent's own flags for the API server name.
 func (c Config) APIServerFiles() []host.File {
-	if !c.ControlPlane() || c.Spec.Adopt {
+	if !c.ControlPlane() {
 		return nil
 	}
 	// They hold no secret, and a rootless API server must read them.

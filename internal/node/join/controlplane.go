@@ -43,7 +43,8 @@ func (n *Joiner) prepareJoiner(ctx context.Context, m *host.Machine) (state.Join
 	if err != nil {
 		return state.Join{}, err
 	}
-	if err := n.finishPods(m, []byte(cluster.clusterConfig), kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler); err != nil {
+	// A control plane that joins an adopted cluster stays like the others.
+	if err := finishPods(m, []byte(cluster.clusterConfig), !n.Adopt, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler); err != nil {
 		return state.Join{}, err
 	}
 	if err := m.Write(kubelet.KubeadmFiles(cluster.kubeletConfig, n.Name, n.CRISocket)...); err != nil {
@@ -155,7 +156,7 @@ func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, joinSta
 	if err := n.kubeadm(m, config, func(p kubeadm.Phases) error { return p.Init(ctx, "etcd local") }); err != nil {
 		return joinState, err
 	}
-	if err := n.finishPods(m, []byte(cluster), kubeadm.Etcd); err != nil {
+	if err := finishPods(m, []byte(cluster), !n.Adopt, kubeadm.Etcd); err != nil {
 		return joinState, err
 	}
 	if err := syncAndVerify(m, kubeadm.Etcd.Manifest()); err != nil {

@@ -199,8 +199,8 @@ func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases
 }
 
 // finishPods must follow each run of kubeadm that writes static pods from a ClusterConfiguration. See
-// [kubeadm.Finish]. An adopted cluster's new control planes stay like its old ones.
-func (n *Joiner) finishPods(m *host.Machine, clusterConfig []byte, components ...kubeadm.Component) error {
+// [kubeadm.Finish].
+func finishPods(m *host.Machine, clusterConfig []byte, hardened bool, components ...kubeadm.Component) error {
 	config, err := kubeadm.ParseCluster(clusterConfig)
 	if err != nil {
 		return err
@@ -211,7 +211,7 @@ func (n *Joiner) finishPods(m *host.Machine, clusterConfig []byte, components ..
 			continue // syncAndVerify reports it
 		}
 		if err == nil {
-			manifest, err = kubeadm.Finish(manifest, config, !n.Adopt)
+			manifest, err = kubeadm.Finish(manifest, config, hardened)
 		}
 		if err == nil {
 			err = m.Write(host.File{Path: component.Manifest(), Data: manifest, Mode: 0o600})

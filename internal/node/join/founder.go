@@ -71,7 +71,7 @@ func (n *Joiner) prepareFounder(ctx context.Context, m *host.Machine, settings k
 	}
 	cluster, err := settings.Configuration()
 	if err == nil {
-		err = n.finishPods(m, cluster, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.Etcd)
+		err = finishPods(m, cluster, true, kubeadm.APIServer, kubeadm.ControllerManager, kubeadm.Scheduler, kubeadm.Etcd)
 	}
 	if err != nil {
 		return "", err
