@@ -42,7 +42,7 @@ func (a Access) Client() *Client {
 
 func newClient(rt http.RoundTripper) *Client {
 	// The transport fills in the host. The API server's fairness queues do the rate limiting.
-	config := &rest.Config{Host: "https://" + PlaceholderHost, UserAgent: Manager, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	config := &rest.Config{Host: "https://" + PlaceholderHost, QPS: -1, WarningHandler: rest.NoWarnings{}}
 	web := &http.Client{Transport: rt}
 	// These fail only for a bad config, and this one is constant.
 	typed, err := kubernetes.NewForConfigAndClient(config, web)

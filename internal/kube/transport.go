@@ -33,6 +33,8 @@ type Access struct {
 	Token                string
 }
 
+var loadKubeconfig = host.Remembering(clientcmd.Load)
+
 // ReadAccess reads the kubeconfig at name.
 func ReadAccess(v host.View, name string) (Access, error) {
 	data, err := v.ReadFile(name)
@@ -42,7 +44,7 @@ func ReadAccess(v host.View, name string) (Access, error) {
 	if err != nil {
 		return Access{}, err
 	}
-	config, err := clientcmd.Load(data)
+	config, err := loadKubeconfig(data)
 	if err != nil {
 		// The parser's own message can quote the file, which holds a key.
 		return Access{}, fmt.Errorf("%s is not a valid kubeconfig", name)
@@ -103,6 +105,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	req = req.Clone(req.Context())
 	req.URL.Host, req.Host = server.Host, ""
+	req.Header.Set("User-Agent", Manager)
 	if access.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+access.Token)
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 )
 
+// countsLag is how far the written count of a step's attempts may be behind.
+const countsLag = 2 * time.Second
+
 // Keeper holds the record while the agent runs. Steps change it in memory and never wait for the
 // disk; Run writes it out.
 type Keeper struct {
@@ -212,9 +215,13 @@ func (l list) Put(s engine.Status) {
 			*l.statuses = append(*l.statuses, s)
 			return true
 		}
-		changed := !reflect.DeepEqual((*l.statuses)[at], s)
+		before := (*l.statuses)[at]
 		(*l.statuses)[at] = s
-		return changed
+		// A waiting step may try several times a second. Its count alone is worth a write only now and then.
+		if time.Since(l.keeper.record.Updated) < countsLag {
+			before.Attempts = s.Attempts
+		}
+		return !reflect.DeepEqual(before, s)
 	})
 }
 

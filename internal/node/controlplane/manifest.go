@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -28,12 +29,11 @@ func readManifest(v host.View, c kubeadm.Component) (manifest, error) {
 }
 
 func parseManifest(c kubeadm.Component, data []byte) (manifest, error) {
-	var pod corev1.Pod
-	// The parser's own message can quote the file, which may hold a secret.
-	if yaml.Unmarshal(data, &pod) != nil || len(pod.Spec.Containers) == 0 {
+	pod, err := state.ParsePod(data)
+	if err != nil { // the parser's own message can quote the file, which may hold a secret
 		return manifest{}, errors.New("the manifest of " + string(c) + " is not a whole static pod")
 	}
-	return manifest{c, &pod}, nil
+	return manifest{c, pod}, nil
 }
 
 func (m manifest) file() (host.File, error) {

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
@@ -128,12 +127,9 @@ func readManifest(v host.View, c kubeadm.Component) (corev1.Container, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return corev1.Container{}, errors.New(c.Manifest() + " is missing")
 	}
-	var pod corev1.Pod
+	var pod *corev1.Pod
 	if err == nil {
-		err = yaml.Unmarshal(data, &pod)
-	}
-	if err == nil && len(pod.Spec.Containers) == 0 {
-		err = errors.New("it has no container")
+		pod, err = state.ParsePod(data)
 	}
 	if err != nil {
 		return corev1.Container{}, fmt.Errorf("%s: %w", c.Manifest(), err)

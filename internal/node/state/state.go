@@ -5,9 +5,6 @@ package state
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
-
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -53,9 +50,11 @@ func RunsEtcd(v host.View) bool { return v.Exists(kubeadm.Etcd.Manifest()) }
 
 // EtcdTag returns the tag of the image in etcd's manifest, or "".
 func EtcdTag(v host.View) string {
-	var pod corev1.Pod
 	data, _ := v.ReadFile(kubeadm.Etcd.Manifest())
-	_ = yaml.Unmarshal(data, &pod) // the health steps report a manifest that is missing or damaged
+	pod, err := ParsePod(data)
+	if err != nil {
+		return "" // the health steps report a manifest that is missing or damaged
+	}
 	for _, container := range pod.Spec.Containers {
 		if container.Name == string(kubeadm.Etcd) {
 			return kubeadm.ImageTag(container.Image)

@@ -86,14 +86,15 @@ func Metrics(r checkpoint.Record, now time.Time) []byte {
 	return out.Bytes()
 }
 
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
 func labelSet(namesAndValues []string) string {
 	if len(namesAndValues) == 0 {
 		return ""
 	}
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var labels []string
 	for pair := range slices.Chunk(namesAndValues, 2) {
-		labels = append(labels, pair[0]+`="`+escape.Replace(pair[1])+`"`)
+		labels = append(labels, pair[0]+`="`+labelEscaper.Replace(pair[1])+`"`)
 	}
 	return "{" + strings.Join(labels, ",") + "}"
 }

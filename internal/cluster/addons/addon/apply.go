@@ -18,8 +18,8 @@ import (
 
 // A CRD is usually established within milliseconds. After establishLimit, the engine retries the step.
 const (
-	establishPoll  = 25 * time.Millisecond
-	establishLimit = 10 * time.Second
+	establishPoll  = 200 * time.Millisecond
+	establishLimit = 30 * time.Second
 )
 
 // apply carries the plan out, and records as much as it got done.
