@@ -38,7 +38,7 @@ cp "$(find busybox -type f -name busybox -executable -print -quit)" initrd
     cp "root$module" initrd
     echo "/busybox insmod /${module##*/}"
   done
-  echo '/busybox mount -t devtmpfs dev /dev; /busybox mount -t ext4 /dev/vda /root; exec /busybox switch_root /root /sbin/init'
+  echo '/busybox mount -t devtmpfs dev /dev; /busybox mount -t ext4 /dev/vda /root; exec /busybox switch_root /root /bin/sh "$@"'
 } >initrd/init
 chmod +x initrd/init
 (cd initrd && find . | ./busybox cpio -o -H newc) >../initrd

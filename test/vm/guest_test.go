@@ -118,7 +118,7 @@ func (g *guest) start(t *testing.T) {
 		defer func() { _ = socket.Close() }()
 		root, device, inherited = "cache=writeback,file.driver=nbd,file.server.type=fd,file.server.str=3", "virtio-blk-pci", []*os.File{socket}
 	}
-	args := slices.Concat(g.launcher, g.command(), []string{"-pidfile", "pid",
+	args := slices.Concat(g.launcher, g.command("exec /sbin/init"), []string{"-pidfile", "pid",
 		"-drive", "if=none,id=root,format=qcow2," + root, "-device", device + ",drive=root,serial=root",
 		"-drive", "if=none,id=swap,format=raw,file=swap", "-device", "virtio-blk-pci,drive=swap,serial=swap",
 	}, g.devices)

@@ -88,8 +88,9 @@ func finishInGuest(t *testing.T, s system) {
 	t.Helper()
 	lab.Install(t, s.qemu, s.qemuPackage)
 	const finished = "the system is installed"
-	s.kernelArgs = `devtmpfs.mount=1 panic=-1 init=/bin/sh -- -ec "mount -t proc proc /proc; bash -e /finish; sync; echo ` + finished + `; sleep 1"`
-	args := slices.Concat(s.command(), []string{"-drive", "if=none,id=root,format=raw,cache=unsafe,file=" + s.disk, "-device", "nvme,drive=root,serial=root"})
+	s.kernelArgs = "devtmpfs.mount=1 panic=-1"
+	script := "[ -e /proc/self ] || mount -t proc proc /proc; bash -e /finish && sync && echo " + finished + "; sleep 1"
+	args := slices.Concat(s.command(script), []string{"-drive", "if=none,id=root,format=raw,cache=unsafe,file=" + s.disk, "-device", "nvme,drive=root,serial=root"})
 	ctx, cancel := context.WithTimeout(t.Context(), 10*patience)
 	defer cancel()
 	qemu := exec.CommandContext(ctx, args[0], args[1:]...)

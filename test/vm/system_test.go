@@ -57,8 +57,19 @@ func (s system) sizedFor(role string) system {
 const idleUnits = `systemd-hwdb-update.service systemd-journal-catalog-update.service ldconfig.service
 	e2scrub_reap.service e2scrub_all.timer fstrim.timer dpkg-db-backup.timer`
 
+// fewerSwitches runs before systemd. At each change of process QEMU forgets where its translations are, and
+// a control plane's programs wake so often that it would do nothing else. So their timers are let run 20 ms
+// late, which gathers them, and a process that wakes waits for the one that runs.
+const fewerSwitches = `mount -t proc proc /proc; echo 20000000 >/proc/self/timerslack_ns; mount -t debugfs none /mnt; cd /mnt/sched;` +
+	` echo NO_WAKEUP_PREEMPTION >features; echo 100000000 >latency_ns; echo 20000000 >min_granularity_ns; echo 20000000 >base_slice_ns;` +
+	` cd /; umount /mnt;`
+
 // command returns QEMU's command line, but for disks and network. The shell is on standard input and output.
-func (s system) command() []string {
+// The kernel starts /bin/sh with a script, which can hold no double quote.
+func (s system) command(script string) []string {
+	if !s.accelerated() {
+		script = "{ " + fewerSwitches + " } 2>&-; " + script // each kernel lacks some of the settings
+	}
 	kernelArgs := "root=/dev/nvme0n1 rootwait rw quiet systemd.show_status=error cloud-init=disabled mitigations=off no_timer_check" +
 		" nokaslr norandmaps tsc=reliable init_on_alloc=0 audit=0 cryptomgr.notests systemd.setenv=GOGC=300 console=" + s.console + " systemd.setenv=SHELL_PORT=/dev/" + s.shell
 	for unit := range strings.FieldsSeq(idleUnits + " serial-getty@" + s.console + ".service") {
@@ -66,7 +77,7 @@ func (s system) command() []string {
 	}
 	args := []string{s.qemu, "-nodefaults", "-no-reboot", "-display", "none", "-machine", s.machine,
 		"-smp", strconv.Itoa(cmp.Or(s.cpus, 2)), "-m", cmp.Or(s.memory, "2G"),
-		"-kernel", s.kernel, "-append", kernelArgs + " " + s.kernelArgs, "-device", "virtio-rng-pci",
+		"-kernel", s.kernel, "-append", kernelArgs + " " + s.kernelArgs + ` init=/bin/sh -- -c "` + script + `"`, "-device", "virtio-rng-pci",
 		"-serial", "file:console", "-chardev", "stdio,id=shell,signal=off", "-device", s.shellDevice + ",chardev=shell"}
 	if s.initrd != "" {
 		args = append(args, "-initrd", s.initrd)
