@@ -11,8 +11,8 @@ import (
 )
 
 // Finish returns a static pod's manifest as it is to run, given the one that kubeadm has written from a
-// ClusterConfiguration. With hardened, the API server gets the agent's audit log and its limit on anonymous
-// requests. A manifest that needs no change comes back as it is.
+// ClusterConfiguration. With hardened, the API server gets the agent's audit log, its limit on anonymous
+// requests, and the time to leave a load balancer. A manifest that needs no change comes back as it is.
 func Finish(manifest []byte, config *v1beta4.ClusterConfiguration, hardened bool) ([]byte, error) {
 	var pod corev1.Pod
 	if err := yaml.Unmarshal(manifest, &pod); err != nil {
@@ -25,6 +25,7 @@ func Finish(manifest []byte, config *v1beta4.ClusterConfiguration, hardened bool
 		orderFlags(container.Command, extraArgs(config, Component(container.Name)))
 		if hardened && Component(container.Name) == APIServer {
 			harden(&pod, container)
+			delayShutdown(container, config)
 		}
 	}
 

@@ -6,6 +6,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/controlplane"
 	"github.com/nodeboot/nodeboot/internal/node/renewal"
 )
 
@@ -25,6 +26,7 @@ func certificates(e *Env) engine.Step {
 	step.Check = (&renewal.ControlPlane{
 		Name: e.Name, Validity: validity, Margin: margin, Kube: e.Kube,
 		Runtime:     containerd.Dial(e.View.Path("/")),
+		TimeToLeave: controlplane.New(e.Config, e.View).TimeToLeave,
 		EtcdHealthy: renewal.EtcdHealthy(e.View, e.Instance.PrivateIP),
 	}).Check
 	return step

@@ -142,11 +142,34 @@ func TestSwapRestartsOnlyWhatDiffersAndIsPermitted(t *testing.T) {
 	m.requireSettled()
 }
 
+func TestAnAPIServerLeavesTheBalancerFirstIfAnotherCanServe(t *testing.T) {
+	delayed := func(m *machine) *machine {
+		m.edit(kubeadm.APIServer, setFlag("shutdown-delay-duration", "30s"))
+		return m.turn()
+	}
+	m := delayed(newMachine(t).withPeers())
+	m.ok(m.fix())
+	m.requireEvents("leave-30s " + apiRestarts)
+
+	m.edit(kubeadm.Scheduler, setFlag("v", "9"))
+	m.ok(m.fix())
+	m.requireEvents("stop kube-scheduler start")
+
+	m = delayed(newMachine(t))
+	m.ok(m.fix())
+	m.requireEvents(apiRestarts)
+
+	m = delayed(newMachine(t).withPeers())
+	delete(m.runs, kubeadm.APIServer)
+	m.ok(m.fix())
+	m.requireEvents(apiRestarts)
+}
+
 func TestNewNamesAreIssuedUnderTheSameKey(t *testing.T) {
 	m := newMachine(t)
 	m.config.Spec.Kubernetes.Endpoint, m.config.Spec.Kubernetes.CertSANs = "api.test:6443", []string{"10.9.9.9"}
 	m.configure("etcd: {local: {peerCertSANs: [peer.test]}}")
-	if drift := m.drift(); drift != "restart etcd: etcd/peer.crt gains peer.test\nrestart kube-apiserver: apiserver.crt gains 10.9.9.9, api.test\n" {
+	if drift := m.drift(); drift != "restart etcd: etcd/peer.crt gains peer.test\nrestart kube-apiserver: add --shutdown-delay-duration; apiserver.crt gains 10.9.9.9, api.test\n" {
 		t.Errorf("got %q", drift)
 	}
 	m.ok(m.fix())

@@ -294,6 +294,15 @@ func (m *machine) Containers(context.Context) (all []containerd.Container, _ err
 	return all, nil
 }
 
+// Stop is how an API server is told to leave the load balancer.
+func (m *machine) Stop(ctx context.Context, id string, grace time.Duration) error {
+	deadline, _ := ctx.Deadline()
+	if id != m.runs[kubeadm.APIServer].ID || !must(m.Unit(ctx, kubelet.Unit)).Started() || time.Until(deadline) >= grace {
+		m.t.Errorf("%s was stopped without a running kubelet, or could have been killed within its delay", id)
+	}
+	return m.happen(fmt.Sprint("leave-", time.Until(deadline).Round(5*time.Second)), func() error { return nil })
+}
+
 func (m *machine) RemovePod(ctx context.Context, _, name string, _ time.Duration) error {
 	c := kubeadm.Component(strings.TrimSuffix(name, "-me"))
 	return m.happen(string(c), func() error {

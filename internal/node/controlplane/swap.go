@@ -34,6 +34,7 @@ const (
 // runtime is the part of [containerd.Client] that a swap needs.
 type runtime interface {
 	Containers(context.Context) ([]containerd.Container, error)
+	Stop(ctx context.Context, id string, grace time.Duration) error
 	RemovePod(ctx context.Context, namespace, name string, grace time.Duration) error
 }
 
@@ -41,6 +42,8 @@ type runtime interface {
 type swap struct {
 	files []host.File
 	pods  []kubeadm.Component
+	// prepare, if set, is called once the files are staged, while the kubelet still runs.
+	prepare func()
 	// skip may take a file out once the pods have stopped. After an error, the others are still replaced.
 	skip func(host.File) (bool, error)
 }
@@ -69,6 +72,9 @@ func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
 		if _, err := k.runtime.Containers(ctx); err != nil {
 			return err
 		}
+	}
+	if slices.Contains(s.pods, kubeadm.APIServer) {
+		s.prepare = func() { k.leaveBalancer(ctx, m) }
 	}
 	return s.run(ctx, m, func() error {
 		for _, c := range slices.Backward(components()) {
@@ -128,6 +134,9 @@ func (s swap) run(ctx context.Context, m *host.Machine, removePods func() error)
 		if err := m.Write(f); err != nil {
 			return err
 		}
+	}
+	if s.prepare != nil {
+		s.prepare()
 	}
 	before, err := m.Unit(ctx, kubelet.Unit)
 	if err != nil {

@@ -60,6 +60,8 @@ type ControlPlane struct {
 	Runtime Runtime
 	// EtcdHealthy says which member is down, if one is.
 	EtcdHealthy func(context.Context) error
+	// TimeToLeave says how long the API server needs to leave the load balancer. Optional.
+	TimeToLeave func(context.Context, host.View) time.Duration
 }
 
 // EtcdHealthy returns the real ControlPlane.EtcdHealthy of the node at an address.
@@ -113,7 +115,7 @@ func (p *ControlPlane) apply(ctx context.Context, m *host.Machine) error {
 			renewed = info.ModTime()
 		}
 	}
-	if err := p.stopOutdated(ctx, renewed); err != nil {
+	if err := p.stopOutdated(ctx, m, renewed); err != nil {
 		return err
 	}
 	if _, err := p.Kube.Raw(ctx, "/readyz"); err != nil {
@@ -177,7 +179,7 @@ func (p *ControlPlane) takeTurn(ctx context.Context, first *x509.Certificate) er
 }
 
 // stopOutdated stops the containers that were created before the renewal. The kubelet starts them again.
-func (p *ControlPlane) stopOutdated(ctx context.Context, renewed time.Time) error {
+func (p *ControlPlane) stopOutdated(ctx context.Context, v host.View, renewed time.Time) error {
 	containers, err := p.Runtime.Containers(ctx)
 	if err != nil {
 		return err
@@ -185,7 +187,11 @@ func (p *ControlPlane) stopOutdated(ctx context.Context, renewed time.Time) erro
 	for _, component := range needRestart() {
 		for _, c := range containers {
 			if c.Running && c.Name == string(component) && c.Pod == component.Pod(p.Name) && c.Namespace == metav1.NamespaceSystem && c.Created.Before(renewed) {
-				if err := p.Runtime.Stop(ctx, c.ID, stopGrace); err != nil {
+				grace := stopGrace
+				if component == kubeadm.APIServer && p.TimeToLeave != nil {
+					grace += p.TimeToLeave(ctx, v)
+				}
+				if err := p.Runtime.Stop(ctx, c.ID, grace); err != nil {
 					return err
 				}
 			}

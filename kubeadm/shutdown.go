@@ -1,0 +1,35 @@
+package kubeadm
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+)
+
+const (
+	shutdownDelayFlag = "--shutdown-delay-duration"
+	// defaultShutdownDelay is what the Terraform module's balancer takes to drop a target, by two checks
+	// that are five seconds apart, and one interval more.
+	defaultShutdownDelay = 15 * time.Second
+)
+
+// delayShutdown has an API server behind a load balancer go on serving for a while after it is told to stop.
+// Its /readyz fails at once.
+func delayShutdown(container *corev1.Container, config *v1beta4.ClusterConfiguration) {
+	if config.ControlPlaneEndpoint != "" && !commandLine(slices.Concat(container.Command, container.Args)).has(shutdownDelayFlag) {
+		container.Command = append(container.Command, shutdownDelayFlag+"="+defaultShutdownDelay.String())
+	}
+}
+
+// ShutdownDelay returns how long an API server's container goes on serving after it is told to stop.
+func ShutdownDelay(container *corev1.Container) (delay time.Duration) {
+	for _, word := range slices.Concat(container.Command, container.Args) {
+		if value, ok := strings.CutPrefix(strings.ReplaceAll(word, "_", "-"), shutdownDelayFlag+"="); ok {
+			delay, _ = time.ParseDuration(value) // the API server itself refuses a bad one
+		}
+	}
+	return delay
+}
