@@ -17,6 +17,17 @@ import (
 // WatchFunc is what a step takes as its Watch: it calls changed at each change, until ctx ends.
 type WatchFunc = func(ctx context.Context, changed func())
 
+// Signal turns a WatchFunc's calls into a channel to wait on. Make it with room for one.
+type Signal chan struct{}
+
+// Send does nothing if the last signal has yet to be received.
+func (s Signal) Send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
 // Collection is a typed or dynamic client of one resource.
 type Collection[List runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (List, error)

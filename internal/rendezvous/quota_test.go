@@ -5,12 +5,9 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
@@ -20,13 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
-// An account's default quotas, in calls a second.
-const (
-	ssmReads, ssmWrites    = 40, 3
-	ec2Reads, ec2ReadBurst = 20, 100
-
-	foundingTime = 20 * time.Second
-)
+const foundingTime = 20 * time.Second
 
 func TestSmallCrowdStaysWithinTheQuota(t *testing.T) { testCrowd(t, 25) }
 
@@ -39,12 +30,11 @@ func TestFounderIsNotStarvedByPollingWorkers(t *testing.T) {
 }
 
 func testCrowd(t *testing.T, nodes int) {
-	// Each node reads the spec and the join data, and asks EC2 for its name.
-	least := max(time.Duration(2*nodes-ssmReads)*time.Second/ssmReads, time.Duration(nodes-ec2ReadBurst)*time.Second/ec2Reads)
+	least := awstest.LeastToJoin(nodes)
 	synctest.Test(t, func(t *testing.T) {
 		took, atRest := bootCrowd(t, nodes, false)
 		t.Logf("%d nodes join a running cluster in %v; the quota allows %v; at rest they make %.1f reads a second", nodes, took, least, atRest)
-		if took > max(2*least, 10*time.Second) || atRest > ssmReads/4 {
+		if took > max(least*13/10, least+10*time.Second) || atRest > awstest.SSMReads/4 {
 			t.Error("that is over the target")
 		}
 	})
@@ -63,8 +53,10 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 	id := must(store.PublishSpec(t.Context(), []byte("name: demo"), ""))
 	if !withFounder {
 		found(t, store.Records(id), "i-founder")
+		on := rendezvous.Baseline{Revision: "0123abcd"}
+		must(0, store.Records(id).PutRollout(t.Context(), rendezvous.Rollout{Seen: on.Revision, Target: on.Revision, Addons: on.Revision, ControlPlanes: on, Workers: on}))
 	}
-	reads := limit(account)
+	account.EnforceQuotas()
 
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -76,7 +68,11 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 		named := false
 		steps := []engine.Step{
 			step("spec", nil, 10*time.Second, 5*time.Minute, func(ctx context.Context) error {
+				ctx = ssm.Sparingly(ctx)
 				_, err := rendezvous.New(paced, prefix).ReadSpec(ctx, rendezvous.Spec{})
+				if err == nil && !named {
+					_, _, err = rendezvous.New(paced, prefix).Records(id).RolloutAhead(ctx)
+				}
 				if err == nil && !named {
 					_, err = instances.Describe(ctx, "i-1")
 					named = err == nil
@@ -99,7 +95,7 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 			boot(func(_ context.Context, p ssm.Parameters) error { return found(ctx, p) })
 		}
 		boot(func(ctx context.Context, p ssm.Parameters) error {
-			_, err := rendezvous.New(p, prefix).Records(id).JoinData(ctx)
+			_, err := rendezvous.New(p, prefix).Records(id).JoinData(ssm.Sparingly(ctx))
 			if err == nil {
 				joined <- struct{}{}
 			}
@@ -119,9 +115,9 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 		return took, 0
 	}
 	const rest = 20 * time.Minute
-	reads.Store(0)
+	account.Calls()
 	time.Sleep(rest)
-	return took, float64(reads.Load()) / rest.Seconds()
+	return took, float64(len(account.Calls())) / rest.Seconds()
 }
 
 func founder(c *rendezvous.Records) func(context.Context, ssm.Parameters) error {
@@ -146,25 +142,4 @@ func step(name string, needs []string, maxBackoff, every time.Duration, try func
 		Name: name, Needs: needs, MaxBackoff: maxBackoff, Interval: every,
 		Check: func(ctx context.Context, _ host.View) (engine.Finding, error) { return engine.Finding{}, try(ctx) },
 	}
-}
-
-// limit enforces the quotas as token buckets, and counts the reads of SSM, refused ones too.
-func limit(account *awstest.AWS) *atomic.Int64 {
-	var count atomic.Int64
-	reads := rate.NewLimiter(ssmReads, ssmReads)
-	buckets := map[string]*rate.Limiter{
-		"GetParameters": reads, "GetParametersByPath": reads,
-		"PutParameter":      rate.NewLimiter(ssmWrites, ssmWrites),
-		"DescribeInstances": rate.NewLimiter(ec2Reads, ec2ReadBurst),
-	}
-	account.Intercept(func(action string) *awstest.Error {
-		if buckets[action] == reads {
-			count.Add(1)
-		}
-		if buckets[action].Allow() {
-			return nil
-		}
-		return &awstest.Error{Code: "ThrottlingException"}
-	})
-	return &count
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws"
+
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/revision"
@@ -143,7 +145,22 @@ func (c *Records) slotName(slot int) string { return c.joinName() + "/spec-" + s
 
 // Rollout returns the steward's account, and whether the read found one.
 func (c *Records) Rollout(ctx context.Context) (Rollout, bool, error) {
-	p, ok, err := c.store.get(ctx, c.rolloutName())
+	return c.rollout(ctx)
+}
+
+// RolloutAhead is Rollout for a node that has yet to join. The same call reads the join data, which spares
+// JoinData a call of its own under [ssm.Sparingly].
+func (c *Records) RolloutAhead(ctx context.Context) (Rollout, bool, error) {
+	r, found, err := c.rollout(ctx, c.joinName(), c.state("cluster"))
+	if err != nil && !aws.Throttled(err) { // only the account must be readable now
+		return c.rollout(ctx)
+	}
+	return r, found, err
+}
+
+func (c *Records) rollout(ctx context.Context, ahead ...string) (Rollout, bool, error) {
+	found, err := c.store.params.Get(ctx, append([]string{c.rolloutName()}, ahead...)...)
+	p, ok := found[c.rolloutName()]
 	if !ok {
 		return Rollout{}, false, err
 	}

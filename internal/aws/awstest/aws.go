@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -25,6 +28,8 @@ import (
 type AWS struct {
 	// Parameters is SSM's content.
 	Parameters ssmtest.Parameters
+	// InstancesPerPage is 5 if unset, so that small tests meet several pages.
+	InstancesPerPage int
 
 	mu         sync.Mutex
 	instances  map[string]ec2.Instance
@@ -70,6 +75,34 @@ func (a *AWS) Deny(denied string) {
 		return &Error{Code: "AccessDenied", Status: http.StatusForbidden,
 			Message: "User: arn:aws:sts::123456789012:assumed-role/demo-node/i-1 is not authorized"}
 	})
+}
+
+// An account's default quotas, in calls a second.
+const (
+	SSMReads, SSMWrites    = 40, 3
+	EC2Reads, EC2ReadBurst = 20, 100
+)
+
+// EnforceQuotas throttles the calls that are over an account's default quotas, which are token buckets.
+func (a *AWS) EnforceQuotas() {
+	reads := rate.NewLimiter(SSMReads, SSMReads)
+	buckets := map[string]*rate.Limiter{
+		"GetParameters": reads, "GetParametersByPath": reads,
+		"PutParameter":      rate.NewLimiter(SSMWrites, SSMWrites),
+		"DescribeInstances": rate.NewLimiter(EC2Reads, EC2ReadBurst),
+	}
+	a.Intercept(func(action string) *Error {
+		if bucket := buckets[action]; bucket == nil || bucket.Allow() {
+			return nil
+		}
+		return &Error{Code: "ThrottlingException"}
+	})
+}
+
+// LeastToJoin is the shortest time in which the quotas let a crowd of workers join. Each must read the spec,
+// then the join data of that cluster, and ask EC2 for its name.
+func LeastToJoin(workers int) time.Duration {
+	return max(time.Duration(2*workers-SSMReads)*time.Second/SSMReads, time.Duration(workers-EC2ReadBurst)*time.Second/EC2Reads)
 }
 
 // Calls returns the actions asked for since it was last called.

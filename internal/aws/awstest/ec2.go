@@ -1,6 +1,7 @@
 package awstest
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"maps"
@@ -45,7 +46,7 @@ func (a *AWS) serveEC2(action string, r *http.Request) ([]byte, *Error) {
 		if refusal != nil {
 			return nil, refusal
 		}
-		ids, next := page(ids, r.FormValue("NextToken"), 5)
+		ids, next := page(ids, r.FormValue("NextToken"), cmp.Or(a.InstancesPerPage, 5))
 		body = fmt.Appendf(body, "<nextToken>%s</nextToken><reservationSet><item><instancesSet>", next)
 		for _, id := range ids {
 			body = appendInstance(body, a.instances[id], a.mappings(id))
@@ -119,14 +120,23 @@ func (a *AWS) matchingTags(r *http.Request) (items []string) {
 
 // filter returns whether facts, by a filter's name, pass all of the request's filters.
 func filter(r *http.Request) func(facts map[string]string) bool {
-	filters := map[string][]string{}
+	// A filter may have hundreds of values, and a test thousands of instances.
+	exact, wild := map[string]map[string]bool{}, map[string][]string{}
 	for n := 1; r.Form.Has(fmt.Sprintf("Filter.%d.Name", n)); n++ {
-		filters[r.Form.Get(fmt.Sprintf("Filter.%d.Name", n))] = numbered(r, fmt.Sprintf("Filter.%d.Value", n))
+		name := r.Form.Get(fmt.Sprintf("Filter.%d.Name", n))
+		exact[name] = map[string]bool{}
+		for _, pattern := range numbered(r, fmt.Sprintf("Filter.%d.Value", n)) {
+			if strings.ContainsAny(pattern, `*?\`) {
+				wild[name] = append(wild[name], pattern)
+			} else {
+				exact[name][pattern] = true
+			}
+		}
 	}
 	return func(facts map[string]string) bool {
-		for name, patterns := range filters {
+		for name, values := range exact {
 			value, known := facts[name]
-			if !known || !slices.ContainsFunc(patterns, func(pattern string) bool { return fits(pattern, value) }) {
+			if !known || !values[value] && !slices.ContainsFunc(wild[name], func(pattern string) bool { return fits(pattern, value) }) {
 				return false
 			}
 		}
@@ -135,9 +145,6 @@ func filter(r *http.Request) func(facts map[string]string) bool {
 }
 
 func fits(pattern, value string) bool {
-	if !strings.ContainsAny(pattern, `*?\`) {
-		return pattern == value
-	}
 	// EC2's star matches slashes too.
 	matches, _ := path.Match(strings.ReplaceAll(pattern, "/", "|"), strings.ReplaceAll(value, "/", "|"))
 	return matches

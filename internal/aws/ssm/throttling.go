@@ -19,7 +19,7 @@ const (
 	retryFor = 20 * time.Second
 
 	minBackoff = 500 * time.Millisecond
-	maxBackoff = 90 * time.Second
+	maxBackoff = 30 * time.Second
 )
 
 // WithQuickRetry retries throttled calls at once. It is for control planes and for publishing.
@@ -63,18 +63,25 @@ type backoff struct {
 	notBefore   time.Time // of the next read
 	unthrottled int       // reads since the last that was throttled
 	throttleErr error     // of that read
+	recent      recent
 }
 
 func (b *backoff) Get(ctx context.Context, names ...string) (map[string]Parameter, error) {
 	for start := time.Now(); ; {
 		b.mu.Lock()
-		delay, throttleErr := time.Until(b.notBefore), b.throttleErr
+		delay, throttleErr, throttled := time.Until(b.notBefore), b.throttleErr, !b.since.IsZero()
 		b.mu.Unlock()
+		if found, ok := b.recent.recall(ctx, names); ok && throttled {
+			return found, nil
+		}
 		if delay > 0 && smithytime.SleepWithContext(ctx, delay) != nil {
 			return nil, throttleErr
 		}
 		found, err := b.Parameters.Get(ctx, names...)
-		b.observe(err, len(found) == len(names))
+		if err == nil {
+			b.recent.note(ctx, names, found)
+		}
+		b.observe(err, len(names) == 0 || found[names[0]] != Parameter{})
 		if !aws.Throttled(err) || time.Since(start) > retryFor {
 			return found, err
 		}
@@ -82,21 +89,21 @@ func (b *backoff) Get(ctx context.Context, names ...string) (map[string]Paramete
 }
 
 // observe sets the delay before the next read from the outcome of this one.
-func (b *backoff) observe(err error, foundAll bool) {
+func (b *backoff) observe(err error, found bool) {
 	const readsToRecover = 3
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if aws.Throttled(err) {
 		// Throttling after a long quiet time is a new episode, which starts with a short delay.
-		if b.since.IsZero() || time.Since(b.notBefore) > maxBackoff {
+		if b.since.IsZero() || time.Since(b.notBefore) > 3*maxBackoff {
 			b.since = time.Now()
 		}
 		b.unthrottled, b.throttleErr = 0, err
 	} else if b.unthrottled++; b.unthrottled >= readsToRecover {
 		b.since = time.Time{}
 	}
-	// The caller will poll for a parameter that is missing, so such a read delays the next one too.
-	if !b.since.IsZero() && !foundAll {
-		b.notBefore = time.Now().Add(minBackoff + rand.N(min(time.Since(b.since)*2/3, maxBackoff)+minBackoff))
+	// The caller will poll for a first parameter that is missing, so such a read delays the next one too.
+	if !b.since.IsZero() && !found {
+		b.notBefore = time.Now().Add(minBackoff + rand.N(min(time.Since(b.since)/3, maxBackoff)+minBackoff))
 	}
 }

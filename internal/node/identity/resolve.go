@@ -82,7 +82,7 @@ func (r Resolver) Resolve(ctx context.Context, v host.View) (Answer, error) {
 	}
 	joined := ok && member.ClusterID != ""
 	if !joined {
-		last = Answer{Saved: Saved{NodeName: saved.NodeName}}
+		last, ctx = Answer{Saved: Saved{NodeName: saved.NodeName}}, ssm.Sparingly(ctx)
 	}
 
 	var answer Answer

@@ -34,7 +34,7 @@ func (r Resolver) readSpec(ctx context.Context, v host.View, a *Answer, member m
 		return cmp.Or(err, damage)
 	}
 	if !settled || !bytes.Equal(published.Text, a.Saved.Spec) {
-		account, found, err := r.account(ctx, *a)
+		account, found, err := r.account(ctx, *a, member.ClusterID == "")
 		switch {
 		case err != nil:
 		case settled && (found || v.Exists(state.TurnPath)): // it stays as it is until its turn
@@ -84,8 +84,12 @@ func (r Resolver) records(a Answer) *rendezvous.Records {
 }
 
 // account finds none for a role whose policy was written for the join data alone.
-func (r Resolver) account(ctx context.Context, a Answer) (rendezvous.Rollout, bool, error) {
-	account, found, err := r.records(a).Rollout(ctx)
+func (r Resolver) account(ctx context.Context, a Answer, joining bool) (rendezvous.Rollout, bool, error) {
+	read := r.records(a).Rollout
+	if joining {
+		read = r.records(a).RolloutAhead
+	}
+	account, found, err := read(ctx)
 	if aws.Denied(err) {
 		return account, false, nil
 	}
@@ -223,7 +227,7 @@ func (r Resolver) On(ctx context.Context, a Answer, name string) (Answer, error)
 		}
 		// The revision may be one of the history, so a published spec that can't be read is no error yet.
 		published, _ := rendezvous.New(r.Parameters, a.Saved.Prefix).ReadSpec(ctx, rendezvous.Spec{})
-		account, _, err := r.account(ctx, a)
+		account, _, err := r.account(ctx, a, false)
 		if err == nil {
 			text, err = r.text(ctx, a, published, account, name)
 		}

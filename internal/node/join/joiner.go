@@ -220,21 +220,3 @@ func (n *Joiner) readState(v host.View) (state.Join, error) {
 func LocalServer(address netip.Addr) string {
 	return "https://" + netip.AddrPortFrom(address, kubeadm.APIPort).String()
 }
-
-// await polls something cheap for a few seconds, and returns its last error. The engine would retry
-// too, but its backoff would slow a bootstrap down.
-func await(ctx context.Context, try func() error) error {
-	const pace, limit = 150 * time.Millisecond, 5 * time.Second
-	deadline := time.Now().Add(limit)
-	for {
-		err := try()
-		if err == nil || fault.Failed(err) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pace):
-		}
-	}
-}

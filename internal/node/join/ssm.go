@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
+
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -58,7 +60,7 @@ func (r inSSM) Peers(ctx context.Context) ([]netip.Addr, error) {
 }
 
 func (r inSSM) JoinData(ctx context.Context) (kubeadm.Join, error) {
-	data, err := r.cluster.JoinData(ctx)
+	data, err := r.cluster.JoinData(ssm.Sparingly(ctx))
 	join := kubeadm.Join{Endpoint: data.Endpoint, CAHash: data.CAHash, Token: data.Token}
 	if err == nil && r.controlPlane {
 		var key rendezvous.CertificateKey

@@ -102,7 +102,7 @@ func (n *Joiner) requestCertificate(ctx context.Context, m *host.Machine, cluste
 	}
 	var cert []byte
 	stale := false
-	err = await(ctx, func() error {
+	err = awaitChange(ctx, kube.Watch(requests, kube.Named(request.Name)), func() error {
 		live, err := requests.Get(ctx, request.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
