@@ -13,7 +13,7 @@ func clusterReport(e *Env) engine.Step {
 		step.Advisory = true
 		return step
 	}
-	publisher := &fleet.Publisher{Records: e.Rendezvous, Record: e.Record, Nodes: e.Kube.CacheNodes()}
+	publisher := &fleet.Publisher{Records: e.Rendezvous, Record: e.Record, Nodes: e.Kube.CachedNodes()}
 	return engine.Step{
 		Name: "cluster-report", Needs: []string{e.JoinStep()}, Mode: engine.Duty, Advisory: true,
 		Watch: publisher.Run, Check: publisher.Check,

@@ -6,25 +6,22 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/nodeboot/nodeboot/internal/cluster/kubeadmobjects"
 	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
-	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 // directRollout moves the cluster to the published revision, one turn after another.
-func directRollout(e *Env, nodeCache *kube.Cache[*corev1.Node]) engine.Step {
+func directRollout(e *Env) engine.Step {
 	const name = "rollout"
 	if e.Director == nil {
 		return idleStep(name, "directed by the daemon")
 	}
 	director := e.Director()
-	director.Nodes, director.Addons, director.Keys = nodeCache, e.addonsUpdated, e.keysPublished
+	director.Addons, director.Keys = e.addonsUpdated, e.keysPublished
 	return engine.Step{Name: name, Mode: engine.Duty, Advisory: true, Grace: healthGrace, Watch: director.Run, Check: director.Check}
 }
 

@@ -10,11 +10,11 @@ import (
 
 // Steward returns the cluster's runbook, which the control plane that holds the Lease runs.
 func Steward(e *Env, f rollout.Following) []engine.Step {
-	instanceCache, nodeCache := instances.New(e.EC2, e.Spec), e.Kube.CacheNodes()
+	instanceCache := instances.New(e.EC2, e.Spec)
 	return slices.Concat(
 		// Which revision the cluster has.
 		[]engine.Step{
-			directRollout(e, nodeCache),
+			directRollout(e),
 			addonRevision(f),
 		},
 		// Who belongs to it.
@@ -22,15 +22,15 @@ func Steward(e *Env, f rollout.Following) []engine.Step {
 			joinData(e),
 			sharedCerts(e),
 			nodeIdentity(e, instanceCache),
-			nodeLabels(e, instanceCache, nodeCache),
-			terminatedNodes(e, nodeCache),
+			nodeLabels(e, instanceCache),
+			terminatedNodes(e),
 			members(e),
 		},
 		// What runs on it: one step for each of addons.All, and kubeadm's own objects.
 		e.following(f),
 		// What keeps it safe.
 		[]engine.Step{
-			dnsSpread(e, nodeCache),
+			dnsSpread(e),
 			backups(e),
 			backupKey(e),
 			afterRestore(e),

@@ -2,153 +2,205 @@ package kube
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	certificatesv1 "k8s.io/api/certificates/v1"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
-
-	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// Cache keeps a trimmed copy of a cluster-scoped resource, so that a step can list it often
-// without calling the API server. While nobody runs its Watch, as under `agent plan`, List does call.
+// pageSize bounds how many whole objects a list holds in memory.
+const pageSize = 250
+
+// Cache keeps a trimmed copy of a cluster-scoped resource, so that steps can list it often without calling
+// the API server. While nobody runs its Watch, as under `agent plan`, List does call.
 type Cache[T metav1.Object] struct {
 	source *cache.ListWatch
-	// trim returns what is worth keeping of an object, and whether anything is.
-	trim func(T) (T, bool)
+	// trim drops from an object what is not worth keeping, and reports whether anything is.
+	trim func(T) bool
 
-	mu      sync.Mutex
-	objects map[string]T // nil unless Watch has listed them
+	// watching guards stop, and is held while the one real watch starts or ends.
+	watching sync.Mutex
+	stop     func()
+
+	mu       sync.Mutex
+	objects  []T // in order of name; nil unless Watch has listed them
+	watchers []Signal
 }
 
-// CacheNodes caches the Nodes' metadata, spec, Ready condition and kubelet's version, and the control
-// planes' addresses. A heartbeat is not a change.
-func (c *Client) CacheNodes() *Cache[*corev1.Node] {
-	return &Cache[*corev1.Node]{
-		source: listWatch(c.CoreV1().Nodes(), metav1.ListOptions{}),
-		trim: func(node *corev1.Node) (*corev1.Node, bool) {
-			kept := &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec}
-			kept.ResourceVersion, kept.ManagedFields = "", nil
-			kept.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
-			if _, marked := node.Labels[kubeadm.ControlPlaneRole]; marked {
-				kept.Status.Addresses = node.Status.Addresses
-			}
-			for _, c := range node.Status.Conditions {
-				if c.Type == corev1.NodeReady {
-					kept.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
-				}
-			}
-			return kept, true
-		},
-	}
-}
-
-// CachePendingRequests caches the certificate requests that nobody has approved or denied.
-func (c *Client) CachePendingRequests() *Cache[*certificatesv1.CertificateSigningRequest] {
-	return &Cache[*certificatesv1.CertificateSigningRequest]{
-		source: listWatch(c.CertificatesV1().CertificateSigningRequests(), metav1.ListOptions{}),
-		trim: func(csr *certificatesv1.CertificateSigningRequest) (*certificatesv1.CertificateSigningRequest, bool) {
-			return csr, len(csr.Status.Conditions) == 0
-		},
-	}
-}
-
-// List returns the objects in order of name. They are shared: copy one before changing it.
-func (c *Cache[T]) List(ctx context.Context) ([]T, error) {
-	c.mu.Lock()
-	objects := maps.Clone(c.objects)
-	c.mu.Unlock()
-	if objects == nil {
-		objects = map[string]T{}
-		err := pager.New(c.source.ListWithContext).EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			c.put(objects, item.(T))
-			return nil
-		})
+func newCache[T metav1.Object, List runtime.Object](objects Collection[List], trim func(T) bool) *Cache[T] {
+	source := listWatch(objects, metav1.ListOptions{})
+	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		// With a resource version, an API server may ignore the limit.
+		page, err := objects.List(ctx, metav1.ListOptions{Limit: pageSize, Continue: options.Continue})
 		if err != nil {
 			return nil, err
 		}
+		return page, meta.EachListItem(page, func(item runtime.Object) error { trim(item.(T)); return nil })
 	}
-	sorted := make([]T, 0, len(objects))
-	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		sorted = append(sorted, objects[name])
-	}
-	return sorted, nil
+	return &Cache[T]{source: source, trim: trim}
 }
 
-// Watch keeps the copy current until ctx ends. It is a WatchFunc, for one step.
+// List returns the objects in order of name. They are shared: copy one before changing it. While the cache is
+// watched, an object that hasn't changed is the same pointer each time.
+func (c *Cache[T]) List(ctx context.Context) ([]T, error) {
+	c.mu.Lock()
+	objects := slices.Clone(c.objects)
+	c.mu.Unlock()
+	if objects != nil {
+		return objects, nil
+	}
+	err := pager.New(c.source.ListWithContext).EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		if c.trim(item.(T)) {
+			objects = append(objects, item.(T))
+		}
+		return nil
+	})
+	return sortedByName(objects), err
+}
+
+// Find returns the object of a name in what List has returned, or nil.
+func Find[T metav1.Object](listed []T, name string) (object T) {
+	if at, found := search(listed, name); found {
+		return listed[at]
+	}
+	return object
+}
+
+func search[T metav1.Object](sorted []T, name string) (int, bool) {
+	return slices.BinarySearchFunc(sorted, name, func(object T, name string) int { return strings.Compare(object.GetName(), name) })
+}
+
+func sortedByName[T metav1.Object](objects []T) []T {
+	slices.SortFunc(objects, func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return objects
+}
+
+// Watch keeps the copy current until ctx ends. It is a WatchFunc, and all its callers share one watch.
+//
+// Whoever hears of a change goes through all the objects. So the more there are, the longer changes are
+// gathered: for half a second at 5,000.
 func (c *Cache[T]) Watch(ctx context.Context, changed func()) {
-	reflectInto(ctx, store[T]{c, changed}, c.source)
+	woken := make(Signal, 1)
+	defer c.join(ctx, woken)()
+	for {
+		select {
+		case <-woken:
+			changed()
+		case <-ctx.Done():
+			return
+		}
+		c.mu.Lock()
+		gather := time.Duration(len(c.objects)/100) * 10 * time.Millisecond
+		c.mu.Unlock()
+		select {
+		case <-time.After(gather):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// join starts the real watch for the first watcher, and leave ends it for the last.
+func (c *Cache[T]) join(ctx context.Context, woken Signal) (leave func()) {
+	c.watching.Lock()
+	defer c.watching.Unlock()
+	c.edit(func() bool { c.watchers = append(c.watchers, woken); return c.objects != nil })
+	if c.stop == nil {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		var reflector sync.WaitGroup
+		reflector.Go(func() { reflectInto(ctx, store[T]{c}, c.source) })
+		c.stop = func() { cancel(); reflector.Wait() }
+	}
+	return func() {
+		c.watching.Lock()
+		defer c.watching.Unlock()
+		if len(c.watchers) == 1 {
+			c.stop()
+			c.stop = nil
+		}
+		c.edit(func() bool {
+			if c.watchers = slices.DeleteFunc(c.watchers, func(other Signal) bool { return other == woken }); c.stop == nil {
+				c.objects = nil
+			}
+			return false
+		})
+	}
+}
+
+// edit makes a change under the lock, and wakes the watchers if it was one.
+func (c *Cache[T]) edit(change func() (changed bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.objects = nil
+	if !change() {
+		return
+	}
+	for _, woken := range c.watchers {
+		woken.Send()
+	}
 }
 
-// put reports whether objects changed.
-func (c *Cache[T]) put(objects map[string]T, object T) bool {
-	old, had := objects[object.GetName()]
-	kept, wanted := c.trim(object)
-	if !wanted {
-		delete(objects, object.GetName())
-		return had
+// put stores an object or removes it, and reports whether that changed anything.
+func (c *Cache[T]) put(object T, wanted bool) bool {
+	switch at, had := search(c.objects, object.GetName()); {
+	case wanted && !had:
+		c.objects = slices.Insert(c.objects, at, object)
+	case had && !wanted:
+		c.objects = slices.Delete(c.objects, at, at+1)
+	case had && !reflect.DeepEqual(c.objects[at], object):
+		c.objects[at] = object
+	default:
+		return false
 	}
-	objects[object.GetName()] = kept
-	return !reflect.DeepEqual(old, kept)
+	return true
 }
 
 // store is a Cache as client-go's reflector fills it.
-type store[T metav1.Object] struct {
-	*Cache[T]
-	changed func()
-}
+type store[T metav1.Object] struct{ *Cache[T] }
 
 func (s store[T]) Add(object any) error { return s.Update(object) }
 func (s store[T]) Resync() error        { return nil }
 
 func (s store[T]) Update(object any) error {
-	return s.edit(func() bool { return s.put(s.objects, object.(T)) })
-}
-
-func (s store[T]) Delete(object any) error {
-	return s.edit(func() bool {
-		_, had := s.objects[object.(T).GetName()]
-		delete(s.objects, object.(T).GetName())
-		return had
-	})
-}
-
-func (s store[T]) Replace(objects []any, _ string) error {
-	return s.edit(func() bool {
-		s.objects = map[string]T{}
-		for _, object := range objects {
-			s.put(s.objects, object.(T))
-		}
-		return true
-	})
-}
-
-func (s store[T]) edit(change func() (changed bool)) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if change() {
-		s.changed()
-	}
+	s.edit(func() bool { return s.put(object.(T), s.trim(object.(T))) })
 	return nil
 }
 
-// NodeReady reports whether a Node is Ready, and when that last changed.
-func NodeReady(node *corev1.Node) (ready bool, since time.Time) {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.Status == corev1.ConditionTrue, c.LastTransitionTime.Time
+func (s store[T]) Delete(object any) error {
+	s.edit(func() bool { return s.put(object.(T), false) })
+	return nil
+}
+
+func (s store[T]) Replace(objects []any, _ string) error {
+	kept := []T{}
+	for _, object := range objects {
+		if s.trim(object.(T)) {
+			kept = append(kept, object.(T))
 		}
 	}
-	return false, node.CreationTimestamp.Time
+	s.edit(func() bool { s.objects = sortedByName(kept); return true })
+	return nil
+}
+
+// Derived remembers what has been worked out from each of a Cache's objects, until the object changes.
+// Its zero value is ready for use.
+type Derived[T comparable, V any] struct{ known map[T]V }
+
+// Of returns the value of each object, in order, and calls derive only for those that are new.
+func (d *Derived[T, V]) Of(objects []T, derive func(T) V) []V {
+	values, known := make([]V, len(objects)), make(map[T]V, len(objects))
+	for i, object := range objects {
+		value, has := d.known[object]
+		if !has {
+			value = derive(object)
+		}
+		values[i], known[object] = value, value
+	}
+	d.known = known
+	return values
 }

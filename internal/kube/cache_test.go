@@ -1,6 +1,8 @@
 package kube_test
 
 import (
+	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -8,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
 )
 
@@ -16,7 +19,7 @@ func TestCacheCostsNoCallsAndIgnoresHeartbeats(t *testing.T) {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		cluster := kubetest.New(t, node)
-		cache := cluster.CacheNodes()
+		cache := cluster.CachedNodes()
 		if nodes, err := cache.List(t.Context()); len(nodes) != 1 || err != nil {
 			t.Fatalf("without a watch: %v, %v", nodes, err)
 		}
@@ -44,4 +47,45 @@ func TestCacheCostsNoCallsAndIgnoresHeartbeats(t *testing.T) {
 			t.Errorf("got %v, %v, by the calls %v", nodes, err, cluster.Typed.Actions())
 		}
 	})
+}
+
+func TestWatchersShareOneWatchUntilTheLastLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := kubetest.New(t, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "b"}})
+		first, endFirst := context.WithCancel(t.Context())
+		second, endSecond := context.WithCancel(t.Context())
+		go cluster.CachedNodes().Watch(first, func() {})
+		go cluster.CachedNodes().Watch(second, func() {})
+		synctest.Wait()
+		endFirst()
+		synctest.Wait()
+		if _, err := cluster.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		calls := func() int {
+			if nodes, err := cluster.CachedNodes().List(t.Context()); err != nil || len(nodes) != 2 || kube.Find(nodes, "a") != nodes[0] {
+				t.Errorf("got %v, %v", nodes, err)
+			}
+			return len(cluster.Typed.Actions())
+		}
+		if n := calls(); n != 3 {
+			t.Errorf("want one list, one watch and the test's own call, got %v", cluster.Typed.Actions())
+		}
+		endSecond()
+		synctest.Wait()
+		if n := calls(); n != 4 {
+			t.Error("a cache that nobody watches was believed")
+		}
+	})
+}
+
+func TestDerivedWorksOnlyOnWhatHasChanged(t *testing.T) {
+	var derived kube.Derived[string, int]
+	var worked []string
+	length := func(s string) int { worked = append(worked, s); return len(s) }
+	derived.Of([]string{"a", "bb"}, length)
+	if got := derived.Of([]string{"bb", "ccc"}, length); !slices.Equal(got, []int{2, 3}) || !slices.Equal(worked, []string{"a", "bb", "ccc"}) {
+		t.Errorf("got %v, by working on %v", got, worked)
+	}
 }

@@ -24,3 +24,14 @@ func Approved(csr *certificatesv1.CertificateSigningRequest) bool {
 		return c.Type == certificatesv1.CertificateApproved
 	})
 }
+
+// CachePendingRequests returns a new cache of the certificate requests that nobody has approved or denied.
+func (c *Client) CachePendingRequests() *Cache[*certificatesv1.CertificateSigningRequest] {
+	return newCache(c.CertificatesV1().CertificateSigningRequests(), func(csr *certificatesv1.CertificateSigningRequest) bool {
+		pending := len(csr.Status.Conditions) == 0
+		if csr.ManagedFields = nil; !pending {
+			csr.Annotations, csr.Spec.Request, csr.Status.Certificate = nil, nil, nil
+		}
+		return pending
+	})
+}

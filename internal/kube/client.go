@@ -4,6 +4,9 @@ package kube
 import (
 	"context"
 	"net/http"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
@@ -23,7 +26,9 @@ type Client struct {
 	// Raw gets a path that is not a resource, such as /readyz or /version.
 	Raw func(ctx context.Context, path string) ([]byte, error)
 
-	kinds kinds
+	kinds     kinds
+	nodesOnce sync.Once
+	nodes     *Cache[*corev1.Node]
 }
 
 // New returns a client for the kubeconfig at path. A server such as "https://10.0.0.5:6443"

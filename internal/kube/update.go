@@ -141,13 +141,13 @@ func (c *Client) updateOf(ctx context.Context, w Workload, status workloadStatus
 	if err != nil {
 		return u, err
 	}
-	nodes, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := c.CachedNodes().List(ctx)
 	if err != nil {
 		return u, fmt.Errorf("list the nodes: %w", err)
 	}
 	downSince := map[string]time.Time{}
-	for _, node := range nodes.Items {
-		if ready, since := NodeReady(&node); !ready {
+	for _, node := range nodes {
+		if ready, since := NodeReady(node); !ready {
 			downSince[node.Name] = since
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,7 +48,9 @@ func (w Workload) String() string { return string(w.Kind) + " " + w.Namespace + 
 // joins or leaves. A workload that is scaled to zero is healthy.
 func (c *Client) WorkloadHealth(ctx context.Context, workloads ...Workload) error {
 	return c.judgeEach(ctx, workloads, func(w Workload, status workloadStatus) error {
-		if status.desired == 0 || status.ready >= status.desired && status.updated >= status.current {
+		// In a large cluster some pod is always down, and listing them all is costly.
+		mostReady := status.ready >= status.desired || 2*status.ready > max(status.desired, status.current)
+		if status.desired == 0 || mostReady && status.updated >= status.current {
 			return nil
 		}
 		pods, err := c.podsOf(ctx, w, status)
@@ -148,15 +153,22 @@ func (c *Client) workloadStatus(ctx context.Context, w Workload) (workloadStatus
 
 // podsOf lists a workload's pods, newest first. It leaves out those that were evicted or have ended.
 func (c *Client) podsOf(ctx context.Context, w Workload, status workloadStatus) ([]*corev1.Pod, error) {
-	list, err := c.CoreV1().Pods(w.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(status.selector)})
+	var pods []*corev1.Pod
+	pages := pager.New(listWatch(c.CoreV1().Pods(w.Namespace), metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(status.selector)}).ListWithContext)
+	pages.PageSize, pages.PageBufferSize = pageSize, 0
+	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		pod := item.(*corev1.Pod)
+		if PodReady(pod) && !stuck(pod) { // a DaemonSet may have thousands, of which only these fields matter
+			pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}
+			pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
+		}
+		if pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+			pods = append(pods, pod)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, fmt.Errorf("list the pods of %s: %w", w, err)
-	}
-	var pods []*corev1.Pod
-	for i, pod := range list.Items {
-		if pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
-			pods = append(pods, &list.Items[i])
-		}
 	}
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	return pods, nil
@@ -257,15 +269,13 @@ func (c *Client) creationRefused(ctx context.Context, w Workload, status workloa
 // reportingNodes returns the nodes whose kubelets are heard from. They need not be Ready: no node
 // is, until the pod network's own pod works.
 func (c *Client) reportingNodes(ctx context.Context) (map[string]bool, error) {
-	nodes, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := c.CachedNodes().List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the nodes: %w", err)
 	}
 	reporting := map[string]bool{}
-	for _, node := range nodes.Items {
-		reporting[node.Name] = !slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-			return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown
-		})
+	for _, node := range nodes {
+		reporting[node.Name] = readyCondition(node).Status != corev1.ConditionUnknown
 	}
 	return reporting, nil
 }

@@ -28,6 +28,10 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
+// pausePerRefusal spaces out the questions about refused requests by their number, so that thousands cost
+// a few calls to EC2 a minute. One that is proven to come from an instance doesn't wait for the others.
+const pausePerRefusal = 60 * time.Millisecond
+
 // Approver judges one cluster's requests. Only Watch may be called concurrently.
 type Approver struct {
 	kube      *kube.Client
@@ -39,6 +43,15 @@ type Approver struct {
 	pending *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	// decided holds requests that the cache may still show as pending.
 	decided map[types.UID]bool
+	// refused holds those that the last check refused for what EC2 or their Node showed.
+	refused map[types.UID]bool
+	parsed  kube.Derived[*certificatesv1.CertificateSigningRequest, parsed]
+}
+
+// parsed is a request, or what is wrong with it.
+type parsed struct {
+	request
+	err error
 }
 
 // New returns an approver that finds the cluster's CA in files.
@@ -51,7 +64,8 @@ func New(client *kube.Client, instances *instances.Cache, verify VerifyFunc, fil
 
 // Watch calls changed for each new request, and when blanketBinding is created again.
 func (a *Approver) Watch(ctx context.Context, changed func()) {
-	kube.WatchAll(a.pending.Watch, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, changed)
+	keepNodes := func(ctx context.Context, _ func()) { a.kube.CachedNodes().Watch(ctx, func() {}) }
+	kube.WatchAll(a.pending.Watch, keepNodes, kube.Watch(a.kube.RbacV1().ClusterRoleBindings(), kube.Named(blanketBinding)))(ctx, changed)
 }
 
 // Check finds the approvals that are due. Its warning says why a request is not among them.
@@ -79,25 +93,12 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 			refusals = append(refusals, refusal(r.Name, err))
 		}
 	}
-	answers, err := a.lookUp(ctx, eligible)
+	verdicts, more, err := a.judgeAll(ctx, eligible)
 	if err != nil {
 		return finding, err
 	}
-	for _, r := range eligible {
-		facts, err := a.evidence(ctx, r.node, answers[r.node])
-		if err != nil {
-			return finding, err
-		}
-		switch instance, err := judge(r, facts); {
-		case err == nil:
-			finding.Also(a.approve(r, instance.ID))
-		case errors.Is(err, errTooEarly):
-			finding.Also(a.deny(r, err))
-		default:
-			refusals = append(refusals, refusal(r.Name, err))
-		}
-	}
-
+	finding.Also(verdicts)
+	refusals = append(refusals, more...)
 	finding.Warning = a.warning(refusals, finding.Warning)
 	// An error would hold back the changes, so it is left to the check that follows them.
 	if unverified > 0 && a.proofs.outage != nil && len(finding.Changes) == 0 {
@@ -105,6 +106,48 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 			Hint("give control planes a route to STS; a VPC without NAT needs the interface endpoint com.amazonaws.REGION.sts")
 	}
 	return finding, nil
+}
+
+// judgeAll returns the approvals and denials of some requests, and why the others get neither.
+func (a *Approver) judgeAll(ctx context.Context, requests []request) (verdicts engine.Finding, refusals []string, err error) {
+	if len(requests) == 0 {
+		a.refused = nil
+		return verdicts, nil, nil
+	}
+	answers, err := a.lookUp(ctx, requests)
+	if err != nil {
+		return verdicts, nil, err
+	}
+	nodes, err := a.kube.CachedNodes().List(ctx)
+	if err != nil {
+		return verdicts, nil, fmt.Errorf("list the Nodes: %w", err)
+	}
+	ca, err := pki.ReadCert(a.files, pki.CACert)
+	if err != nil {
+		return verdicts, nil, err
+	}
+	refused := map[types.UID]bool{}
+	for _, r := range requests {
+		e := evidence{Answer: answers[r.node], node: kube.Find(nodes, r.node), ca: ca}
+		instance, why := judge(r, e)
+		// The cache might not show a Node that has only just registered, so it can only uphold a refusal.
+		if len(e.Entries) > 0 && (why == nil || errors.Is(why, errTooEarly) || !a.refused[r.UID]) {
+			if e.node, err = a.liveNode(ctx, r.node); err != nil {
+				return verdicts, nil, err
+			}
+			instance, why = judge(r, e)
+		}
+		switch {
+		case why == nil:
+			verdicts.Also(a.approve(r, instance.ID))
+		case errors.Is(why, errTooEarly):
+			verdicts.Also(a.deny(r, why))
+		default:
+			refused[r.UID], refusals = true, append(refusals, refusal(r.Name, why))
+		}
+	}
+	a.refused = refused
+	return verdicts, refusals, nil
 }
 
 func refusal(name string, why error) string { return fmt.Sprintf("%q is not approved: %v", name, why) }
@@ -132,7 +175,11 @@ func (a *Approver) lookUp(ctx context.Context, requests []request) (map[string]i
 	tolerated, proven := map[string]time.Duration{}, map[string][]instances.Candidate{}
 	for _, r := range requests {
 		// EC2 is asked less and less often about a request that goes on failing.
-		age := min(time.Since(r.CreationTimestamp.Time)/4, 5*time.Minute)
+		age := time.Since(r.CreationTimestamp.Time) / 4
+		if a.refused[r.UID] && r.origin.instance == "" {
+			age = max(age, time.Duration(len(a.refused))*pausePerRefusal)
+		}
+		age = min(age, 5*time.Minute)
 		if other, ok := tolerated[r.node]; !ok || age < other {
 			tolerated[r.node] = age
 		}
@@ -174,37 +221,33 @@ func (a *Approver) requests(ctx context.Context) (requests []request, refusals [
 		return nil, nil, fmt.Errorf("list the certificate requests: %w", err)
 	}
 	decided := map[types.UID]bool{}
-	for _, csr := range pending {
+	pending = slices.DeleteFunc(pending, func(csr *certificatesv1.CertificateSigningRequest) bool {
 		if a.decided[csr.UID] {
 			decided[csr.UID] = true
-		} else if concerns(csr) {
-			if r, err := parse(csr); err != nil {
-				refusals = append(refusals, refusal(csr.Name, err))
-			} else {
-				requests = append(requests, r)
-			}
+		}
+		return a.decided[csr.UID] || !concerns(csr)
+	})
+	for i, p := range a.parsed.Of(pending, func(csr *certificatesv1.CertificateSigningRequest) (p parsed) {
+		p.request, p.err = parse(csr)
+		return p
+	}) {
+		if p.err != nil {
+			refusals = append(refusals, refusal(pending[i].Name, p.err))
+		} else {
+			requests = append(requests, p.request)
 		}
 	}
 	a.decided = decided
 	return requests, refusals, nil
 }
 
-func (a *Approver) evidence(ctx context.Context, name string, answer instances.Answer) (evidence, error) {
-	e := evidence{Answer: answer}
-	if len(answer.Entries) == 0 {
-		return e, nil
-	}
-	// The Node is read from the API server, because a cache might not show a Node that has only just
-	// registered.
+// liveNode returns nil if the name isn't registered.
+func (a *Approver) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return e, nil
-	} else if err != nil {
-		return e, err
+		return nil, nil
 	}
-	e.node = node
-	e.ca, err = pki.ReadCert(a.files, pki.CACert)
-	return e, err
+	return node, err
 }
 
 // decide fails if the request has been replaced since it was judged: the update carries its UID.

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/aws/sts"
-	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 const (
@@ -51,29 +50,21 @@ type proofs struct {
 
 // establish sets the origin of each request for a client certificate.
 func (p *proofs) establish(ctx context.Context, requests []request) {
-	type due struct {
-		*request
-		proof sts.Proof
-	}
-	var calls []due
+	var calls []*request
 	answers := map[types.UID]origin{}
 	for i := range requests {
 		r := &requests[i]
-		text, attached := r.Annotations[kube.JoinProof]
-		proof, err := sts.Parse(text)
 		answer, answered := p.answers[r.UID]
 		switch {
 		case r.serving():
-		case !attached:
-			r.origin.err = errNoProof
-		case err != nil:
-			r.origin.err = err
-		case proof.Expired():
+		case r.noProof != nil:
+			r.origin.err = r.noProof
+		case r.proof.Expired():
 			r.origin.err = errExpired
 		case answered:
 			r.origin, answers[r.UID] = answer, answer
 		default:
-			r.origin.err, calls = errUnverified, append(calls, due{r, proof})
+			r.origin.err, calls = errUnverified, append(calls, r)
 		}
 	}
 	p.answers = answers

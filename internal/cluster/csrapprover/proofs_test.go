@@ -178,7 +178,8 @@ func TestManyProofsAreVerifiedOnceEachAndConcurrently(t *testing.T) {
 		}
 		requests := make([]request, workers)
 		for n := range requests {
-			meta := metav1.ObjectMeta{UID: types.UID(fmt.Sprint(n)), Annotations: map[string]string{kube.JoinProof: proof}}
+			meta := metav1.ObjectMeta{UID: types.UID(fmt.Sprint(n))}
+			requests[n].proof, requests[n].noProof = sts.Parse(proof)
 			requests[n].CertificateSigningRequest = &certificatesv1.CertificateSigningRequest{ObjectMeta: meta}
 		}
 		var calls atomic.Int32

@@ -11,7 +11,9 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodeboot/nodeboot/internal/aws/sts"
 	"github.com/nodeboot/nodeboot/internal/cluster/jointoken"
+	"github.com/nodeboot/nodeboot/internal/kube"
 )
 
 const (
@@ -24,6 +26,9 @@ type request struct {
 	*certificatesv1.CertificateSigningRequest
 	content *x509.CertificateRequest
 	node    string
+	// proof is that of a request for a client certificate, unless noProof says why it has none.
+	proof   sts.Proof
+	noProof error
 	// origin is zero for a serving certificate, which the node asks for under its own name.
 	origin origin
 }
@@ -65,6 +70,11 @@ func parse(csr *certificatesv1.CertificateSigningRequest) (request, error) {
 	}
 	r := request{CertificateSigningRequest: csr, content: content, node: name}
 
+	if text, attached := csr.Annotations[kube.JoinProof]; attached {
+		r.proof, r.noProof = sts.Parse(text)
+	} else {
+		r.noProof = errNoProof
+	}
 	purpose := certificatesv1.UsageClientAuth
 	if r.serving() {
 		purpose = certificatesv1.UsageServerAuth

@@ -46,6 +46,8 @@ type Answer struct {
 	Entries []Entry
 	// Disruption, if not nil, says why EC2 could be asked only about the name's candidates.
 	Disruption error
+	// Asked is when EC2 was asked.
+	Asked time.Time
 }
 
 // Candidate is an instance that may have a Node name. It only tells the cache what to ask EC2 about
@@ -71,17 +73,12 @@ type Cache struct {
 	pace flowcontrol.RateLimiter
 
 	mu      sync.Mutex
-	answers map[string]cached
-}
-
-type cached struct {
-	Answer
-	asked time.Time
+	answers map[string]Answer
 }
 
 // New returns the instance cache of the cluster that the spec describes.
 func New(client EC2, cluster *spec.Cluster) *Cache {
-	return &Cache{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]cached{}}
+	return &Cache{ec2: client, spec: cluster, pace: flowcontrol.NewTokenBucketRateLimiter(1, 10), answers: map[string]Answer{}}
 }
 
 // Lookup returns, for each Node name in tolerated, the instances that would get that name. tolerated
@@ -116,10 +113,10 @@ func (c *Cache) Lookup(ctx context.Context, tolerated map[string]time.Duration, 
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.answers, func(_ string, a cached) bool { return time.Since(a.asked) > forgetAfter })
+	maps.DeleteFunc(c.answers, func(_ string, a Answer) bool { return time.Since(a.Asked) > forgetAfter })
 	for _, name := range ask {
-		found[name] = Answer{named[name], disruption}
-		c.answers[name] = cached{found[name], asked}
+		found[name] = Answer{named[name], disruption, asked}
+		c.answers[name] = found[name]
 	}
 	return found, nil
 }
@@ -128,13 +125,13 @@ func (c *Cache) Lookup(ctx context.Context, tolerated map[string]time.Duration, 
 func (c *Cache) recall(tolerated map[string]time.Duration) (found map[string]Answer, ask []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	found, stale := map[string]Answer{}, false
+	found, stale := make(map[string]Answer, len(tolerated)), false
 	for name, limit := range tolerated {
 		a := c.answers[name]
-		if found[name] = a.Answer; len(a.Entries) == 0 {
+		if found[name] = a; len(a.Entries) == 0 {
 			limit /= 2
 		}
-		age := time.Since(a.asked)
+		age := time.Since(a.Asked)
 		stale = stale || age >= limit
 		// Names that will soon be due go in the same call, so that they expire together and share later
 		// calls too.

@@ -42,7 +42,7 @@ func TestNodeInAHealthyZoneGetsItsLabels(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: instances.New(client, shop)}).Check(t.Context(), nil)
+		finding, err := (&Labeller{Kube: cluster.Client, Instances: instances.New(client, shop)}).Check(t.Context(), nil)
 		if err != nil || len(finding.Changes) != 1 || !strings.HasPrefix(finding.Changes[0].Summary, "node-900: ") {
 			t.Errorf("planned %v, %v", finding.Changes, err)
 		}
@@ -52,7 +52,7 @@ func TestNodeInAHealthyZoneGetsItsLabels(t *testing.T) {
 func TestOnlyANodeInAHealthyZoneIsDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, client := disrupted(t, ec2.Terminated)
-		cleaner := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Terminated: client.TerminatedAmong, Region: "eu-west-1"}
+		cleaner := &Cleaner{Kube: cluster.Client, Terminated: client.TerminatedAmong, Region: "eu-west-1"}
 		for range 4 {
 			finding, err := cleaner.Check(t.Context(), nil)
 			if err != nil || len(finding.Changes) != 1 || !strings.Contains(finding.Changes[0].Summary, "i-900") || !strings.Contains(finding.Warning, "disrupted") {

@@ -36,97 +36,122 @@ const (
 // Labeller makes the labels and taints of Nodes follow their profiles.
 type Labeller struct {
 	Kube      *kube.Client
-	Cache     *kube.Cache[*corev1.Node]
 	Instances *instances.Cache
 	// SpecOf returns the spec of a revision that a Node reports. Each Node follows that one, so that a
 	// bad taint reaches only the nodes that have had their turn. If SpecOf is nil or returns nil, the
 	// Node follows the spec that Instances has.
 	SpecOf func(ctx context.Context, revision string) *spec.Cluster
+
+	seen kube.Derived[*corev1.Node, *seenNode]
+}
+
+// seenNode is what the Labeller remembers of one version of a Node.
+type seenNode struct {
+	revision string
+	// conformed is what the Node was last found to conform to.
+	conformed basis
+}
+
+// basis is all that a Node's profile follows from: EC2's answer, known by its time, and the Node's spec.
+type basis struct {
+	asked time.Time
+	spec  *spec.Cluster
 }
 
 // Check finds the Nodes to change. One is left alone if its instance's tags give it no profile, or
 // a profile of the other role, which the node itself refuses to take.
-func (l Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
+func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
 	var finding engine.Finding
-	nodes, err := l.Cache.List(ctx)
+	nodes, err := l.Kube.CachedNodes().List(ctx)
 	if err != nil {
 		return finding, fmt.Errorf("list the Nodes: %w", err)
 	}
-	tolerated, candidates := map[string]time.Duration{}, map[string][]instances.Candidate{}
-	for _, node := range nodes {
-		// What EC2 said before the Node existed may be about an earlier holder of its name.
-		tolerated[node.Name] = min(time.Since(node.CreationTimestamp.Time), tagsAge)
-		if candidate, ok := instances.CandidateOf(node); ok {
-			candidates[node.Name] = []instances.Candidate{candidate}
-		}
-	}
-	named, err := l.Instances.Lookup(ctx, tolerated, func(name string) []instances.Candidate { return candidates[name] })
+	named, err := l.lookUp(ctx, nodes)
 	if err != nil {
 		return finding, err
 	}
+	seen := l.seen.Of(nodes, func(node *corev1.Node) *seenNode {
+		return &seenNode{revision: revision.ReportOf(node.Annotations).Revision}
+	})
 	var mistagged []string
-	specs := l.reportedSpecs(ctx, nodes)
-	for _, node := range nodes {
-		instance, err := instances.Owner(node.Name, named[node.Name], node)
-		if err != nil {
+	specs := map[string]*spec.Cluster{"": nil}
+	for i, node := range nodes {
+		reported, asked := specs[seen[i].revision]
+		if !asked && l.SpecOf != nil {
+			reported = l.SpecOf(ctx, seen[i].revision)
+			specs[seen[i].revision] = reported
+		}
+		now := basis{named[node.Name].Asked, reported}
+		if seen[i].conformed == now {
 			continue
 		}
-		if reported := specs[node.Name]; reported != nil {
-			profile, err := reported.Select(instance.Tags, "")
-			if err != nil {
-				continue
-			}
-			instance.Profile = &profile
-		}
-		if instance.Profile == nil {
-			continue
-		}
-		if role := roleOf(node); role != instance.Profile.Role {
-			if role == spec.ControlPlane || time.Since(node.CreationTimestamp.Time) >= unmarkedFor {
+		switch instance, profile := profileOf(node, named[node.Name], reported); {
+		case profile != nil && profile.Role != roleOf(node):
+			if roleOf(node) == spec.ControlPlane || time.Since(node.CreationTimestamp.Time) >= unmarkedFor {
 				mistagged = append(mistagged, fmt.Sprintf("%s is a %s, but the tags of %s give it the %s profile %q",
-					node.Name, role, instance.ID, instance.Profile.Role, instance.Profile.Name))
+					node.Name, roleOf(node), instance, profile.Role, profile.Name))
 			}
-			continue
-		}
-		if spec.LaunchedByKarpenter(instance.Tags) {
-			instance.Profile = new(instance.Profile.WithoutKarpenterKeys())
-		}
-		if len(conform(node.DeepCopy(), instance.Profile)) == 0 {
-			continue
-		}
-		// The cache may be a moment behind our own last write.
-		live, err := l.Kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return finding, err
-		}
-		_, labelled := live.Labels[sealLabel]
-		if edits := conform(live, instance.Profile); len(edits) > 0 {
-			finding.Also(engine.Fix(engine.OnCluster(func(ctx context.Context) error {
-				return update(ctx, l.Kube, node, instance.Profile)
-			}), "%s: %s", node.Name, strings.Join(edits, ", ")))
-			finding.Changes[len(finding.Changes)-1].Initial = !labelled && time.Since(live.CreationTimestamp.Time) < newFor
+		case profile == nil || len(conform(node.DeepCopy(), profile)) == 0:
+			seen[i].conformed = now
+		default:
+			fix, err := l.fix(ctx, node, profile)
+			if err != nil {
+				return finding, err
+			}
+			finding.Also(fix)
 		}
 	}
 	finding.Warning = roleWarning(mistagged)
 	return finding, nil
 }
 
-// reportedSpecs returns the spec that each Node reports, by the Node's name. It asks once for each revision.
-func (l Labeller) reportedSpecs(ctx context.Context, nodes []*corev1.Node) map[string]*spec.Cluster {
-	if l.SpecOf == nil {
-		return nil
-	}
-	byNode, byRevision := map[string]*spec.Cluster{}, map[string]*spec.Cluster{"": nil}
+func (l *Labeller) lookUp(ctx context.Context, nodes []*corev1.Node) (map[string]instances.Answer, error) {
+	tolerated := make(map[string]time.Duration, len(nodes))
 	for _, node := range nodes {
-		name := revision.ReportOf(node.Annotations).Revision
-		if _, asked := byRevision[name]; !asked {
-			byRevision[name] = l.SpecOf(ctx, name)
-		}
-		byNode[node.Name] = byRevision[name]
+		// What EC2 said before the Node existed may be about an earlier holder of its name.
+		tolerated[node.Name] = min(time.Since(node.CreationTimestamp.Time), tagsAge)
 	}
-	return byNode
+	return l.Instances.Lookup(ctx, tolerated, func(name string) []instances.Candidate {
+		if candidate, ok := instances.CandidateOf(kube.Find(nodes, name)); ok {
+			return []instances.Candidate{candidate}
+		}
+		return nil
+	})
+}
+
+// profileOf returns a Node's instance, and the profile that its tags select in the reported spec, if any.
+func profileOf(node *corev1.Node, answer instances.Answer, reported *spec.Cluster) (id string, profile *spec.Profile) {
+	instance, err := instances.Owner(node.Name, answer, node)
+	if profile = instance.Profile; err == nil && reported != nil {
+		profile = new(spec.Profile)
+		*profile, err = reported.Select(instance.Tags, "")
+	}
+	if err != nil || profile == nil {
+		return "", nil
+	}
+	if spec.LaunchedByKarpenter(instance.Tags) {
+		profile = new(profile.WithoutKarpenterKeys())
+	}
+	return instance.ID, profile
+}
+
+// fix looks at the live Node, since the cache may be a moment behind our own last write.
+func (l *Labeller) fix(ctx context.Context, node *corev1.Node, profile *spec.Profile) (engine.Finding, error) {
+	live, err := l.Kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return engine.Finding{}, nil
+	} else if err != nil {
+		return engine.Finding{}, err
+	}
+	_, labelled := live.Labels[sealLabel]
+	edits := conform(live, profile)
+	if len(edits) == 0 {
+		return engine.Finding{}, nil
+	}
+	finding := engine.Fix(engine.OnCluster(func(ctx context.Context) error { return update(ctx, l.Kube, node, profile) }),
+		"%s: %s", node.Name, strings.Join(edits, ", "))
+	finding.Changes[0].Initial = !labelled && time.Since(live.CreationTimestamp.Time) < newFor
+	return finding, nil
 }
 
 func roleOf(node *corev1.Node) spec.Role {

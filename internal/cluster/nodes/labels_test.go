@@ -48,7 +48,7 @@ func TestLabelsAndTaintsFollowTheSpecAndOthersStay(t *testing.T) {
 	} {
 		instances := cloud.Cache(t, "defaults: "+stage.settings)
 		for _, changes := range []int{1, 0} {
-			finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: instances}).Check(t.Context(), nil)
+			finding, err := (&Labeller{Kube: cluster.Client, Instances: instances}).Check(t.Context(), nil)
 			if err != nil || len(finding.Changes) != changes {
 				t.Fatalf("%s: planned %v, %v", stage.settings, finding.Changes, err)
 			}
@@ -76,7 +76,7 @@ func TestNodeWithNoProfileByItsTagsIsLeftAlone(t *testing.T) {
 	instance := instancestest.Instance(1, "")
 	instance.Tags[ec2.StatusTag] = "1 shop worker ready -"
 	cluster, cloud := kubetest.New(t, foreignNode()), &instancestest.EC2{Instances: []ec2.Instance{instance}}
-	finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+	finding, err := (&Labeller{Kube: cluster.Client, Instances: cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
 	if err != nil || len(finding.Changes) > 0 {
 		t.Errorf("planned %v, %v", finding.Changes, err)
 	}
@@ -100,7 +100,7 @@ func TestProfileOfTheOtherRoleIsNotApplied(t *testing.T) {
 			node.Labels[kubeadm.ControlPlaneRole] = ""
 		}
 		cluster, cloud := kubetest.New(t, node), &instancestest.EC2{Instances: []ec2.Instance{instancestest.Instance(1, c.profile)}}
-		finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
+		finding, err := (&Labeller{Kube: cluster.Client, Instances: cloud.Cache(t, "defaults: {labels: {tier: a}}")}).Check(t.Context(), nil)
 		if err != nil || len(finding.Changes) != c.changes || !strings.HasPrefix(finding.Warning, c.warning) || c.warning == "" && finding.Warning != "" {
 			t.Errorf("%s: planned %v, warned %q, %v", name, finding.Changes, finding.Warning, err)
 		}
@@ -116,12 +116,12 @@ func TestLargeClusterAtRestCostsOneListingInFiveMinutes(t *testing.T) {
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cloud.Instances[i].PrivateDNS}})
 		}
 		cluster, instances := kubetest.New(t, nodes...), cloud.Cache(t, "")
-		cache := cluster.CacheNodes()
+		cache := cluster.CachedNodes()
 		go cache.Watch(t.Context(), func() {})
 		synctest.Wait()
 		cluster.Typed.ClearActions()
 		for range 10 {
-			if _, err := (Labeller{Kube: cluster.Client, Cache: cache, Instances: instances}).Check(t.Context(), nil); err != nil {
+			if _, err := (&Labeller{Kube: cluster.Client, Instances: instances}).Check(t.Context(), nil); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(time.Minute)
@@ -144,7 +144,7 @@ func TestStartupTaintsAndKarpentersKeysAreLeftToOthers(t *testing.T) {
 		node, instance := foreignNode(), instancestest.Instance(1, "worker")
 		node.Labels["karpenter.sh/capacity-type"], instance.Tags[spec.KarpenterTag] = "spot", nodePool
 		cluster, cloud := kubetest.New(t, node), &instancestest.EC2{Instances: []ec2.Instance{instance}}
-		finding, err := (Labeller{Kube: cluster.Client, Cache: cluster.CacheNodes(), Instances: cloud.Cache(t, settings)}).Check(t.Context(), nil)
+		finding, err := (&Labeller{Kube: cluster.Client, Instances: cloud.Cache(t, settings)}).Check(t.Context(), nil)
 		if err := enginetest.Apply(t, nil, finding, err); err != nil {
 			t.Fatal(err)
 		}

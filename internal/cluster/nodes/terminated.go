@@ -28,7 +28,6 @@ const disruptedPause = 20 * time.Second
 // EC2 only about Nodes that look dead, so a healthy cluster of any size costs one call for each steward.
 type Cleaner struct {
 	Kube       *kube.Client
-	Cache      *kube.Cache[*corev1.Node]
 	Terminated instances.TerminatedFunc
 	// Region is the one that Terminated asks. An instance of another region would be missing from EC2's
 	// answer even while it runs.
@@ -43,7 +42,7 @@ type Cleaner struct {
 // Check finds the Nodes to delete.
 func (c *Cleaner) Check(ctx context.Context, _ host.View) (engine.Finding, error) {
 	var finding engine.Finding
-	nodes, err := c.Cache.List(ctx)
+	nodes, err := c.Kube.CachedNodes().List(ctx)
 	if err != nil {
 		return finding, fmt.Errorf("list the Nodes: %w", err)
 	}
@@ -128,9 +127,12 @@ func (c *Cleaner) suspect(node *corev1.Node) (instance instances.Candidate, sinc
 			since = taint.TimeAdded.Time
 		}
 	}
+	_, controlPlane := node.Labels[kubeadm.ControlPlaneRole]
+	if ready && !node.Spec.Unschedulable && !controlPlane {
+		return instance, since, false
+	}
 	instance, isAWS := instances.CandidateOf(node)
 	ours := isAWS && strings.HasPrefix(instance.Zone, c.Region)
-	_, controlPlane := node.Labels[kubeadm.ControlPlaneRole]
 	doubted := controlPlane && (c.asked.IsZero() || c.terminatedIDs[instance.ID])
 	return instance, since, ours && node.DeletionTimestamp == nil && (!ready || node.Spec.Unschedulable || doubted)
 }

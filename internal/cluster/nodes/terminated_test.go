@@ -32,7 +32,7 @@ func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
 			nodeWith("abroad", "aws:///us-east-1a/i-abroad", "Unknown"),
 			nodeWith("metal", "", "Unknown"),
 		), &instancestest.Cloud{Err: errors.New("throttled")}
-		r := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Terminated: ec2.Terminated, Region: "eu-west-1"}
+		r := &Cleaner{Kube: cluster.Client, Terminated: ec2.Terminated, Region: "eu-west-1"}
 		if finding, err := r.Check(t.Context(), nil); err == nil || len(finding.Changes) > 0 {
 			t.Fatalf("with EC2 down: %v, %v", finding.Changes, err)
 		}
@@ -44,7 +44,7 @@ func TestOnlyTheNodeOfAGoneInstanceGivesUpItsName(t *testing.T) {
 			}
 			time.Sleep(5 * time.Second)
 		}
-		left, _ := r.Cache.List(t.Context())
+		left, _ := r.Kube.CachedNodes().List(t.Context())
 		if len(left) != 4 || slices.ContainsFunc(left, func(n *corev1.Node) bool { return n.Name == "gone" }) {
 			t.Errorf("left: %v", left)
 		}
@@ -62,7 +62,7 @@ func TestNewStewardDoesNotWaitForATerminatedControlPlaneToLookDead(t *testing.T)
 	old := nodeWith("gone", "aws:///eu-west-1a/i-gone", "True")
 	old.Labels = map[string]string{kubeadm.ControlPlaneRole: ""}
 	cluster := kubetest.New(t, old, pod("dns", "gone", "ReplicaSet"), pod("job", "gone", "Job"), pod("web", "healthy", "ReplicaSet"))
-	r := &Cleaner{Kube: cluster.Client, Cache: cluster.CacheNodes(), Terminated: (&instancestest.Cloud{}).Terminated, Region: "eu-west-1"}
+	r := &Cleaner{Kube: cluster.Client, Terminated: (&instancestest.Cloud{}).Terminated, Region: "eu-west-1"}
 	finding, err := r.Check(t.Context(), nil)
 	if err := enginetest.Apply(t, nil, finding, err); err != nil {
 		t.Fatal(err)

@@ -40,7 +40,6 @@ const (
 // Director runs the rollout while this node is the steward.
 type Director struct {
 	Kube    *kube.Client
-	Nodes   *kube.Cache[*corev1.Node]
 	Store   *rendezvous.Store
 	Records *rendezvous.Records
 	Open    revision.Opener
@@ -67,6 +66,7 @@ type Director struct {
 	loaded        time.Time
 	verified      bool
 
+	nodes          kube.Derived[*corev1.Node, Node]
 	published      rendezvous.Spec
 	facts          Facts
 	survey         Survey
@@ -82,6 +82,10 @@ type Director struct {
 // Run directs the rollout until ctx ends. It calls changed when Check has something new to show.
 func (d *Director) Run(ctx context.Context, changed func()) {
 	d.Memory.Library.Add(d.Own)
+	reported := make(kube.Signal, 1)
+	var watch sync.WaitGroup
+	defer watch.Wait()
+	watch.Go(func() { d.Kube.CachedNodes().Watch(ctx, reported.Send) })
 	for {
 		err := fault.Recovered(func() error { return d.Round(ctx) })()
 		if ctx.Err() != nil {
@@ -93,12 +97,17 @@ func (d *Director) Run(ctx context.Context, changed func()) {
 		if d.mu.Unlock(); differs {
 			changed()
 		}
-		pause := d.pace(goingRound, idleRound)
+		// While a turn is out, its end starts the next round.
+		pause, woken := d.pace(goingRound, idleRound), reported
 		if err != nil {
 			pause = goingRead
 		}
+		if err != nil || len(d.state.Orders) == 0 {
+			woken = nil
+		}
 		select {
 		case <-time.After(pause):
+		case <-woken:
 		case <-ctx.Done():
 			return
 		}

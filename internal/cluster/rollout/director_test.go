@@ -78,7 +78,7 @@ func (r *rig) must(err error) {
 // newTerm starts a steward that remembers nothing.
 func (r *rig) newTerm() {
 	r.director = &Director{
-		Kube: r.cluster.Client, Nodes: r.cluster.CacheNodes(), Store: r.store, Records: r.store.Records(clusterID), Open: validate.Open,
+		Kube: r.cluster.Client, Store: r.store, Records: r.store.Records(clusterID), Open: validate.Open,
 		Memory: &Memory{Changed: func() {}}, ClusterID: clusterID, Steward: "plane", Own: open(r.T, first),
 		Surveyor: Surveyor{
 			APIServer: func(netip.Addr) *kube.Client {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 
+	"golang.org/x/sync/errgroup"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,16 +22,14 @@ import (
 
 // This file reads the Nodes' reports, and writes their orders.
 
+const concurrentOrders = 8
+
 func (d *Director) listNodes(ctx context.Context) ([]Node, error) {
-	objects, err := d.Nodes.List(ctx)
+	objects, err := d.Kube.CachedNodes().List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the Nodes: %w", err)
 	}
-	nodes := make([]Node, len(objects))
-	for i, object := range objects {
-		nodes[i] = nodeOf(object)
-	}
-	return nodes, nil
+	return d.nodes.Of(objects, nodeOf), nil
 }
 
 func nodeOf(object *corev1.Node) Node {
@@ -61,13 +61,15 @@ func (d *Director) deliver(ctx context.Context) error {
 	if len(d.state.Orders) == 0 {
 		return nil
 	}
-	nodes, err := d.listNodes(ctx)
-	for _, n := range nodes {
-		if given, has := d.state.Orders[n.Name]; has && n.Order != given.Order {
-			err = cmp.Or(err, d.order(ctx, n.Name, given.Order))
+	nodes, err := d.Kube.CachedNodes().List(ctx)
+	var writes errgroup.Group
+	writes.SetLimit(concurrentOrders)
+	for name, given := range d.state.Orders {
+		if node := kube.Find(nodes, name); node != nil && revision.OrderOf(node.Annotations) != given.Order {
+			writes.Go(func() error { return d.order(ctx, name, given.Order) })
 		}
 	}
-	return err
+	return cmp.Or(err, writes.Wait())
 }
 
 func (d *Director) order(ctx context.Context, name string, order revision.Order) error {

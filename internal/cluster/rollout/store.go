@@ -106,11 +106,21 @@ func (d *Director) store(ctx context.Context, next State) error {
 	if d.account.Serial == next.Serial && (next.Phase != rendezvous.Going || time.Since(d.account.Written) < refreshAccount) {
 		return nil
 	}
+	// An account may write to SSM three times a second, and turns can end faster than that.
+	if gap := time.Second + time.Duration(next.Nodes)*time.Millisecond; time.Since(d.account.Written) < gap && onlyProgress(d.account, next.Rollout) {
+		return nil
+	}
 	if err := d.Records.PutRollout(ctx, next.Rollout); err != nil {
 		return err
 	}
 	d.account, d.account.Written = next.Rollout, time.Now()
 	return nil
+}
+
+// onlyProgress reports whether two accounts of a rollout that is going differ only in what people read.
+func onlyProgress(a, b rendezvous.Rollout) bool {
+	a.Serial, a.Written, a.Moved, a.Why, a.Nodes, a.Updated, a.Turns = b.Serial, b.Written, b.Moved, b.Why, b.Nodes, b.Updated, b.Turns
+	return b.Phase == rendezvous.Going && same(State{Rollout: a}, State{Rollout: b})
 }
 
 // same compares two states as they are stored.

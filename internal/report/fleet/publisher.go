@@ -53,7 +53,7 @@ const (
 	restoreShownFor = 30 * 24 * time.Hour
 )
 
-// NodeCache is the cluster's Nodes, as kube.Client.CacheNodes keeps them.
+// NodeCache is the cluster's Nodes, as kube.Client.CachedNodes keeps them.
 type NodeCache interface {
 	List(context.Context) ([]*corev1.Node, error)
 	Watch(ctx context.Context, changed func())

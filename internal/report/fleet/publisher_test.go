@@ -30,7 +30,7 @@ type member struct {
 func (c cloud) start(cluster *kubetest.Cluster, n int, changes ...func(*checkpoint.Record)) *member {
 	m := &member{record: controlPlane(n)}
 	m.change(changes...)
-	m.Publisher = &Publisher{Records: c.records, Nodes: cluster.CacheNodes(), Record: func() checkpoint.Record {
+	m.Publisher = &Publisher{Records: c.records, Nodes: cluster.CachedNodes(), Record: func() checkpoint.Record {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		r := m.record

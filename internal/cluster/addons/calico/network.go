@@ -22,7 +22,7 @@ func NetworkGate(env addon.Env) *addon.Gate {
 		Wait:          func(ctx context.Context) error { return awaitNetwork(ctx, env) },
 		Watch: func(ctx context.Context, changed func()) {
 			kube.WatchAll(
-				kube.Watch(env.Kube.CoreV1().Nodes(), metav1.ListOptions{}),
+				env.Kube.CachedNodes().Watch,
 				kube.Watch(env.Kube.CoreV1().Pods(namespace), nodePods),
 			)(ctx, changed)
 		},
@@ -33,7 +33,7 @@ func NetworkGate(env addon.Env) *addon.Gate {
 // file is there, but pods fail, and back off, until calico-node runs. They don't need it to be
 // ready, which takes some seconds more.
 func awaitNetwork(ctx context.Context, env addon.Env) error {
-	nodes, err := env.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := env.Kube.CachedNodes().List(ctx)
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)
 	}
@@ -45,11 +45,9 @@ func awaitNetwork(ctx context.Context, env addon.Env) error {
 	for _, pod := range pods.Items {
 		starting[pod.Spec.NodeName] = pod.Status.Phase != corev1.PodRunning
 	}
-	for _, node := range nodes.Items {
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue && !starting[node.Name] {
-				return nil
-			}
+	for _, node := range nodes {
+		if ready, _ := kube.NodeReady(node); ready && !starting[node.Name] {
+			return nil
 		}
 	}
 	for _, pod := range pods.Items {
