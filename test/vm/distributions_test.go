@@ -91,7 +91,7 @@ var asANode = []struct{ what, script, want string }{
 
 // preflight counts kubeadm's objections to the kernel, which the lab's spec ignores. The kubelet's
 // port is taken, so kubeadm stops after its checks.
-const preflight = `out=$(kubeadm init --dry-run --kubernetes-version "$(kubeadm version --output short)" 2>&1 || true)
+const preflight = `out=$(kubeadm init --dry-run --cert-dir /run/none --kubernetes-version "$(kubeadm version --output short)" 2>&1 || true)
 grep -q 'Port-10250' <<<"$out" || echo "$out"
 grep 'ERROR SystemVerification' <<<"$out" || true`
 
