@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -132,6 +133,7 @@ func (c Config) InstalledContainerd(ctx context.Context, v host.View) (container
 		return containerd.Settings{}, err
 	}
 	settings := c.Containerd(version, images.Pause)
+	settings.Packaged = !strings.HasPrefix(artifact.Containerd().Find(v), "/usr/local/")
 	_, err = settings.Service()
 	return settings, err
 }

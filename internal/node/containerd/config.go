@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"path"
@@ -75,6 +76,9 @@ func (s Settings) tables() (table, error) {
 	format = min(format, newest)
 	config := merge(s.defaults(format), user)
 	config["version"] = format
+	if s.Packaged {
+		s.nameCNIDir(config, format)
+	}
 	if err := vet(config, format); err != nil {
 		return nil, err
 	}
@@ -140,6 +144,23 @@ func (s Settings) defaults(format int64) table {
 		plugins = table{criPlugin: table{"containerd": runtimes, "sandbox_image": s.Pause, "registry": registry, sync: true}}
 	}
 	return table{"version": format, "plugins": plugins}
+}
+
+// nameCNIDir has containerd look for CNI plugins where the agent and every CNI put them, unless the spec
+// names a place. Debian's build looks in /usr/lib/cni, so its Node is Ready and no pod gets a network.
+func (s Settings) nameCNIDir(config table, format int64) {
+	const dir = "/opt/cni/bin"
+	runtime, _ := pluginsOf(format)
+	own, _ := lookup(config, "plugins", runtime, "cni").(table)
+	inDropIn := slices.ContainsFunc(s.DropIns, func(f host.File) bool { return bytes.Contains(f.Data, []byte("bin_dir")) })
+	if own["bin_dir"] != nil || own["bin_dirs"] != nil || inDropIn {
+		return
+	}
+	cni := table{"bin_dir": dir}
+	if v, err := version.ParseGeneric(s.Version); err == nil && format > 2 && v.AtLeast(version.MajorMinor(2, 1)) {
+		cni = table{"bin_dirs": []any{dir}}
+	}
+	merge(config, table{"plugins": table{runtime: table{"cni": cni}}})
 }
 
 // vet refuses settings with which containerd or the kubelet can't work at all. A node runs it on

@@ -50,6 +50,25 @@ func TestWholeConfigSuitsTheInstalledVersion(t *testing.T) {
 	}
 }
 
+func TestADistributionsBuildIsToldWhereCNIPluginsAre(t *testing.T) {
+	for _, c := range []struct {
+		version string
+		config  table
+		want    string
+	}{
+		{"v1.7.24", nil, "bin_dir = '/opt/cni/bin'"},
+		{"v2.0.7", nil, "bin_dir = '/opt/cni/bin'"},
+		{"v2.1.4", nil, "bin_dirs = ['/opt/cni/bin']"},
+		{"v2.1.4", plugin(runtimePlugin, table{"cni": table{"bin_dir": "/mine"}}), "bin_dir = '/mine'"},
+	} {
+		s := settings(c.version, c.config)
+		s.Packaged = true
+		if got, err := s.config(); err != nil || !strings.Contains(string(got), c.want) || strings.Count(string(got), "bin_dir") != 1 {
+			t.Errorf("%s: want only %s in:\n%s%v", c.version, c.want, got, err)
+		}
+	}
+}
+
 func TestSettingsWrittenForOneVersionServeTheOther(t *testing.T) {
 	old := plugin(criPlugin, table{"enable_cdi": true, "sandbox_image": "mine", "containerd": table{"snapshotter": "native"}})
 	current := table{"plugins": table{

@@ -37,6 +37,8 @@ var unitFile string
 type Settings struct {
 	// Version is the installed containerd's, such as "v2.3.7".
 	Version string
+	// Packaged says that it is a distribution's build, whose defaults may not be upstream's.
+	Packaged bool
 	// Pause is the sandbox image, which must be the one that kubeadm names.
 	Pause string
 	Proxy proxy.Settings
