@@ -63,6 +63,10 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 	if err != nil {
 		return err
 	}
+	before, err := m.Unit(ctx, s.Unit)
+	if err != nil {
+		return err
+	}
 	files := s.Files
 	if changesContent(changes) {
 		files = append([]host.File{{Path: s.restartDue()}}, files...)
@@ -70,9 +74,13 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 	if err := m.Write(files...); err != nil {
 		return err
 	}
-	state, err := m.Unit(ctx, s.Unit)
-	if err != nil {
-		return err
+	// systemd reads a new unit when that is first asked for, and a reload holds up the whole boot. Where it
+	// doesn't, the next apply has nothing to write, and reloads.
+	state, isNew := before, before.Load == "not-found" && !before.Started() && changesContent(changes)
+	if !isNew {
+		if state, err = m.Unit(ctx, s.Unit); err != nil {
+			return err
+		}
 	}
 	stale := m.Exists(s.restartDue())
 	if needsEnabling(state) {
@@ -80,7 +88,7 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 			return err
 		}
 	}
-	if stale || needsEnabling(state) {
+	if !isNew && (stale || needsEnabling(state)) {
 		if err := m.Units.Reload(ctx); err != nil {
 			return err
 		}
