@@ -22,7 +22,7 @@ UPGRADE := 1.33.4,1.34.3
 LADDER := 1.31.4,1.32.3,1.33.4,1.34.3,1.35.12,1.36.8,1.37.2
 
 .NOTPARALLEL:
-.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench test test-full test-terraform test-upstream test-vm power-cuts clean
+.PHONY: help build dist demo unit race lint alerts lab e2e matrix chaos bench scale test test-full test-terraform test-upstream test-vm power-cuts clean
 
 help: ## List the tasks
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-15s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -87,7 +87,11 @@ chaos: lab ## Kill nodes at every step of a bootstrap and of an upgrade; CASE=NA
 	$(LAB_TEST) -timeout 3h -tags e2e,full -run '^TestChaos$$' ./test/chaos/ -case='$(CASE)' $(if $(RESUME),-resume)
 
 bench: lab ## Race nodeboot against a bare script and Ansible; writes bin/bench.json (root)
+	LAB_KUBERNETES=1.35.12,1.36.8 bin/lab build
 	$(LAB_TEST) -timeout 2h -tags bench ./test/bench/
+
+scale: lab ## Measure the steward with 500 and 5,000 simulated workers (root)
+	$(LAB_TEST) -timeout 1h -tags e2e,full ./test/scale/
 
 test: lint alerts race e2e ## Everything that CI runs (root)
 

@@ -16,11 +16,6 @@ const timeStatus = `for run in {1..21}; do
   began=${EPOCHREALTIME/./}; agent status >/dev/null; echo $((${EPOCHREALTIME/./} - began))
 done`
 
-// usage prints the daemon's PID, its resident KiB, the part of those that no file backs, and the milliseconds of CPU that it and its children have had.
-const usage = `pid=$(systemctl show --value --property=MainPID nodeboot)
-read -ra stat </proc/$pid/stat
-echo $pid $(awk '/^(VmRSS|RssAnon):/ {print $2}' /proc/$pid/status) $(((stat[13] + stat[14] + stat[15] + stat[16]) * 1000 / $(getconf CLK_TCK)))`
-
 // startCold gives a node a copy of the program that is its own and only on the disk, as an instance
 // has. Other lab nodes share one that has just been written, which the kernel maps in whole.
 const startCold = `until systemctl --quiet is-active basic.target; do sleep 0.1; done
@@ -39,15 +34,15 @@ func measureAgent(t *testing.T, l *lab.Lab, worker *lab.Node, r *results) {
 	cold.Shell(t, startCold)
 	l.WaitDone(t, cold)
 
-	before, began := numbers(t, worker.Shell(t, usage)), time.Now()
+	before, began := worker.DaemonUsage(t), time.Now()
 	time.Sleep(*idle)
-	after := numbers(t, worker.Shell(t, usage))
-	if before[0] != after[0] {
+	after := worker.DaemonUsage(t)
+	if before.PID != after.PID {
 		t.Fatal("the daemon restarted while it should have been idle")
 	}
-	r.IdleRSSMB, r.IdleAnonMB = after[1]*1024/megabyte, after[2]*1024/megabyte
-	r.IdleCPUPercent = 100 * (after[3] - before[3]) / float64(time.Since(began).Milliseconds())
-	r.IdleColdRSSMB = numbers(t, cold.Shell(t, usage))[1] * 1024 / megabyte
+	r.IdleRSSMB, r.IdleAnonMB = after.ResidentMB, after.AnonymousMB
+	r.IdleCPUPercent = 100 * float64(after.CPU-before.CPU) / float64(time.Since(began))
+	r.IdleColdRSSMB = cold.DaemonUsage(t).ResidentMB
 
 	var runs series
 	for _, microseconds := range numbers(t, worker.Shell(t, timeStatus)) {

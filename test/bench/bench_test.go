@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 5, "how many clusters each contender builds")
-	idle   = flag.Duration("idle", 6*time.Minute, "how long to watch an idle worker; the default always takes in a full recheck")
+	rounds       = flag.Int("rounds", 3, "how often each contender builds a cluster, and nodeboot recovers one")
+	dayTwoRounds = flag.Int("day-two-rounds", 2, "how often each contender changes a flag and upgrades")
+	idle         = flag.Duration("idle", 6*time.Minute, "how long to watch an idle worker; the default always takes in a full recheck")
 )
 
 const (
@@ -31,21 +32,30 @@ argocd:
 // TestSideBySide has the contenders take turns, so that a slow spell of the machine hits them all.
 func TestSideBySide(t *testing.T) {
 	r := newResults()
-	contenders := []contender{nodeboot(), script(t), ansible(t)}
+	defer r.report(t)
+	play := newPlayer(t)
+	run := func(name string, round int, race func(*testing.T)) {
+		if !t.Failed() {
+			t.Run(fmt.Sprintf("%s-%d", name, round), race)
+		}
+	}
 	for round := 1; round <= *rounds; round++ {
-		for _, c := range contenders {
-			if !t.Run(fmt.Sprintf("%s-%d", c.name, round), func(t *testing.T) {
+		for _, c := range []contender{nodeboot(), script(t, "script"), script(t, "tuned"), ansible(play)} {
+			run("bootstrap-"+c.name, round, func(t *testing.T) {
 				l := lab.Up(t, spec)
 				nodes := race(t, l, c, r)
 				if c.name == "nodeboot" && round == *rounds {
 					measureAgent(t, l, nodes[1], r)
 				}
-			}) {
-				return
-			}
+			})
+		}
+		run("recovery", round, func(t *testing.T) { raceRecovery(t, r) })
+	}
+	for round := 1; round <= *dayTwoRounds; round++ {
+		for _, o := range []operator{nodebootOperator(), ansibleOperator(t, play)} {
+			run("day-two-"+o.name, round, func(t *testing.T) { raceDayTwo(t, o, r) })
 		}
 	}
-	r.report(t)
 }
 
 // race builds one cluster, runs the contender again, and adds a worker.

@@ -1,5 +1,5 @@
-// Package bench races nodeboot against a bare script and an Ansible playbook, on the same baked
+// Package bench races nodeboot against bare scripts and Ansible playbooks, on the same baked
 // lab image. `make bench` runs it, and docs/performance.md has the method and the results.
 //
-// It measures, and fails only if a contender doesn't build its cluster.
+// It measures, and fails only if a contender doesn't do its job.
 package bench

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 
 	"github.com/spf13/cobra"
@@ -62,6 +63,18 @@ func runCommand(w *workspace) *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
 			return attach(s.OnLaptop(ctx, args...))
+		}),
+	}
+}
+
+func networkCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "network",
+		Short: "Print the file of the lab's network namespace, for a test that listens or dials in it",
+		Args:  cobra.NoArgs,
+		RunE: w.inLab(func(_ context.Context, s *session, _ []string) error {
+			fmt.Println(s.Network())
+			return nil
 		}),
 	}
 }

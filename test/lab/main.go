@@ -32,7 +32,7 @@ func main() {
 	root.AddCommand(
 		buildCommand(w), mirrorCommand(w), demoCommand(w), upCommand(w), downCommand(w), dirCommand(w),
 		publishCommand(w), specCommand(w), launchCommand(w), groupCommand(w), lsCommand(w),
-		execCommand(w), kubectlCommand(w), agentCommand(w), runCommand(w),
+		execCommand(w), kubectlCommand(w), agentCommand(w), runCommand(w), networkCommand(w),
 		powerCommand(w, "reboot", "Shut a node down cleanly and boot it again"),
 		powerCommand(w, "shutdown", "Shut a node down, as EC2's stop does"),
 		powerCommand(w, "poweroff", "Cut a node's power"),

@@ -4,12 +4,16 @@
 #
 #     script.sh LAB cluster CONTROL-PLANE WORKER...
 #     script.sh LAB join CONTROL-PLANE WORKER...
+#     ENDPOINT=HOST:PORT script.sh LAB three CONTROL-PLANE CONTROL-PLANE CONTROL-PLANE WORKER...
 #
-# A node is "LAB-NAME NODE-NAME ADDRESS PROVIDER-ID LABELS".
+# A node is "LAB-NAME NODE-NAME ADDRESS PROVIDER-ID LABELS". With TUNED=true, the cluster gets the
+# settings that nodeboot changes for speed.
 set -euo pipefail
 cd "$(dirname "$0")"
 lab=$1 job=$2 plane=$3
 workers=("${@:4}")
+tuned=${TUNED:-false}
+quick_probe='{"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": 30}'
 
 on() { "$lab" exec "${1%% *}" -- bash -euo pipefail -c "$2"; }
 kube() { on "$plane" "export KUBECONFIG=/etc/kubernetes/admin.conf; cd /usr/share/nodeboot/manifests; $1"; }
@@ -41,16 +45,30 @@ prepare() {
     systemctl enable kubelet" <kubelet.service
 }
 
+configuration() {
+  if [ -n "${ENDPOINT:-}" ]; then echo "controlPlaneEndpoint: $ENDPOINT"; fi
+  if $tuned; then echo 'controllerManager: {extraArgs: [{name: kube-api-burst, value: "200"}]}'; fi
+  cat kubeadm.yaml
+}
+
 init() {
-  read -r _ name _ <<<"$plane"
-  on "$plane" "
+  read -r _ name address _ <<<"$plane"
+  configuration | on "$plane" "
     sed \"s/{{ version.stdout }}/\$(kubeadm version -o short)/\" >/root/kubeadm.yaml
-    kubeadm init --config /root/kubeadm.yaml --node-name $name --ignore-preflight-errors SystemVerification" <kubeadm.yaml
+    kubeadm init --config /root/kubeadm.yaml --node-name $name --ignore-preflight-errors SystemVerification"
+  if $tuned; then
+    kube "
+      kubectl -n kube-system patch deployment coredns \\
+        -p '{\"spec\": {\"template\": {\"spec\": {\"containers\": [{\"name\": \"coredns\", \"readinessProbe\": $quick_probe}]}}}}'
+      kubectl -n kube-system create configmap kubernetes-services-endpoint \\
+        --from-literal KUBERNETES_SERVICE_HOST=$address --from-literal KUBERNETES_SERVICE_PORT=6443"
+  fi
+  kube 'sed s/CrossSubnet/Always/ calico/*/calico-vxlan.yaml | kubectl apply --server-side -f -'
 }
 
 join() {
   read -r _ name _ <<<"$1"
-  on "$1" "$join_command --node-name $name --ignore-preflight-errors SystemVerification"
+  on "$1" "$join_command --node-name $name --ignore-preflight-errors SystemVerification ${*:2}"
 }
 
 if [ "$job" = join ]; then
@@ -61,13 +79,26 @@ if [ "$job" = join ]; then
 fi
 
 each prepare "$plane" "${workers[@]}"
+if [ "$job" = three ]; then
+  init
+  key=$(on "$plane" 'kubeadm init phase upload-certs --upload-certs --config /root/kubeadm.yaml | tail -n 1')
+  join_command=$(on "$plane" 'kubeadm token create --print-join-command')
+  for other in "${workers[@]:0:2}"; do join "$other" --control-plane --certificate-key "$key"; done
+  each join "${workers[@]:2}"
+  exit
+fi
+
 init
-kube 'sed s/CrossSubnet/Always/ calico/*/calico-vxlan.yaml | kubectl apply --server-side -f -'
 join_command=$(on "$plane" 'kubeadm token create --print-join-command')
 each join "${workers[@]}"
-kube '
+# This finds the readiness probes of repo-server and of the controller.
+probes=
+if $tuned; then
+  probes='/path: \/healthz$/,/periodSeconds/{s/initialDelaySeconds: 5$/initialDelaySeconds: 0/; s/periodSeconds: 10$/periodSeconds: 1/}'
+fi
+kube "
   kubectl create namespace argocd
-  sed "s/imagePullPolicy: Always/imagePullPolicy: IfNotPresent/" argo-cd/*/core-install.yaml | kubectl -n argocd apply --server-side -f -
+  sed -e 's/imagePullPolicy: Always/imagePullPolicy: IfNotPresent/' -e '$probes' argo-cd/*/core-install.yaml | kubectl -n argocd apply --server-side -f -"'
   kubectl -n argocd patch secret argocd-secret -p "{\"stringData\": {\"server.secretkey\": \"$SRANDOM$SRANDOM$SRANDOM\"}}"
   kubectl -n argocd wait --for=condition=Available --timeout=5m deployment/argocd-repo-server deployment/argocd-redis
   kubectl -n kube-system wait --for=condition=Available --timeout=5m deployment/coredns

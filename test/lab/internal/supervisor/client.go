@@ -99,3 +99,6 @@ func (c *Client) OnLaptop(ctx context.Context, command ...string) (*exec.Cmd, er
 		"LAB_MOTO=http://"+vpc.Moto)
 	return cmd, nil
 }
+
+// Network returns the file of the lab's network namespace.
+func (c *Client) Network() string { return fmt.Sprintf("/proc/%d/ns/net", c.pid) }
