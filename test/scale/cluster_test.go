@@ -74,7 +74,7 @@ func startCluster(t *testing.T) *cluster {
 
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.plane.Exec(t, "cat", "/etc/kubernetes/admin.conf")))
 	must(t, err)
-	config.Dial, config.QPS, config.WarningHandler = network.Dial, -1, rest.NoWarnings{}
+	config.Dial, config.Proxy, config.QPS, config.WarningHandler = network.Dial, http.ProxyURL(nil), -1, rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impersonator{next} })
 	c.client, err = kubernetes.NewForConfig(config)
 	must(t, err)

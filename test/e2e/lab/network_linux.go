@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Network makes sockets in the lab's network, which tests run outside of. Its addresses must be numbers.
+// Network makes sockets in the lab's network, which tests run outside of. It knows no name but Endpoint's.
 type Network struct{ namespace *os.File }
 
 // Network returns the lab's network, for as long as the test runs.
@@ -33,6 +33,9 @@ func (n Network) Listen() (listener net.Listener, err error) {
 
 // Dial is an http.Transport's DialContext.
 func (n Network) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	if address == Endpoint {
+		address = Gateway + ":6443"
+	}
 	err = n.inside(func() error { conn, err = new(net.Dialer).DialContext(ctx, network, address); return err })
 	return conn, err
 }

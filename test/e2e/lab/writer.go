@@ -6,25 +6,24 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
-const configMaps = "http://localhost/api/v1/namespaces/default/configmaps"
+const configMaps = "/api/v1/namespaces/default/configmaps"
 
 // Writer makes a new ConfigMap five times a second, and remembers which the API server acknowledged.
 type Writer struct {
 	// name starts the name of each of its ConfigMaps, and is their label writer.
 	name   string
 	client *http.Client
+	server string
 	stop   context.CancelFunc
 	// Until stopped is closed, only the goroutine that writes may use the fields below it.
 	stopped      chan struct{}
@@ -43,7 +42,8 @@ func (l *Lab) StartWriter(t testing.TB) *Writer {
 func (l *Lab) StartWriterEvery(t testing.TB, pace time.Duration) *Writer {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
-	w := &Writer{name: "writer-" + strings.ToLower(rand.Text()[:6]), client: l.apiClient(t), stop: stop, stopped: make(chan struct{})}
+	w := &Writer{name: "writer-" + strings.ToLower(rand.Text()[:6]), stop: stop, stopped: make(chan struct{})}
+	w.client, w.server = l.apiClient(t)
 	attempts := 0
 	write := func() error {
 		// A write that failed may still have been stored, so no name is tried twice.
@@ -97,10 +97,10 @@ func (w *Writer) Stop(t testing.TB) Tally {
 	return w.tally
 }
 
-func (w *Writer) call(method, url, body string, limit time.Duration) ([]byte, error) {
+func (w *Writer) call(method, path, body string, limit time.Duration) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, w.server+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -117,32 +117,25 @@ func (w *Writer) call(method, url, body string, limit time.Duration) ([]byte, er
 	return text, err
 }
 
-// apiClient returns a client whose requests go to the cluster's endpoint as its administrator's.
-// Tests run outside the lab's network, so one kubectl proxy carries them until the test ends.
-func (l *Lab) apiClient(t testing.TB) *http.Client {
+// apiClient returns a client whose requests go to the cluster's endpoint as its administrator's. Like any
+// of client-go's, it sends a request again only if HTTP/2 says that the server has not seen it.
+func (l *Lab) apiClient(t testing.TB) (client *http.Client, server string) {
 	t.Helper()
-	// The path of t.TempDir can be too long for a socket.
-	dir, err := os.MkdirTemp("", "lab")
+	info, err := clientcmd.Load([]byte(l.Kubectl(t, "get", "configmap", "cluster-info", "--namespace=kube-public", "--output=jsonpath={.data.kubeconfig}")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	socket := filepath.Join(dir, "api")
-	args := []string{"kubectl", "--", "proxy", "--unix-socket", socket}
-	if strings.Contains(l.Kubectl(t, "get", "configmap", "cluster-info", "--namespace=kube-public", "--output=jsonpath={.data.kubeconfig}"), Endpoint) {
-		args = append(args, "--server=https://"+Endpoint)
+	for _, cluster := range info.Clusters {
+		server = cluster.Server
 	}
-	proxy := exec.Command(l.program, args...)
-	// kubectl is a grandchild.
-	proxy.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := proxy.Start(); err != nil {
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(l.Kubectl(t, "config", "view", "--flatten")))
+	if err == nil {
+		config.Dial, config.Proxy = l.Network(t).Dial, http.ProxyURL(nil)
+		client, err = rest.HTTPClientFor(config)
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		_ = syscall.Kill(-proxy.Process.Pid, syscall.SIGTERM)
-		_ = proxy.Wait()
-	})
-	return &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}}
+	t.Cleanup(client.CloseIdleConnections)
+	return client, server
 }
