@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/controlplane"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 )
@@ -15,6 +16,7 @@ import (
 // step keeps it running, and says why if it keeps exiting.
 func kubeletService(e *Env) engine.Step {
 	keeper := &kubelet.Keeper{Settings: e.Kubelet, ShouldRun: state.KubeletShouldRun, IsNew: state.IsNew}
+	pods := controlplane.New(e.Config, e.View)
 	var monitor kubelet.Monitor
 	return engine.Step{
 		Name:     "kubelet",
@@ -27,7 +29,8 @@ func kubeletService(e *Env) engine.Step {
 			if err := kubelet.CheckFlags(ctx, v, e.Profile.Kubelet.ExtraArgs); err != nil {
 				return engine.Finding{}, err
 			}
-			return keeper.Check(ctx, v)
+			finding, err := keeper.Check(ctx, v)
+			return pods.BeforeKubelet(v, finding), err
 		},
 	}
 }

@@ -29,7 +29,7 @@ const name, prefix = "scale", "/nodeboot/scale"
 const spec = `name: ` + name + `
 argocd: {enabled: false}
 kubernetes:
-  podSubnet: 100.64.0.0/10
+  podCIDR: 100.64.0.0/10
   clusterConfiguration:
     controllerManager: {extraArgs: [{name: node-monitor-grace-period, value: 24h}]}
 profiles:

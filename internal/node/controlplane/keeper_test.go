@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,12 +12,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -163,6 +167,32 @@ func TestAnAPIServerLeavesTheBalancerFirstIfAnotherCanServe(t *testing.T) {
 	delete(m.runs, kubeadm.APIServer)
 	m.ok(m.fix())
 	m.requireEvents(apiRestarts)
+}
+
+func TestStaticPodsRestartOnceForAKubeletOfAnotherMinor(t *testing.T) {
+	m := newMachine(t).withPeers()
+	began := time.Now()
+	restartKubelet := func(turn state.Turn) error {
+		m.ok(state.Turns{Turn: turn}.Write(m.Records()))
+		restart := engine.Fix(engine.OnMachine(func(ctx context.Context, _ *host.Machine) error { return m.Units.Start(ctx, kubelet.Unit) }), "restart")
+		restart.Changes[0].Restarts = revision.Kubelet
+		return m.keeper.BeforeKubelet(m.View(), restart).Apply.Run(t.Context(), m.Machine)
+	}
+	m.ok(restartKubelet(state.Turn{Stage: revision.Applying}))
+	m.requireEvents("start")
+
+	newMinor := state.Turn{Stage: revision.Applying, Restarts: revision.StaticPods()}
+	if m.down = append(m.down, address(2)); restartKubelet(newMinor) == nil {
+		t.Error("etcd may stop while another member is down")
+	}
+	m.requireEvents("")
+	m.down = nil
+	m.ok(restartKubelet(newMinor))
+	m.ok(m.keeper.RestartAll(t.Context(), m.Machine, began))
+	m.requireEvents(allRestart)
+
+	m.ok(m.keeper.RestartAll(t.Context(), m.Machine, time.Now()))
+	m.requireEvents(allRestart)
 }
 
 func TestNewNamesAreIssuedUnderTheSameKey(t *testing.T) {

@@ -56,14 +56,6 @@ func (s *swap) restart(c kubeadm.Component) {
 	}
 }
 
-// RestartAll restarts the four static pods as they are, once the rest of etcd is healthy.
-func (k *Keeper) RestartAll(ctx context.Context, m *host.Machine) error {
-	if _, err := k.MayRestartEtcd(ctx, m); err != nil {
-		return err
-	}
-	return k.swap(ctx, m, swap{pods: components()})
-}
-
 // swap removes the pods itself. A kubelet left to replace one takes most of a minute, during which the
 // old container still answers.
 func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
@@ -76,22 +68,25 @@ func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
 	if slices.Contains(s.pods, kubeadm.APIServer) {
 		s.prepare = func() { k.leaveBalancer(ctx, m) }
 	}
-	return s.run(ctx, m, func() error {
-		for _, c := range slices.Backward(components()) {
-			if !slices.Contains(s.pods, c) {
-				continue
-			}
-			grace := stopGrace
-			if c == kubeadm.Etcd {
-				grace = etcdGrace
-			}
-			engine.Progress(ctx, "stopping "+string(c))
-			if err := k.runtime.RemovePod(ctx, metav1.NamespaceSystem, c.Pod(k.config.Name), grace); err != nil {
-				return err
-			}
+	return s.run(ctx, m, func() error { return k.removePods(ctx, s.pods) })
+}
+
+// removePods takes each pod before those that it needs. The kubelet must have been stopped.
+func (k *Keeper) removePods(ctx context.Context, pods []kubeadm.Component) error {
+	for _, c := range slices.Backward(components()) {
+		if !slices.Contains(pods, c) {
+			continue
 		}
-		return nil
-	})
+		grace := stopGrace
+		if c == kubeadm.Etcd {
+			grace = etcdGrace
+		}
+		engine.Progress(ctx, "stopping "+string(c))
+		if err := k.runtime.RemovePod(ctx, metav1.NamespaceSystem, c.Pod(k.config.Name), grace); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // staged returns where a file waits for its rename. Others than manifests wait beside their place, since

@@ -210,7 +210,7 @@ func (l *Local) Restart(ctx context.Context, names []string, from, to time.Time)
 		}
 	}
 	if slices.Contains(names, string(kubeadm.Etcd)) {
-		return controlplane.New(l.Site().Config, l.Machine).RestartAll(ctx, l.Machine)
+		return controlplane.New(l.Site().Config, l.Machine).RestartAll(ctx, l.Machine, to)
 	}
 	return nil
 }

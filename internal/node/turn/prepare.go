@@ -97,8 +97,7 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 	turn.Downloads = effect.Downloads || order.Versions != revision.Versions{}
 	newMinor := revision.MinorSteps(self.Installed.Kubelet, order.Kubelet) != 0
 	if newMinor && self.ControlPlane {
-		// Such a kubelet may take its static pods for new ones. It starts those beside the old, which go on
-		// answering, and ends the old whenever it gets round to that.
+		// Such a kubelet may take its static pods for new ones, and end the old whenever it gets round to that.
 		turn.Restarts = append(turn.Restarts, revision.StaticPods()...)
 	}
 	crowds := target.Crowds && slices.Contains(permits, revision.Kubelet)
