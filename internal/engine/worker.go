@@ -209,17 +209,31 @@ func (w *worker) reconcile(active, applying context.Context) (finding Finding, h
 		}
 		// Whoever held the lock has changed the machine, so the finding is out of date.
 	}
-	if err = active.Err(); err == nil {
-		err = w.apply(applying, finding)
+	return w.applyAndCheck(active, applying, finding)
+}
+
+// applyAndCheck goes on for as long as batches follow each other.
+func (w *worker) applyAndCheck(active, applying context.Context, finding Finding) (_ Finding, held string, err error) {
+	for {
+		if err = active.Err(); err == nil {
+			err = w.apply(applying, finding)
+		}
+		if err != nil {
+			return finding, "", err
+		}
+		// An apply that returns no error proves nothing. Only the second check does.
+		applied := finding
+		if finding, err = w.check(active); err != nil || len(finding.Changes) == 0 {
+			return finding, "", err
+		}
+		if !finding.follows(applied) {
+			return finding, "", fault.Wait("applied, and still to do: %s", finding.Changes[0].Summary)
+		}
+		if held = w.hold(finding); held != "" {
+			return finding, held, nil
+		}
+		w.status.conclude(finding, "", nil)
 	}
-	if err != nil {
-		return finding, "", err
-	}
-	// An apply that returns no error proves nothing. Only the second check does.
-	if finding, err = w.check(active); err == nil && len(finding.Changes) > 0 {
-		err = fault.Wait("applied, and still to do: %s", finding.Changes[0].Summary)
-	}
-	return finding, "", err
 }
 
 func (w *worker) hold(finding Finding) string {

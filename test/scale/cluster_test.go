@@ -25,15 +25,22 @@ import (
 
 const name, prefix = "scale", "/nodeboot/scale"
 
-// The simulated workers renew no Leases, which would take more than this machine's API server can bear.
+// The simulated workers renew no Leases, which would take more than two cores can bear. The control plane's
+// pods get a plain bridge, since Calico's stand-in would keep a route to each worker.
 const spec = `name: ` + name + `
 argocd: {enabled: false}
+calico: {enabled: false}
 kubernetes:
   podCIDR: 100.64.0.0/10
   clusterConfiguration:
     controllerManager: {extraArgs: [{name: node-monitor-grace-period, value: 24h}]}
 profiles:
-  control-plane: {}
+  control-plane:
+    files:
+      - path: /etc/cni/net.d/10-bridge.conflist
+        content: |
+          {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipMasq": true,
+           "ipam": {"type": "host-local", "subnet": "100.64.0.0/24"}}]}
   worker:
     labels: {generation: "%[1]d"}
     sysctls: {net.core.somaxconn: "409%[1]d"}

@@ -11,11 +11,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,10 +27,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// pausePerRefusal spaces out the questions about refused requests by their number, so that thousands cost
-// a few calls to EC2 a minute. One that is proven to come from an instance doesn't wait for the others.
-const pausePerRefusal = 60 * time.Millisecond
-
 // Approver judges one cluster's requests. Only Watch may be called concurrently.
 type Approver struct {
 	kube      *kube.Client
@@ -42,7 +37,8 @@ type Approver struct {
 
 	pending *kube.Cache[*certificatesv1.CertificateSigningRequest]
 	// decided holds requests that the cache may still show as pending.
-	decided map[types.UID]bool
+	decided  map[types.UID]bool
+	deciding sync.Mutex // among the actions of a batch
 	// refused holds those that the last check refused for what EC2 or their Node showed.
 	refused map[types.UID]bool
 	parsed  kube.Derived[*certificatesv1.CertificateSigningRequest, parsed]
@@ -80,11 +76,12 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	}
 	a.proofs.establish(ctx, requests)
 	var eligible []request
+	var verdicts []engine.Finding
 	unverified := 0
 	for _, r := range requests {
 		switch err := r.origin.err; {
 		case errors.Is(err, errExpired): // the worker has made another, and a denied request is cleared away sooner
-			finding.Also(a.deny(r, err))
+			verdicts = append(verdicts, a.deny(r, err))
 		case err == nil || !proofRequired:
 			eligible = append(eligible, r)
 		case errors.Is(err, errUnverified):
@@ -93,61 +90,18 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 			refusals = append(refusals, refusal(r.Name, err))
 		}
 	}
-	verdicts, more, err := a.judgeAll(ctx, eligible)
+	judged, refused, err := a.judgeAll(ctx, eligible)
 	if err != nil {
 		return finding, err
 	}
-	finding.Also(verdicts)
-	refusals = append(refusals, more...)
-	finding.Warning = a.warning(refusals, finding.Warning)
+	all := engine.Batch(append(verdicts, judged...))
+	finding.Changes, finding.Apply, finding.Warning = all.Changes, all.Apply, a.warning(append(refusals, refused...), finding.Warning)
 	// An error would hold back the changes, so it is left to the check that follows them.
 	if unverified > 0 && a.proofs.outage != nil && len(finding.Changes) == 0 {
 		return finding, fault.Wait("no worker can join while this control plane can't use STS: %w", a.proofs.outage).
 			Hint("give control planes a route to STS; a VPC without NAT needs the interface endpoint com.amazonaws.REGION.sts")
 	}
 	return finding, nil
-}
-
-// judgeAll returns the approvals and denials of some requests, and why the others get neither.
-func (a *Approver) judgeAll(ctx context.Context, requests []request) (verdicts engine.Finding, refusals []string, err error) {
-	if len(requests) == 0 {
-		a.refused = nil
-		return verdicts, nil, nil
-	}
-	answers, err := a.lookUp(ctx, requests)
-	if err != nil {
-		return verdicts, nil, err
-	}
-	nodes, err := a.kube.CachedNodes().List(ctx)
-	if err != nil {
-		return verdicts, nil, fmt.Errorf("list the Nodes: %w", err)
-	}
-	ca, err := pki.ReadCert(a.files, pki.CACert)
-	if err != nil {
-		return verdicts, nil, err
-	}
-	refused := map[types.UID]bool{}
-	for _, r := range requests {
-		e := evidence{Answer: answers[r.node], node: kube.Find(nodes, r.node), ca: ca}
-		instance, why := judge(r, e)
-		// The cache might not show a Node that has only just registered, so it can only uphold a refusal.
-		if len(e.Entries) > 0 && (why == nil || errors.Is(why, errTooEarly) || !a.refused[r.UID]) {
-			if e.node, err = a.liveNode(ctx, r.node); err != nil {
-				return verdicts, nil, err
-			}
-			instance, why = judge(r, e)
-		}
-		switch {
-		case why == nil:
-			verdicts.Also(a.approve(r, instance.ID))
-		case errors.Is(why, errTooEarly):
-			verdicts.Also(a.deny(r, why))
-		default:
-			refused[r.UID], refusals = true, append(refusals, refusal(r.Name, why))
-		}
-	}
-	a.refused = refused
-	return verdicts, refusals, nil
 }
 
 func refusal(name string, why error) string { return fmt.Sprintf("%q is not approved: %v", name, why) }
@@ -168,34 +122,6 @@ func (a *Approver) warning(refusals []string, open string) string {
 		parts = append(parts, "first give control planes a route to STS: "+a.proofs.outage.Error())
 	}
 	return strings.Join(parts, "; ")
-}
-
-// lookUp asks which instances would get the names that are requested.
-func (a *Approver) lookUp(ctx context.Context, requests []request) (map[string]instances.Answer, error) {
-	tolerated, proven := map[string]time.Duration{}, map[string][]instances.Candidate{}
-	for _, r := range requests {
-		// EC2 is asked less and less often about a request that goes on failing.
-		age := time.Since(r.CreationTimestamp.Time) / 4
-		if a.refused[r.UID] && r.origin.instance == "" {
-			age = max(age, time.Duration(len(a.refused))*pausePerRefusal)
-		}
-		age = min(age, 5*time.Minute)
-		if other, ok := tolerated[r.node]; !ok || age < other {
-			tolerated[r.node] = age
-		}
-		if r.origin.instance != "" {
-			proven[r.node] = append(proven[r.node], instances.Candidate{ID: r.origin.instance})
-		}
-	}
-	return a.instances.Lookup(ctx, tolerated, func(name string) []instances.Candidate {
-		// Without its Node, a request for a serving certificate only waits for the next check.
-		if node, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err == nil {
-			if candidate, ok := instances.CandidateOf(node); ok {
-				return []instances.Candidate{candidate}
-			}
-		}
-		return proven[name]
-	})
 }
 
 func (a *Approver) approve(r request, instance string) engine.Finding {
@@ -241,15 +167,6 @@ func (a *Approver) requests(ctx context.Context) (requests []request, refusals [
 	return requests, refusals, nil
 }
 
-// liveNode returns nil if the name isn't registered.
-func (a *Approver) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
-	node, err := a.kube.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return node, err
-}
-
 // decide fails if the request has been replaced since it was judged: the update carries its UID.
 func (a *Approver) decide(ctx context.Context, r request, verdict certificatesv1.RequestConditionType, why string) error {
 	csr := r.DeepCopy()
@@ -260,6 +177,8 @@ func (a *Approver) decide(ctx context.Context, r request, verdict certificatesv1
 	if _, err := a.kube.CertificatesV1().CertificateSigningRequests().UpdateApproval(ctx, csr.Name, csr, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("answer the request %q: %w", csr.Name, err)
 	}
+	a.deciding.Lock()
+	defer a.deciding.Unlock()
 	a.decided[csr.UID] = true
 	return nil
 }

@@ -43,6 +43,8 @@ type Labeller struct {
 	SpecOf func(ctx context.Context, revision string) *spec.Cluster
 
 	seen kube.Derived[*corev1.Node, *seenNode]
+	// edited holds the names of the Nodes that the last check found to edit.
+	edited map[string]bool
 }
 
 // seenNode is what the Labeller remembers of one version of a Node.
@@ -74,6 +76,8 @@ func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 		return &seenNode{revision: revision.ReportOf(node.Annotations).Revision}
 	})
 	var mistagged []string
+	var fixes []engine.Finding
+	edited := map[string]bool{}
 	specs := map[string]*spec.Cluster{"": nil}
 	for i, node := range nodes {
 		reported, asked := specs[seen[i].revision]
@@ -98,9 +102,10 @@ func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 			if err != nil {
 				return finding, err
 			}
-			finding.Also(fix)
+			fixes, edited[node.Name] = append(fixes, fix), true
 		}
 	}
+	finding, l.edited = engine.Batch(fixes), edited
 	finding.Warning = roleWarning(mistagged)
 	return finding, nil
 }
@@ -135,9 +140,12 @@ func profileOf(node *corev1.Node, answer instances.Answer, reported *spec.Cluste
 	return instance.ID, profile
 }
 
-// fix looks at the live Node, since the cache may be a moment behind our own last write.
-func (l *Labeller) fix(ctx context.Context, node *corev1.Node, profile *spec.Profile) (engine.Finding, error) {
-	live, err := l.Kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+// fix looks at the live Node if the cache may be a moment behind our own last write.
+func (l *Labeller) fix(ctx context.Context, node *corev1.Node, profile *spec.Profile) (_ engine.Finding, err error) {
+	live := node.DeepCopy()
+	if l.edited[node.Name] {
+		live, err = l.Kube.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+	}
 	if apierrors.IsNotFound(err) {
 		return engine.Finding{}, nil
 	} else if err != nil {
@@ -177,10 +185,9 @@ func roleWarning(mistagged []string) string {
 func update(ctx context.Context, client *kube.Client, judged *corev1.Node, profile *spec.Profile) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := client.CoreV1().Nodes().Get(ctx, judged.Name, metav1.GetOptions{})
-		if err != nil || node.UID != judged.UID {
+		if err != nil || node.UID != judged.UID || len(conform(node, profile)) == 0 {
 			return err
 		}
-		conform(node, profile)
 		_, err = client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 		return err
 	})
