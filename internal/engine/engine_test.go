@@ -102,6 +102,26 @@ func TestRecordThatSaysDoneIsNotBelieved(t *testing.T) {
 	})
 }
 
+func TestBatchesFollowEachOtherUntilOneChangeStays(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		due, began := [][]string{{"a", "b"}, {"c", "d"}, {"d", "e"}}, time.Now()
+		start(t, e, Step{Name: "requests", MaxBackoff: time.Hour, Check: func(context.Context, host.View) (Finding, error) {
+			var findings []Finding
+			for _, name := range due[0] {
+				findings = append(findings, Fix(OnCluster(func(context.Context) error { time.Sleep(time.Second); return nil }), "answer %s", name))
+			}
+			due = due[min(1, len(due)-1):]
+			return Batch(findings), nil
+		}})
+		time.Sleep(1500 * time.Millisecond)
+		if s := e.Statuses.Get("requests"); s.Error != nil || s.Finished.Sub(began) != time.Second || s.Applies != 2 {
+			t.Errorf("during the second batch: %+v", s)
+		}
+		time.Sleep(550 * time.Millisecond)
+		wantState(t, e, "requests", Waiting, "still to do: answer d")
+	})
+}
+
 func TestApplyThatSucceedsAndDoesNothingIsNotDone(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
 		step := always("a", OnCluster(func(context.Context) error { return nil }))

@@ -10,6 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	fakecorev1 "k8s.io/client-go/kubernetes/typed/core/v1/fake"
+	clienttesting "k8s.io/client-go/testing"
+
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -131,6 +134,28 @@ func (s *scene) verdict(a *Approver) string {
 		return string(csr.Status.Conditions[0].Type)
 	}
 	return "pending: " + finding.Warning
+}
+
+func TestARefusalThatStandsCostsNoReadOfItsNode(t *testing.T) {
+	s := newScene(t).registered()
+	a := s.approver()
+	reads := 0
+	a.kube.CoreV1().(*fakecorev1.FakeCoreV1).PrependReactor("get", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
+		reads++
+		return false, nil, nil
+	})
+	for range 3 {
+		if got := s.verdict(a); !strings.Contains(got, "registered already") {
+			t.Fatal(got)
+		}
+	}
+	if reads != 1 {
+		t.Errorf("the Node was read %d times", reads)
+	}
+	s.must(a.kube.CoreV1().Nodes().Delete(t.Context(), "node-1", metav1.DeleteOptions{}))
+	if got := s.verdict(a); got != "Approved" || reads != 2 {
+		t.Errorf("without the Node: %s, after %d reads", got, reads)
+	}
 }
 
 func TestOnlyWhatEC2BearsOutIsApproved(t *testing.T) {
