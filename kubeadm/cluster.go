@@ -59,8 +59,8 @@ func (s Settings) Configuration() ([]byte, error) {
 		},
 		// As it starts, the controller manager makes an account and a token for each of its forty
 		// controllers, and runs none until then. At the default burst of 30 that takes five
-		// seconds. The steady rate stays as it is.
-		ControllerManager: component(v1beta4.Arg{Name: "kube-api-burst", Value: "200"}),
+		// seconds. At the default rate of 20, it signs the certificates of only ten new nodes a second.
+		ControllerManager: component(v1beta4.Arg{Name: "kube-api-burst", Value: "200"}, v1beta4.Arg{Name: "kube-api-qps", Value: "100"}),
 		Scheduler:         component(),
 		DNS:               v1beta4.DNS{ImageMeta: v1beta4.ImageMeta{ImageRepository: s.DNSRepository}},
 	}, s.Extra)

@@ -18,7 +18,7 @@ func TestSpecsFlagReplacesTheAgents(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-burst", Value: "100"}}, config.ControllerManager.ExtraArgs[len(component().ExtraArgs):]); diff != "" {
+	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-qps", Value: "100"}, {Name: "kube-api-burst", Value: "100"}}, config.ControllerManager.ExtraArgs[len(component().ExtraArgs):]); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// These take up to a minute of processor time, most of it in the SDK.
+// These take a minute or two of processor time, most of it in the SDK.
 func TestLargeCrowdStaysWithinTheQuota(t *testing.T) {
-	for _, nodes := range []int{250, 2500} {
+	for _, nodes := range []int{500, 5000} {
 		t.Run(fmt.Sprint(nodes), func(t *testing.T) { testCrowd(t, nodes) })
 	}
 }

@@ -31,7 +31,7 @@ func Plain(text string) string {
 
 // Older reports whether version a comes before b. It is false if either is unknown.
 func Older(a, b string) bool {
-	if a == b { // as for most nodes, most of the time
+	if a == b || b == "" { // as for most nodes, most of the time
 		return false
 	}
 	first, errA := version.ParseGeneric(a)

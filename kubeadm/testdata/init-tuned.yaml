@@ -32,6 +32,8 @@ controllerManager:
   extraArgs:
   - name: kube-api-burst
     value: "200"
+  - name: kube-api-qps
+    value: "100"
   - name: profiling
     value: "false"
   - name: tls-cipher-suites

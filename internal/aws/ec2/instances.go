@@ -201,7 +201,12 @@ func (c *Client) list(ctx context.Context, by types.Filter) ([]Instance, error) 
 	if last := c.filterFailure.Load(); last != nil && time.Since(last.at) < filtersRest {
 		return nil, last.err
 	}
-	found, err := c.describe(ctx, &sdk.DescribeInstancesInput{Filters: []types.Filter{by}, MaxResults: new(int32(1000))})
+	// Each new worker asks for its own instance, and a crowd of them can use the quota up.
+	var found []Instance
+	err := aws.RetryThrottled(ctx, func() (err error) {
+		found, err = c.describe(ctx, &sdk.DescribeInstancesInput{Filters: []types.Filter{by}, MaxResults: new(int32(1000))})
+		return err
+	})
 	if errors.Is(err, ErrDisrupted) {
 		c.filterFailure.Store(&failure{err, time.Now()})
 	}

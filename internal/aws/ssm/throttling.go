@@ -15,9 +15,6 @@ import (
 // that up, and the founder, which needs several calls in a row, would never get to publish it. So
 // when SSM throttles, workers back off and control planes retry at once.
 const (
-	// retryFor is how long a throttled call is retried before its error is returned.
-	retryFor = 20 * time.Second
-
 	minBackoff = 500 * time.Millisecond
 	maxBackoff = 30 * time.Second
 )
@@ -28,26 +25,17 @@ func WithQuickRetry(p Parameters) Parameters { return quickRetry{p} }
 type quickRetry struct{ next Parameters }
 
 func (q quickRetry) Get(ctx context.Context, names ...string) (found map[string]Parameter, err error) {
-	err = retryThrottled(ctx, func() error { found, err = q.next.Get(ctx, names...); return err })
+	err = aws.RetryThrottled(ctx, func() error { found, err = q.next.Get(ctx, names...); return err })
 	return found, err
 }
 
 func (q quickRetry) List(ctx context.Context, path string) (found map[string]Parameter, err error) {
-	err = retryThrottled(ctx, func() error { found, err = q.next.List(ctx, path); return err })
+	err = aws.RetryThrottled(ctx, func() error { found, err = q.next.List(ctx, path); return err })
 	return found, err
 }
 
 func (q quickRetry) Put(ctx context.Context, w Write) error {
-	return retryThrottled(ctx, func() error { return q.next.Put(ctx, w) })
-}
-
-func retryThrottled(ctx context.Context, call func() error) error {
-	for start := time.Now(); ; {
-		err := call()
-		if !aws.Throttled(err) || time.Since(start) > retryFor || smithytime.SleepWithContext(ctx, rand.N(100*time.Millisecond)) != nil {
-			return err
-		}
-	}
+	return aws.RetryThrottled(ctx, func() error { return q.next.Put(ctx, w) })
 }
 
 // WithBackoff delays Get while SSM is throttling, and adds no delay otherwise. It remembers the
@@ -82,7 +70,7 @@ func (b *backoff) Get(ctx context.Context, names ...string) (map[string]Paramete
 			b.recent.note(ctx, names, found)
 		}
 		b.observe(err, len(names) == 0 || found[names[0]] != Parameter{})
-		if !aws.Throttled(err) || time.Since(start) > retryFor {
+		if !aws.Throttled(err) || time.Since(start) > aws.RetryFor {
 			return found, err
 		}
 	}
@@ -101,6 +89,9 @@ func (b *backoff) observe(err error, found bool) {
 		b.unthrottled, b.throttleErr = 0, err
 	} else if b.unthrottled++; b.unthrottled >= readsToRecover {
 		b.since = time.Time{}
+	} else if found && !b.since.IsZero() {
+		// A node that is halfway goes first. A crowd then joins at an even pace, which suits EC2's quota too.
+		b.since = time.Now()
 	}
 	// The caller will poll for a first parameter that is missing, so such a read delays the next one too.
 	if !b.since.IsZero() && !found {

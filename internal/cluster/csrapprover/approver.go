@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +43,15 @@ type Approver struct {
 	// refused holds those that the last check refused for what EC2 or their Node showed.
 	refused map[types.UID]bool
 	parsed  kube.Derived[*certificatesv1.CertificateSigningRequest, parsed]
+	// standing is the outcome of the last check that had only refusals.
+	standing standing
+}
+
+// standing refusals are not judged again for a time, which grows with their number, unless a request changes.
+type standing struct {
+	pending  []*certificatesv1.CertificateSigningRequest
+	refusals []string
+	until    time.Time
 }
 
 // parsed is a request, or what is wrong with it.
@@ -70,10 +80,15 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	if err != nil || len(finding.Changes) > 0 {
 		return finding, err // this must not wait for AWS
 	}
-	requests, refusals, err := a.requests(ctx)
+	pending, err := a.pending.List(ctx)
 	if err != nil {
-		return finding, err
+		return finding, fmt.Errorf("list the certificate requests: %w", err)
 	}
+	if time.Now().Before(a.standing.until) && slices.Equal(pending, a.standing.pending) {
+		finding.Warning = a.warning(a.standing.refusals, finding.Warning)
+		return finding, nil
+	}
+	requests, refusals := a.requests(slices.Clone(pending))
 	a.proofs.establish(ctx, requests)
 	var eligible []request
 	var verdicts []engine.Finding
@@ -95,7 +110,11 @@ func (a *Approver) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 		return finding, err
 	}
 	all := engine.Batch(append(verdicts, judged...))
-	finding.Changes, finding.Apply, finding.Warning = all.Changes, all.Apply, a.warning(append(refusals, refused...), finding.Warning)
+	refusals, a.standing = append(refusals, refused...), standing{}
+	finding.Changes, finding.Apply, finding.Warning = all.Changes, all.Apply, a.warning(refusals, finding.Warning)
+	if len(all.Changes)+unverified == 0 {
+		a.standing = standing{pending, refusals, time.Now().Add(time.Duration(len(refusals)) * pausePerRefusal / 10)}
+	}
 	// An error would hold back the changes, so it is left to the check that follows them.
 	if unverified > 0 && a.proofs.outage != nil && len(finding.Changes) == 0 {
 		return finding, fault.Wait("no worker can join while this control plane can't use STS: %w", a.proofs.outage).
@@ -141,11 +160,7 @@ func (a *Approver) deny(r request, why error) engine.Finding {
 }
 
 // requests returns the pending requests that are well-formed, and what is wrong with the others.
-func (a *Approver) requests(ctx context.Context) (requests []request, refusals []string, err error) {
-	pending, err := a.pending.List(ctx)
-	if err != nil {
-		return nil, nil, fmt.Errorf("list the certificate requests: %w", err)
-	}
+func (a *Approver) requests(pending []*certificatesv1.CertificateSigningRequest) (requests []request, refusals []string) {
 	decided := map[types.UID]bool{}
 	pending = slices.DeleteFunc(pending, func(csr *certificatesv1.CertificateSigningRequest) bool {
 		if a.decided[csr.UID] {
@@ -164,7 +179,7 @@ func (a *Approver) requests(ctx context.Context) (requests []request, refusals [
 		}
 	}
 	a.decided = decided
-	return requests, refusals, nil
+	return requests, refusals
 }
 
 // decide fails if the request has been replaced since it was judged: the update carries its UID.

@@ -73,6 +73,8 @@ type Director struct {
 	read, surveyed time.Time
 	addons         addonsAnswer
 	backedUp       time.Time
+	// rested is what the last decision was made from, if it found nothing to do.
+	rested basis
 
 	mu     sync.Mutex
 	shown  rendezvous.Rollout
@@ -184,6 +186,10 @@ func (d *Director) decide(ctx context.Context, readAge, surveyAge time.Duration)
 			return State{}, false, err
 		}
 	}
+	from := d.basis(ctx)
+	if time.Since(d.surveyed) < surveyAge && d.rested.same(from) {
+		return d.state, false, nil
+	}
 	nodes, err := d.listNodes(ctx)
 	if err != nil {
 		return State{}, false, err
@@ -219,7 +225,28 @@ func (d *Director) decide(ctx context.Context, readAge, surveyAge time.Duration)
 	next, backUp = Next(s, f)
 	next.Why, next.Hint = redact.Secrets(next.Why), redact.Secrets(next.Hint)
 	next.Refusal = redact.Secrets(next.Refusal)
+	if d.rested = (basis{}); next.Phase == rendezvous.Done && len(next.Orders) == 0 && same(next, s) {
+		d.rested = from
+	}
 	return next, backUp, ctx.Err()
+}
+
+// basis is all that can end a state of rest, apart from the next survey.
+type basis struct {
+	nodes             []*corev1.Node
+	serial            int64
+	published, addons string
+	request           rendezvous.Request
+}
+
+func (d *Director) basis(ctx context.Context) basis {
+	nodes, _ := d.Kube.CachedNodes().List(ctx) // without them, the round goes on and meets the error
+	return basis{nodes, d.state.Serial, d.facts.Published, fmt.Sprint(d.AddonsPending()), d.facts.Request}
+}
+
+func (b basis) same(other basis) bool {
+	return len(b.nodes) > 0 && slices.Equal(b.nodes, other.nodes) &&
+		b.serial == other.serial && b.published == other.published && b.addons == other.addons && b.request == other.request
 }
 
 // addonsAnswer is why the add-ons were last found to be unsettled.

@@ -47,7 +47,7 @@ prepare() {
 
 configuration() {
   if [ -n "${ENDPOINT:-}" ]; then echo "controlPlaneEndpoint: $ENDPOINT"; fi
-  if $tuned; then echo 'controllerManager: {extraArgs: [{name: kube-api-burst, value: "200"}]}'; fi
+  if $tuned; then echo 'controllerManager: {extraArgs: [{name: kube-api-burst, value: "200"}, {name: kube-api-qps, value: "100"}]}'; fi
   cat kubeadm.yaml
 }
 
