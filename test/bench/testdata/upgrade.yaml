@@ -1,5 +1,6 @@
 # Upgrades a cluster by one minor version, as kubeadm's guide does. Like nodeboot, it downloads on all nodes
-# at once and ahead, renews no certificate, and drains a node only for its kubelet. It takes no backup.
+# at once and ahead, renews no certificate, and drains a node only for its kubelet. It takes no backup,
+# and skips kubeadm's preflight, whose test Job never ends with the lab's pause image.
 - name: Download
   hosts: all
   vars:
@@ -22,7 +23,7 @@
     - name: Run kubeadm upgrade
       ansible.builtin.command: >-
         /opt/{{ version }}/kubeadm upgrade {{ "apply --yes " ~ version if inventory_hostname == groups.control_plane[0] else "node" }}
-        --certificate-renewal=false --ignore-preflight-errors SystemVerification
+        --certificate-renewal=false --skip-phases preflight
 
 - name: Upgrade the kubelets
   hosts: control_plane:workers
@@ -38,7 +39,7 @@
     - name: Install the programs, and restart the kubelet
       ansible.builtin.shell: |
         set -e
-        {% if "workers" in group_names %}/opt/{{ version }}/kubeadm upgrade node --ignore-preflight-errors SystemVerification{% endif %}
+        {% if "workers" in group_names %}/opt/{{ version }}/kubeadm upgrade node --skip-phases preflight{% endif %}
 
         mv /opt/{{ version }}/* /usr/local/bin/
         systemctl restart kubelet
