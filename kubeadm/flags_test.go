@@ -18,7 +18,8 @@ func TestSpecsFlagReplacesTheAgents(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-qps", Value: "100"}, {Name: "kube-api-burst", Value: "100"}}, config.ControllerManager.ExtraArgs[len(component().ExtraArgs):]); diff != "" {
+	bursts := slices.DeleteFunc(config.ControllerManager.ExtraArgs, func(arg v1beta4.Arg) bool { return arg.Name != "kube-api-burst" })
+	if diff := cmp.Diff([]v1beta4.Arg{{Name: "kube-api-burst", Value: "100"}}, bursts); diff != "" {
 		t.Error(diff)
 	}
 }

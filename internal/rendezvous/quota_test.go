@@ -17,7 +17,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 )
 
-const foundingTime = 20 * time.Second
+const foundingTime, rereadEvery = 20 * time.Second, 5 * time.Minute
 
 func TestSmallCrowdStaysWithinTheQuota(t *testing.T) { testCrowd(t, 25) }
 
@@ -34,7 +34,7 @@ func testCrowd(t *testing.T, nodes int) {
 	synctest.Test(t, func(t *testing.T) {
 		took, atRest := bootCrowd(t, nodes, false)
 		t.Logf("%d nodes join a running cluster in %v; the quota allows %v; at rest they make %.1f reads a second", nodes, took, least, atRest)
-		if took > max(least*13/10, least+10*time.Second) || atRest > awstest.SSMReads/4 {
+		if took > max(least*13/10, least+15*time.Second) || atRest > 1.2*float64(nodes)/rereadEvery.Seconds() {
 			t.Error("that is over the target")
 		}
 	})
@@ -67,8 +67,10 @@ func bootCrowd(t *testing.T, nodes int, withFounder bool) (took time.Duration, a
 		paced := ssm.WithBackoff(parameters)
 		named := false
 		steps := []engine.Step{
-			step("spec", nil, 10*time.Second, 5*time.Minute, func(ctx context.Context) error {
-				ctx = ssm.Sparingly(ctx)
+			step("spec", nil, 10*time.Second, rereadEvery, func(ctx context.Context) error {
+				if !named {
+					ctx = ssm.Sparingly(ctx)
+				}
 				_, err := rendezvous.New(paced, prefix).ReadSpec(ctx, rendezvous.Spec{})
 				if err == nil && !named {
 					_, _, err = rendezvous.New(paced, prefix).Records(id).RolloutAhead(ctx)

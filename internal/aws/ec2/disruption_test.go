@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/aws"
+
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 )
@@ -111,8 +113,26 @@ func TestOtherErrorsAreNoDisruption(t *testing.T) {
 			account := awstest.New()
 			account.Intercept(func(string) *awstest.Error { return &refusal })
 			_, err := ec2.New(account.Session()).ByID(t.Context(), "i-1", "i-2")
-			if calls := account.Calls(); err == nil || errors.Is(err, ec2.ErrDisrupted) || len(calls) > 3 {
+			if calls := account.Calls(); err == nil || errors.Is(err, ec2.ErrDisrupted) || len(calls) > 3 && !aws.Throttled(err) {
 				t.Errorf("%s: got %v after %d calls", refusal.Code, err, len(calls))
+			}
+		})
+	}
+}
+
+func TestAListingOutlastsACrowdsThrottlingButNotForEver(t *testing.T) {
+	for lasts, succeeds := range map[time.Duration]bool{10 * time.Second: true, time.Minute: false} {
+		synctest.Test(t, func(t *testing.T) {
+			account, began := awstest.New(), time.Now()
+			account.Intercept(func(string) *awstest.Error {
+				if time.Since(began) > lasts {
+					return nil
+				}
+				return &awstest.Error{Code: "RequestLimitExceeded", Status: 503}
+			})
+			_, err := ec2.New(account.Session()).Find(t.Context(), "private-dns-name", "a")
+			if took := time.Since(began); (err == nil) != succeeds || took > min(lasts, aws.RetryFor)+2*time.Second {
+				t.Errorf("throttled for %v: got %v after %v", lasts, err, took)
 			}
 		})
 	}

@@ -16,7 +16,7 @@ import (
 // when SSM throttles, workers back off and control planes retry at once.
 const (
 	minBackoff = 500 * time.Millisecond
-	maxBackoff = 30 * time.Second
+	maxBackoff = 90 * time.Second
 )
 
 // WithQuickRetry retries throttled calls at once. It is for control planes and for publishing.
@@ -50,6 +50,8 @@ type backoff struct {
 	since       time.Time // when the throttling began, or zero
 	notBefore   time.Time // of the next read
 	unthrottled int       // reads since the last that was throttled
+	advanced    time.Time // when a read last found what it was for
+	missing     bool      // the last read that got through found nothing
 	throttleErr error     // of that read
 	recent      recent
 }
@@ -83,18 +85,29 @@ func (b *backoff) observe(err error, found bool) {
 	defer b.mu.Unlock()
 	if aws.Throttled(err) {
 		// Throttling after a long quiet time is a new episode, which starts with a short delay.
-		if b.since.IsZero() || time.Since(b.notBefore) > 3*maxBackoff {
+		if b.since.IsZero() || time.Since(b.notBefore) > maxBackoff {
 			b.since = time.Now()
 		}
 		b.unthrottled, b.throttleErr = 0, err
-	} else if b.unthrottled++; b.unthrottled >= readsToRecover {
-		b.since = time.Time{}
-	} else if found && !b.since.IsZero() {
-		// A node that is halfway goes first. A crowd then joins at an even pace, which suits EC2's quota too.
-		b.since = time.Now()
+	} else {
+		if b.missing = !found; found {
+			b.advanced = time.Now()
+		}
+		if b.unthrottled++; b.unthrottled >= readsToRecover {
+			b.since = time.Time{}
+		}
 	}
 	// The caller will poll for a first parameter that is missing, so such a read delays the next one too.
 	if !b.since.IsZero() && !found {
-		b.notBefore = time.Now().Add(minBackoff + rand.N(min(time.Since(b.since)/3, maxBackoff)+minBackoff))
+		b.notBefore = time.Now().Add(minBackoff + rand.N(b.window()+minBackoff))
 	}
+}
+
+// window is how long the next delay may be. A node that waits for a founder leaves the most room. One that
+// is halfway goes first, so that a crowd joins at an even pace, which suits EC2's quota too.
+func (b *backoff) window() time.Duration {
+	if b.missing {
+		return min(time.Since(b.since)*2/3, maxBackoff)
+	}
+	return min(time.Since(b.since), time.Since(b.advanced), maxBackoff) / 3
 }
