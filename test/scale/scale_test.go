@@ -27,11 +27,8 @@ import (
 
 var restFor = flag.Duration("rest", 5*time.Minute, "how long to watch the steward at rest; in the default, it rereads every instance's tags")
 
-// The most that the steward may take at rest, and the most by which a crowd may exceed the quotas' least time.
-const (
-	mostMB, mostPercent, mostCallsAMinute = 300, 5, 30
-	mostOverLeast                         = 1.3
-)
+// The most that the steward may take at rest.
+const mostMB, mostPercent, mostCallsAMinute = 300, 5, 30
 
 func TestTheStewardWith500Nodes(t *testing.T)  { testSteward(t, 500) }
 func TestTheStewardWith5000Nodes(t *testing.T) { testSteward(t, 5000) }
@@ -47,10 +44,8 @@ func testSteward(t *testing.T, size int) {
 
 	var took time.Duration
 	c.measure(t, "while the crowd joins", func() { took = c.join(t, workers) })
-	least := awstest.LeastToJoin(size)
-	if t.Logf("%d workers joined in %.0f s; the quotas allow %.0f s", size, took.Seconds(), least.Seconds()); size >= 5000 && took.Seconds() > mostOverLeast*least.Seconds() {
-		t.Error("that is over the target")
-	}
+	// This time follows the machine's cores. TestLargeCrowdStaysWithinTheQuota holds the agent to the quotas.
+	t.Logf("%d workers joined in %.0f s; the quotas allow %.0f s", size, took.Seconds(), awstest.LeastToJoin(size).Seconds())
 	c.awaitGeneration(t, 1, size)
 
 	c.askForAnothersAddress(t, workers)
