@@ -94,8 +94,12 @@ func Mount(ctx context.Context, m *host.Machine, log io.Writer) error {
 		if last || fault.Failed(err) || ctx.Err() != nil {
 			return err
 		}
-		if err != nil {
-			time.Sleep(time.Second)
+		if err != nil { // an attached volume's device may be late
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+				return err
+			}
 		}
 	}
 }
