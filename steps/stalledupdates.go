@@ -11,7 +11,8 @@ import (
 )
 
 // stalledUpdates keeps an add-on's rolling update going where Kubernetes would wait for ever: at a dead
-// node, or at a broken pod whose template has been taken back.
+// node, or at a broken pod whose template has been taken back. It also has DaemonSets keep the pace of
+// rollout.maxUnavailable.
 func stalledUpdates(e *Env) engine.Step {
 	return engine.Step{
 		Name: "stalled-updates", Advisory: true, Interval: 15 * time.Second, MaxBackoff: 15 * time.Second,
@@ -24,7 +25,7 @@ func stalledUpdates(e *Env) engine.Step {
 			if err != nil {
 				return engine.Finding{}, err
 			}
-			return addons.CheckStalled(ctx, e.Kube, workloads)
+			return addons.CheckStalled(ctx, e.Kube, workloads, e.Spec.Rollout)
 		},
 	}
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 
-// suspectFor is how long after it got a new pod a node's failure is blamed on that pod.
-const suspectFor = 5 * time.Minute
+const (
+	// suspectFor is how long after it got a new pod a node's failure is blamed on that pod.
+	suspectFor = 5 * time.Minute
+	// mostPodsAtOnce spares the API servers, from which each new kube-proxy or Calico lists much of the cluster.
+	mostPodsAtOnce = 50
+)
 
 // Settled returns nil once each workload has observed its spec, has all its pods updated and available,
 // and is healthy. Pods on nodes that are not Ready don't count, unless the node failed just after it got
@@ -86,11 +90,12 @@ func broken(pod *corev1.Pod) bool {
 	})
 }
 
-// StalledPod returns the pod that must be deleted for a workload's update to go on, or nil.
+// DuePods returns the old pods to delete now, for a workload's update to go on. atOnce says how many of a
+// DaemonSet's pods may be replaced at a time.
 //
 // A DaemonSet counts a dead node against maxUnavailable, so one such node stops its update for good. A
 // StatefulSet never replaces a pod that isn't ready, even once the template that broke it is taken back.
-func (c *Client) StalledPod(ctx context.Context, w Workload) (stalled *corev1.Pod, err error) {
+func (c *Client) DuePods(ctx context.Context, w Workload, atOnce func(pods int) int) (due []*corev1.Pod, err error) {
 	if w.Kind == Deployment {
 		return nil, nil
 	}
@@ -100,19 +105,19 @@ func (c *Client) StalledPod(ctx context.Context, w Workload) (stalled *corev1.Po
 			return nil
 		}
 		u, err := c.updateOf(ctx, w, status)
-		if err != nil || len(u.old) == 0 || len(u.starting) > 0 || u.suspect != nil || u.stopping {
+		if err != nil || u.suspect != nil || slices.ContainsFunc(u.starting, stuck) {
 			return err
 		}
 		unavailable := slices.IndexFunc(u.old, func(pod *corev1.Pod) bool { return !available(pod, status.minReady) })
-		switch {
-		case w.Kind == StatefulSet && unavailable >= 0 && stuck(u.old[unavailable]):
-			stalled = u.old[unavailable]
-		case w.Kind == DaemonSet && unavailable < 0 && u.excused > 0 && u.accounted(status):
-			stalled = u.old[0]
+		switch desired := int(status.desired); {
+		case w.Kind == StatefulSet && unavailable >= 0 && stuck(u.old[unavailable]) && len(u.starting)+u.stopping == 0:
+			due = u.old[unavailable : unavailable+1]
+		case w.Kind == DaemonSet && unavailable < 0:
+			due = u.old[:min(u.room(desired, atOnce(desired)), len(u.old))]
 		}
 		return nil
 	})
-	return stalled, err
+	return due, err
 }
 
 // update is a workload's pods, sorted by how far its update has come with each.
@@ -121,8 +126,8 @@ type update struct {
 	good, starting, old []*corev1.Pod
 	// suspect is a new pod of a DaemonSet whose node then stopped being Ready.
 	suspect *corev1.Pod
-	// stopping says that a pod on a Ready node is being deleted.
-	stopping bool
+	// stopping counts the pods on Ready nodes that are being deleted.
+	stopping int
 	// excused counts the replicas that are on nodes which are not Ready for reasons of their own.
 	excused int
 }
@@ -130,6 +135,16 @@ type update struct {
 // accounted reports whether every replica is there, and none is starting.
 func (u update) accounted(status workloadStatus) bool {
 	return u.suspect == nil && len(u.good)+len(u.old)+u.excused >= int(status.desired)
+}
+
+// room returns how many more of a DaemonSet's pods may be replaced now. The first goes alone, and after it
+// no more go at once than have come up well.
+func (u update) room(desired, atOnce int) int {
+	replacing := max(desired-len(u.good)-len(u.old)-u.excused, len(u.starting), u.stopping)
+	if u.excused == 0 {
+		replacing = max(replacing, 1) // the controller manager is about to take one
+	}
+	return max(min(atOnce, max(len(u.good), 1), mostPodsAtOnce)-replacing, 0)
 }
 
 func (c *Client) updateOf(ctx context.Context, w Workload, status workloadStatus) (u update, err error) {
@@ -162,7 +177,7 @@ func (c *Client) updateOf(ctx context.Context, w Workload, status workloadStatus
 			u.excused++
 		case down:
 		case deleted:
-			u.stopping = true
+			u.stopping++
 		case !updated:
 			u.old = append(u.old, pod)
 		case available(pod, status.minReady):

@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -141,7 +142,7 @@ func TestFailureOfOneWorkloadIsNotHiddenByAnotherThatWaits(t *testing.T) {
 	}
 }
 
-func TestStalledPod(t *testing.T) {
+func TestAStalledUpdateLosesOneOldPod(t *testing.T) {
 	oldAndBroken := testPod{status: podCrashLoops, age: time.Hour, revision: "old"}
 	for name, tc := range map[string]struct {
 		updating
@@ -165,9 +166,41 @@ func TestStalledPod(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, w := tc.build(t)
-			pod, err := cluster.StalledPod(t.Context(), w)
-			if err != nil || (pod == nil) != (tc.want == "") || pod != nil && pod.Name != tc.want {
-				t.Errorf("got %v, %v", pod, err)
+			pods, err := cluster.DuePods(t.Context(), w, func(int) int { return 1 })
+			var names string
+			for _, pod := range pods {
+				names += pod.Name
+			}
+			if err != nil || names != tc.want {
+				t.Errorf("got %q, %v", names, err)
+			}
+		})
+	}
+}
+
+func TestADaemonSetGathersPaceAsItsNewPodsComeUp(t *testing.T) {
+	starting := newPod(podReady, time.Second)
+	for name, tc := range map[string]struct {
+		good, old    int
+		others       []testPod
+		atOnce, want int
+	}{
+		"the first pod goes alone":         {0, 20, nil, 10, 0},
+		"and must become available":        {0, 20, []testPod{starting}, 10, 0},
+		"no more than have come up":        {4, 20, []testPod{starting}, 10, 3},
+		"one is left to Kubernetes":        {4, 20, nil, 10, 3},
+		"unless a dead node stops that":    {4, 20, []testPod{oldOnDead}, 10, 4},
+		"no more than the spec allows":     {20, 20, []testPod{starting, starting}, 5, 3},
+		"the default leaves all to it":     {20, 20, nil, 1, 0},
+		"no more than there are":           {20, 2, nil, 10, 2},
+		"no more than the servers bear":    {100, 100, nil, 100, 49},
+		"none while a new pod crashes":     {20, 20, []testPod{newPod(podCrashLoops, time.Hour)}, 10, 0},
+		"none after one has killed a node": {20, 20, []testPod{nodeKiller}, 10, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster, w := daemons(slices.Concat(slices.Repeat([]testPod{replaced}, tc.good), slices.Repeat([]testPod{oldPod}, tc.old), tc.others)...).build(t)
+			if pods, err := cluster.DuePods(t.Context(), w, func(int) int { return tc.atOnce }); err != nil || len(pods) != tc.want {
+				t.Errorf("got %d pods, %v", len(pods), err)
 			}
 		})
 	}

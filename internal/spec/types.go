@@ -72,7 +72,7 @@ const (
 // Rollout governs how the cluster goes from the last revision to this one.
 type Rollout struct {
 	Mode           RolloutMode   `yaml:"mode" default:"automatic" enum:"automatic,manual" doc:"Whether a new spec is rolled out at once, or waits for agent rollout resume."`
-	MaxUnavailable string        `yaml:"maxUnavailable" default:"1" doc:"How many workers may restart something at a time: a number, or a percentage such as 10%, which is rounded down to no less than 1."`
+	MaxUnavailable string        `yaml:"maxUnavailable" default:"1" doc:"How many workers may restart something at a time, and how many pods of kube-proxy or Calico: a number, or a percentage such as 10%, which is rounded down to no less than 1."`
 	Timeout        time.Duration `yaml:"timeout" default:"5m" doc:"How long a node or an add-on may take to be healthy on a new revision before it goes back. At least 30s."`
 	DrainTimeout   time.Duration `yaml:"drainTimeout" default:"15m" doc:"How long a drain may wait for disruption budgets and grace periods before the rollout halts. At least 10s."`
 }

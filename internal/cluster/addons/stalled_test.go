@@ -10,6 +10,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/addonstest"
 	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 func TestStalledPodIsDeletedButNeverItsNamesake(t *testing.T) {
@@ -27,7 +28,7 @@ func TestStalledPodIsDeletedButNeverItsNamesake(t *testing.T) {
 	api := addonstest.NewWorld(t, addonstest.ReadyNode("master"), set, takenBack, pod).API
 	workloads := []kube.Workload{{Kind: kube.DaemonSet, Namespace: "argocd", Name: "absent"}, {Kind: kube.StatefulSet, Namespace: "argocd", Name: "controller"}}
 
-	finding, err := CheckStalled(t.Context(), api.Client, workloads)
+	finding, err := CheckStalled(t.Context(), api.Client, workloads, spec.Rollout{})
 	if err != nil || len(finding.Changes) != 1 {
 		t.Fatalf("got %v, %v", finding.Changes, err)
 	}
@@ -41,7 +42,7 @@ func TestStalledPodIsDeletedButNeverItsNamesake(t *testing.T) {
 	if deletion := api.Typed.Actions()[0].(clienttesting.DeleteAction); *deletion.GetDeleteOptions().Preconditions.UID != pod.UID {
 		t.Errorf("got %+v", deletion)
 	}
-	if finding, err = CheckStalled(t.Context(), api.Client, workloads); err != nil || len(finding.Changes) > 0 {
+	if finding, err = CheckStalled(t.Context(), api.Client, workloads, spec.Rollout{}); err != nil || len(finding.Changes) > 0 {
 		t.Errorf("afterwards, got %v, %v", finding.Changes, err)
 	}
 }
