@@ -48,8 +48,6 @@ type Units interface {
 	// Reload has systemd read its unit files again.
 	Reload(ctx context.Context) error
 	Enable(ctx context.Context, unit string) error
-	Disable(ctx context.Context, unit string) error
-	Mask(ctx context.Context, unit string) error
 	Start(ctx context.Context, unit string) error
 	Stop(ctx context.Context, unit string) error
 	Restart(ctx context.Context, unit string) error
@@ -137,22 +135,6 @@ func (s *Systemd) Reload(ctx context.Context) error {
 func (s *Systemd) Enable(ctx context.Context, unit string) error {
 	return s.do(ctx, "enable "+unit, func(c *dbus.Conn) error {
 		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
-		return err
-	})
-}
-
-// Disable implements Units.
-func (s *Systemd) Disable(ctx context.Context, unit string) error {
-	return s.do(ctx, "disable "+unit, func(c *dbus.Conn) error {
-		_, err := c.DisableUnitFilesContext(ctx, []string{unit}, false)
-		return err
-	})
-}
-
-// Mask implements Units.
-func (s *Systemd) Mask(ctx context.Context, unit string) error {
-	return s.do(ctx, "mask "+unit, func(c *dbus.Conn) error {
-		_, err := c.MaskUnitFilesContext(ctx, []string{unit}, false, true)
 		return err
 	})
 }

@@ -143,10 +143,8 @@ func (u units) change(verb, name string) error {
 		state.Active, state.Sub = "active", "running"
 	case "stop":
 		state.Active, state.Sub = "inactive", "dead"
-	case "enable", "disable":
-		state.File = verb + "d"
-	case "mask":
-		state.Load, state.File = "masked", "masked"
+	case "enable":
+		state.File = "enabled"
 	}
 	u.units[name] = state
 	return nil
@@ -154,8 +152,6 @@ func (u units) change(verb, name string) error {
 
 func (u units) Reload(context.Context) error                 { return u.change("reload", "") }
 func (u units) Enable(_ context.Context, name string) error  { return u.change("enable", name) }
-func (u units) Disable(_ context.Context, name string) error { return u.change("disable", name) }
-func (u units) Mask(_ context.Context, name string) error    { return u.change("mask", name) }
 func (u units) Start(_ context.Context, name string) error   { return u.change("start", name) }
 func (u units) Stop(_ context.Context, name string) error    { return u.change("stop", name) }
 func (u units) Restart(_ context.Context, name string) error { return u.change("restart", name) }
