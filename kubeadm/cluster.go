@@ -19,11 +19,6 @@ import (
 // APIPort is where every control plane's API server listens.
 const APIPort = 6443
 
-const (
-	certificatesDir = "/etc/kubernetes/pki"
-	etcdDataDir     = "/var/lib/etcd"
-)
-
 // Settings holds what all nodes of a cluster have in common.
 type Settings struct {
 	Name string
@@ -55,7 +50,7 @@ func (s Settings) Configuration() ([]byte, error) {
 		APIServer: v1beta4.APIServer{
 			// The loopback names serve a Session Manager port forward.
 			CertSANs:              append([]string{"localhost", "127.0.0.1"}, s.CertSANs...),
-			ControlPlaneComponent: component(v1beta4.Arg{Name: "kubelet-certificate-authority", Value: certificatesDir + "/ca.crt"}),
+			ControlPlaneComponent: component(v1beta4.Arg{Name: "kubelet-certificate-authority", Value: PKIDir + "/ca.crt"}),
 		},
 		// As it starts, the controller manager makes an account and a token for each of its forty
 		// controllers, and runs none until then. At the default burst of 30 that takes five
@@ -112,7 +107,7 @@ func (s Settings) CheckSame(running *v1beta4.ClusterConfiguration) error {
 	for _, field := range []struct{ name, want, have string }{
 		{"podCIDR", want.Networking.PodSubnet, running.Networking.PodSubnet},
 		{"serviceCIDR", want.Networking.ServiceSubnet, running.Networking.ServiceSubnet},
-		{"DNS domain", cmp.Or(want.Networking.DNSDomain, "cluster.local"), running.Networking.DNSDomain},
+		{"DNS domain", cmp.Or(want.Networking.DNSDomain, v1beta4.DefaultServiceDNSDomain), running.Networking.DNSDomain},
 	} {
 		if field.have != "" && field.have != field.want {
 			return fmt.Errorf("the spec's %s is %s, and the cluster's is %s", field.name, field.want, field.have)
@@ -127,10 +122,10 @@ func CheckLayout(config *v1beta4.ClusterConfiguration) error {
 	switch local := config.Etcd.Local; {
 	case config.Etcd.External != nil:
 		return errors.New("etcd.external is not supported: control planes run their own etcd")
-	case local != nil && local.DataDir != "" && local.DataDir != etcdDataDir:
-		return fmt.Errorf("etcd.local.dataDir must be %s; mount a volume there instead", etcdDataDir)
-	case config.CertificatesDir != "" && config.CertificatesDir != certificatesDir:
-		return fmt.Errorf("certificatesDir must be %s", certificatesDir)
+	case local != nil && local.DataDir != "" && local.DataDir != EtcdDataDir:
+		return fmt.Errorf("etcd.local.dataDir must be %s; mount a volume there instead", EtcdDataDir)
+	case config.CertificatesDir != "" && config.CertificatesDir != PKIDir:
+		return fmt.Errorf("certificatesDir must be %s", PKIDir)
 	}
 	return nil
 }

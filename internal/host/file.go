@@ -96,10 +96,7 @@ func (f File) unified(v View, have []byte, haveMode fs.FileMode) string {
 func (m *Machine) Write(files ...File) error {
 	for _, f := range files {
 		change, err := f.diff(m)
-		switch {
-		case err != nil:
-		case change.Summary == "":
-		default:
+		if err == nil && change.Summary != "" {
 			err = m.write(f)
 		}
 		if err != nil {

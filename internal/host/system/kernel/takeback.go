@@ -69,7 +69,7 @@ func (s Sysctls) applyAll(ctx context.Context, m *host.Machine) error {
 	own := s.own(m)
 	for key, value := range own {
 		entry, known := entries[key]
-		if !known || entry.StaysForBoot != nil && *entry.StaysForBoot != bootID(m) {
+		if !known || entry.StaysForBoot != nil && *entry.StaysForBoot != host.BootID(m) {
 			now, _ := m.ReadFile(procPath(key)) // own has just read it
 			entry.Before = new(strings.TrimSuffix(string(now), "\n"))
 		}
@@ -91,7 +91,7 @@ func (s Sysctls) applyAll(ctx context.Context, m *host.Machine) error {
 	}
 	for key, entry := range entries {
 		if _, wanted := own[key]; staying[key] {
-			entry.StaysForBoot = new(bootID(m))
+			entry.StaysForBoot = new(host.BootID(m))
 			entries[key] = entry
 		} else if !wanted {
 			delete(entries, key)
@@ -104,7 +104,7 @@ func (s Sysctls) applyAll(ctx context.Context, m *host.Machine) error {
 func (s Sysctls) leaving(v host.View, entries map[string]setting) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(entries)), func(key string) bool {
 		entry := entries[key]
-		return s.names(key) || entry.StaysForBoot != nil && *entry.StaysForBoot != bootID(v) ||
+		return s.names(key) || entry.StaysForBoot != nil && *entry.StaysForBoot != host.BootID(v) ||
 			!slices.ContainsFunc(entry.Values, func(value string) bool { return holds(v, key, value) })
 	})
 }
@@ -157,8 +157,3 @@ func setAtBoot(v host.View) Sysctls {
 }
 
 func holds(v host.View, key, value string) bool { return len(Sysctls{key: value}.unset(v)) == 0 }
-
-func bootID(v host.View) string {
-	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, every boot has the same empty ID
-	return strings.TrimSpace(string(id))
-}

@@ -24,14 +24,15 @@ var underLocal = regexp.MustCompile(`(?i)^([a-z]+://)?[^/]*\.local\.?(:\d+)?(/|$
 // the addresses has such a host. It otherwise keeps those names for multicast DNS, which a VPC lacks.
 func CheckLocalNames(ctx context.Context, v host.View, link string, addresses []string) (engine.Finding, error) {
 	file := host.File{Path: resolvedDropIn, Absent: true}
-	if !slices.ContainsFunc(addresses, underLocal.MatchString) && !v.Exists(file.Path) {
+	needed := slices.ContainsFunc(addresses, underLocal.MatchString)
+	if !needed && !v.Exists(file.Path) {
 		return engine.Finding{}, nil
 	}
 	if state, err := v.Unit(ctx, resolvedUnit); err != nil || !state.Running() {
 		return engine.Finding{}, err
 	}
 
-	if slices.ContainsFunc(addresses, underLocal.MatchString) {
+	if needed {
 		servers, err := serversOf(ctx, v, link)
 		if err != nil {
 			return engine.Finding{}, err

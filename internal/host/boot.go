@@ -15,6 +15,6 @@ func Uptime(v View) (uptime time.Duration, known bool) {
 
 // BootID returns a text that is new at each boot.
 func BootID(v View) string {
-	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, all boots are one
+	id, _ := v.ReadFile("/proc/sys/kernel/random/boot_id") // without /proc, every boot has the same empty ID
 	return strings.TrimSpace(string(id))
 }
