@@ -4,12 +4,22 @@ import (
 	"cmp"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 )
 
 // EtcdQuotaFlag limits the size of etcd's database.
 const EtcdQuotaFlag = "quota-backend-bytes"
+
+// EtcdTag returns the tag that the user's ClusterConfiguration gives etcd's image, or "".
+func EtcdTag(clusterConfiguration Fields) string {
+	tag, _, _ := unstructured.NestedString(clusterConfiguration, "etcd", "local", "imageTag")
+	return tag
+}
+
+// PinsEtcd reports whether the user, and not kubeadm, chooses etcd's version.
+func PinsEtcd(clusterConfiguration Fields) bool { return EtcdTag(clusterConfiguration) != "" }
 
 // NewestEtcdTag returns the tag with the newest version, and of equals the first. It ignores a later tag
 // that is no version.

@@ -57,15 +57,6 @@ func ResolveImages(defaults []string, s Settings) (Images, error) {
 	return images, nil
 }
 
-// EtcdTag returns the tag that the user's ClusterConfiguration gives etcd's image, or "".
-func EtcdTag(clusterConfiguration Fields) string {
-	tag, _, _ := unstructured.NestedString(clusterConfiguration, "etcd", "local", "imageTag")
-	return tag
-}
-
-// PinsEtcd reports whether the user, and not kubeadm, chooses etcd's version.
-func PinsEtcd(clusterConfiguration Fields) bool { return EtcdTag(clusterConfiguration) != "" }
-
 // ImageTag returns an image's tag, or "" if it has none.
 func ImageTag(image string) string {
 	image, _, _ = strings.Cut(image, "@")

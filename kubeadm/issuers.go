@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 )
 
 // IssuerFlag names the issuers whose service account tokens an API server accepts. The first one signs.
@@ -46,7 +46,7 @@ func (s Settings) OwnIssuers() (issuers []string) {
 		}
 	}
 	if issuers == nil {
-		return []string{"https://kubernetes.default.svc." + cmp.Or(config.Networking.DNSDomain, "cluster.local")}
+		return []string{"https://kubernetes.default.svc." + cmp.Or(config.Networking.DNSDomain, v1beta4.DefaultServiceDNSDomain)}
 	}
 	return issuers
 }
@@ -61,14 +61,6 @@ func MutatingPolicyVersion(kubernetes string) string {
 		return "v1beta1"
 	}
 	return ""
-}
-
-func minorOf(kubernetes string) uint {
-	v, err := version.ParseGeneric(kubernetes)
-	if err != nil {
-		return 0
-	}
-	return v.Minor()
 }
 
 // IssuersPatch returns a JSON patch that has the API server of s.Version sign as one issuer, if that isn't

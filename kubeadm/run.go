@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // Runner runs a program and returns its standard output.
@@ -68,25 +66,6 @@ func (p Phases) kubeadm(ctx context.Context, args ...string) error {
 	if _, err := p.Run(ctx, "kubeadm", append(args, "--config", p.Config)...); err != nil {
 		phase, _, _ := strings.Cut(strings.Join(args, " "), " --")
 		return fmt.Errorf("%s: %w", phase, err)
-	}
-	return nil
-}
-
-// CheckSkew reports why a node of one version may not join a cluster of another.
-func CheckSkew(node, cluster string, controlPlane bool) error {
-	n, err := version.ParseGeneric(node)
-	if err != nil {
-		return fmt.Errorf("this node's Kubernetes version: %w", err)
-	}
-	c, err := version.ParseGeneric(cluster)
-	if err != nil {
-		return fmt.Errorf("the cluster's Kubernetes version: %w", err)
-	}
-	switch behind := int(c.Minor()) - int(n.Minor()); {
-	case behind < 0:
-		return fmt.Errorf("this node has Kubernetes %s, a newer minor than the cluster's %s", n, c)
-	case behind > 3, behind > 0 && controlPlane:
-		return fmt.Errorf("this node has Kubernetes %s, too old for the cluster's %s", n, c)
 	}
 	return nil
 }
