@@ -43,11 +43,11 @@ func (d Downloader) Manifest(ctx context.Context, m Manifest) ([]byte, error) {
 	}
 	image := d
 	image.Mirror = manifestDir
-	data, bakedErr := readAll(image.openFrom(ctx, m.ID, m.URL, "", builtIn{lastly: m.Tested}))
+	data, bakedErr := readAll(image.openFrom(ctx, m.ID, m.URL, "", builtIn{fallback: m.Tested}))
 	if bakedErr == nil {
 		return data, nil
 	}
-	data, err := readAll(d.openFrom(ctx, m.ID, m.URL, "", builtIn{lastly: m.Tested}))
+	data, err := readAll(d.openFrom(ctx, m.ID, m.URL, "", builtIn{fallback: m.Tested}))
 	if err != nil && !errors.Is(bakedErr, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; and the image's copy: %s", err, bakedErr.Error())
 	}
@@ -81,7 +81,7 @@ func (d Downloader) open(ctx context.Context, id ID) (io.ReadCloser, error) {
 // builtIn is the agent's own checksum of a file. A program's always counts, since whoever can change a
 // file on a server can change the checksum beside it. A manifest's counts only if the mirror has none,
 // so that a mirror may hold an edited one.
-type builtIn struct{ always, lastly string }
+type builtIn struct{ always, fallback string }
 
 // openFrom is given upstream's addresses of a file and its checksum.
 func (d Downloader) openFrom(ctx context.Context, id ID, file, checksum string, own builtIn) (io.ReadCloser, error) {
@@ -124,8 +124,8 @@ func (d Downloader) expected(ctx context.Context, id ID, checksum string, own bu
 			return "", "", fmt.Errorf("fetch the checksum of %s: %w", id, err)
 		}
 	}
-	if own.lastly != "" {
-		return own.lastly, "the agent's list of tested manifests", nil
+	if own.fallback != "" {
+		return own.fallback, "the agent's list of tested manifests", nil
 	}
 	return "", "", fault.Fail("%s has no published checksum, and the agent has not been tested with it", id).
 		Hint("pin it in the spec: artifacts: {sha256: {%s: SUM}}", id)
