@@ -18,7 +18,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/report/diagnose"
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -114,7 +113,7 @@ func takeTurn(ctx context.Context, c *cobra.Command, n thisNode, answer identity
 		release()
 		return false, turn.Hold(ctx, n.machine, answer.Held())
 	}
-	say := func(stage string) { c.PrintErrln(redact.Controls(redact.Secrets("revision " + name + ": " + stage))) }
+	say := func(stage string) { c.PrintErrln(printable("revision " + name + ": " + stage)) }
 	return true, turn.TakeByHand(ctx, n.machine, n.answer.Held(), name, func() { reloadDaemon(ctx, n.machine) }, say)
 }
 

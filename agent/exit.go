@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 // exitCode is an error that sets the exit code, and prints no message.
@@ -43,13 +42,13 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	root.PrintErrln(redact.Controls(redact.Secrets(err.Error())))
+	root.PrintErrln(printable(err.Error()))
 	if _, ok := errors.AsType[misuse](err); ok || !started {
 		root.PrintErrf("  see: %s --help\n", command.CommandPath())
 		return int(exitUsage)
 	}
 	if remedy := fault.Remedy(err); remedy != "" {
-		root.PrintErrln("  " + redact.Controls(redact.Secrets(remedy)))
+		root.PrintErrln("  " + printable(remedy))
 	}
 	return int(exitFailed)
 }

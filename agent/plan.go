@@ -9,7 +9,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/engine/plan"
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/steps"
 )
@@ -57,7 +56,7 @@ func planned(ctx context.Context, e *steps.Env) rollout.Following {
 }
 
 func printPlan(c *cobra.Command, p plan.Plan) {
-	fmt.Fprint(c.OutOrStdout(), redact.Controls(redact.Secrets(p.String())))
+	fmt.Fprint(c.OutOrStdout(), printable(p.String()))
 }
 
 func verdict(p plan.Plan) error {

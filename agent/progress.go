@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
 // progressLogger prints what steps do as plain lines, for a command that a person has typed.
@@ -49,7 +47,7 @@ func (h progressHandler) Handle(_ context.Context, r slog.Record) error {
 			text += "\n" + a.Key + ": " + a.Value.String()
 		}
 	}
-	text = strings.ReplaceAll(redact.Controls(redact.Secrets(text)), "\n", "\n  ")
+	text = strings.ReplaceAll(printable(text), "\n", "\n  ")
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, err := fmt.Fprintln(h.w, text)

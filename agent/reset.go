@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -60,21 +59,6 @@ The node joins again when the daemon next starts, as it does at boot.`,
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
 	command.Flags().BoolVar(&force, "force", false, "go on even if that ends the cluster")
 	return command
-}
-
-func confirmed(c *cobra.Command, question string) bool {
-	c.PrintErr(question + " [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(c.InOrStdin()).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes"
-	case <-c.Context().Done():
-		return false
-	}
 }
 
 func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) error {

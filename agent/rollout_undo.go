@@ -75,8 +75,8 @@ func undo(c *cobra.Command, cluster *rollout.Cluster, to string, yes bool) error
 	for _, risk := range risks {
 		warn(c, risk)
 	}
-	if len(risks) > 0 && !yes && (!canAsk(c) || !confirmed(c, "Publish anyway?")) {
-		return fault.Fail("nothing was published").Hint("if this is what you want, pass --yes")
+	if len(risks) > 0 && !yes && !acceptsRisks(c) {
+		return errNotPublished
 	}
 	if _, err := cluster.Store.PublishSpec(ctx, text, ""); err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/report/rollout"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -57,5 +56,5 @@ func specText(ctx context.Context, cluster *rollout.Cluster, name string) ([]byt
 
 func forTerminal(text []byte) string {
 	_, _, _ = spec.Open("the spec", text) // this finds its secrets; a broken spec has them masked by their shape
-	return redact.Controls(redact.Secrets(string(text)))
+	return printable(string(text))
 }

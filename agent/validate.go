@@ -12,7 +12,6 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/addon"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/validate"
 )
@@ -63,7 +62,7 @@ func checkPatches(c *cobra.Command, name string, text []byte, fetcher addon.Fetc
 		return context.Cause(c.Context())
 	}
 	for _, warning := range unchecked {
-		c.PrintErrln("warning: " + redact.Controls(redact.Secrets(warning)) + "; `agent render FILE --addons` tries them")
+		c.PrintErrln("warning: " + printable(warning) + "; `agent render FILE --addons` tries them")
 	}
 	return err
 }

@@ -26,7 +26,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/launch"
 	"github.com/nodeboot/nodeboot/internal/node/termination"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
-	"github.com/nodeboot/nodeboot/internal/report/redact"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/validate"
 	"github.com/nodeboot/nodeboot/kubeadm"
@@ -64,7 +63,7 @@ func findNode(c *cobra.Command) (n thisNode, err error) {
 		return n, err
 	}
 	if warning := n.answer.Warning(); warning != "" {
-		c.PrintErrln(redact.Controls(redact.Secrets("warning: " + warning)))
+		c.PrintErrln(printable("warning: " + warning))
 	}
 	n.resolver.AWS.SetProxy(n.answer.Config(n.resolver.Instance).Proxy().Func())
 	return n, nil
