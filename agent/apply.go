@@ -102,8 +102,8 @@ func addonsMayFollow(ctx context.Context, e *steps.Env, answer identity.Answer) 
 	return err == nil && (s.Addons == "" || s.Addons == answer.Revision().Name() || e.Spec.Reconcile.Mode == spec.Report)
 }
 
-// takeTurn has the daemon move the node to a revision, or make changes that restart something, as a turn
-// that can go back. It reports whether that was needed, and done.
+// takeTurn has the daemon take a turn, which can go back, if the node is to get another revision or restart
+// something. It reports whether there was a turn. With no daemon, it only puts the revision in force.
 func takeTurn(ctx context.Context, c *cobra.Command, n thisNode, answer identity.Answer, p plan.Plan) (bool, error) {
 	name := answer.Revision().Name()
 	if !state.HasJoined(n.machine) || name == n.answer.Revision().Name() && !p.Restarts() {

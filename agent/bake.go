@@ -52,13 +52,13 @@ func bakeImage(c *cobra.Command, cluster *spec.Cluster, timeout time.Duration) e
 		return err
 	}
 	list := steps.Bake(cluster, machine.View())
-	record := &engine.Memory{}
-	e := engine.Engine{View: machine.View(), Machine: machine, Statuses: record, Log: progressLogger(c.ErrOrStderr())}
+	statuses := &engine.Memory{}
+	e := engine.Engine{View: machine.View(), Machine: machine, Statuses: statuses, Log: progressLogger(c.ErrOrStderr())}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
 	err := e.Converge(ctx, list)
 	for _, step := range list {
-		if trouble := record.Get(step.Name).Error; trouble != nil && errors.Is(err, context.DeadlineExceeded) {
+		if trouble := statuses.Get(step.Name).Error; trouble != nil && errors.Is(err, context.DeadlineExceeded) {
 			return fault.Fail("gave up after %s: %s: %s", timeout, step.Name, trouble.Message).Hint("%s", trouble.Hint)
 		}
 	}

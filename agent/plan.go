@@ -59,6 +59,7 @@ func printPlan(c *cobra.Command, p plan.Plan) {
 	fmt.Fprint(c.OutOrStdout(), printable(p.String()))
 }
 
+// verdict returns a plan's exit code, or nil if the plan is clean.
 func verdict(p plan.Plan) error {
 	switch {
 	case p.Failed():

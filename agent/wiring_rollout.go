@@ -32,13 +32,13 @@ type rollouts struct {
 	poller   *daemon.Poller
 	metadata *imds.Client
 
-	turns   *turn.Runner
-	steward *rollout.Memory
-	site    atomic.Pointer[turn.Site]
+	turns  *turn.Runner
+	memory *rollout.Memory
+	site   atomic.Pointer[turn.Site]
 }
 
 func newRollouts(d *daemon.Daemon, poller *daemon.Poller, metadata *imds.Client) *rollouts {
-	r := &rollouts{daemon: d, poller: poller, metadata: metadata, steward: &rollout.Memory{Changed: d.ReviseSteward}}
+	r := &rollouts{daemon: d, poller: poller, metadata: metadata, memory: &rollout.Memory{Changed: d.ReviseSteward}}
 	r.turns = &turn.Runner{Log: d.Log, Connect: r.connect, Local: &turn.Local{
 		Machine: d.Machine, Site: r.site.Load,
 		Follow:    func() error { return poller.Follow(d.Machine) },
@@ -49,13 +49,13 @@ func newRollouts(d *daemon.Daemon, poller *daemon.Poller, metadata *imds.Client)
 	return r
 }
 
-// assign has the daemon work by an answer.
+// assign gives the daemon the steps, and the node's turns the site, that follow from an answer.
 func (r *rollouts) assign(resolver *identity.Resolver, answer identity.Answer) {
 	e := newEnv(r.daemon.Machine, r.metadata, resolver, answer)
 	resolver.AWS.SetProxy(e.Proxy().Func())
 	e.Record = r.daemon.Keeper.Record
 	e.Director = func() *rollout.Director { return r.director(e, resolver, answer) }
-	e.SpecOf = func(_ context.Context, name string) *spec.Cluster { return r.steward.Library.Get(name).Spec }
+	e.SpecOf = func(_ context.Context, name string) *spec.Cluster { return r.memory.Library.Get(name).Spec }
 
 	site := steps.Site(e, answer)
 	site.Open = resolver.Open
@@ -64,9 +64,9 @@ func (r *rollouts) assign(resolver *identity.Resolver, answer identity.Answer) {
 
 	work := newWork(e, answer)
 	if work.Steward != nil {
-		work.Steward.Ended = r.steward.Forget
+		work.Steward.Ended = r.memory.Forget
 		work.Steward.Steps = func() ([]engine.Step, []string) {
-			following := r.steward.Following()
+			following := r.memory.Following()
 			return steps.Steward(e, following), following.Changing
 		}
 	}
@@ -90,7 +90,7 @@ func (r *rollouts) director(e *steps.Env, resolver *identity.Resolver, answer id
 	// The revision to roll out may be the one that replaces a dead proxy.
 	store := rendezvous.New(identity.OrDirect(ssm.WithQuickRetry(ssm.New(resolver.AWS)), e.Proxy()), answer.Saved.Prefix)
 	return &rollout.Director{
-		Kube: e.Kube, Store: store, Records: store.Records(e.ClusterID), Open: resolver.Open, Memory: r.steward,
+		Kube: e.Kube, Store: store, Records: store.Records(e.ClusterID), Open: resolver.Open, Memory: r.memory,
 		ClusterID: e.ClusterID, Steward: e.Name, Own: answer.Revision(), Infrastructure: answer.Saved.Infrastructure,
 		BackUp: func(ctx context.Context, target *spec.Cluster) error {
 			return backUpBeforeUpgrade(ctx, *e, resolver.AWS, target)
