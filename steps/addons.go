@@ -29,12 +29,12 @@ func (e *Env) addonEnv() addon.Env {
 	}
 }
 
-// AddonsSettled returns nil once the named add-ons run as their objects now say, and work. The names are
+// addonsSettled returns nil once the named add-ons run as their objects now say, and work. The names are
 // those of [Env.Addons], "kube-proxy" and "coredns". One that has been taken over doesn't count.
 //
 // The error is a failure, by fault.Failed, if a new pod keeps crashing or can't get its image. Any other
 // may be mere slowness. progress changes whenever an old pod has been replaced.
-func (e *Env) AddonsSettled(ctx context.Context, names []string) (progress string, err error) {
+func (e *Env) addonsSettled(ctx context.Context, names []string) (progress string, err error) {
 	workloads, err := e.gatingWorkloads(ctx, names)
 	if err != nil {
 		return "", err
@@ -45,7 +45,7 @@ func (e *Env) AddonsSettled(ctx context.Context, names []string) (progress strin
 // gatingWorkloads returns the workloads of the named add-ons that are the agent's to judge.
 func (e *Env) gatingWorkloads(ctx context.Context, names []string) ([]kube.Workload, error) {
 	own, err := e.Addons().Gating(ctx, names)
-	if err != nil || e.Spec.Adopt || e.Adopted {
+	if err != nil || e.inAdoptedCluster() {
 		return own, err
 	}
 	kubeadms, err := e.kubeadmAddons().Gating(ctx, names)

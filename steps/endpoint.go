@@ -9,7 +9,7 @@ import (
 func endpoint(e *Env) engine.Step {
 	const name = "endpoint"
 	switch {
-	case e.Spec.Adopt || e.Adopted:
+	case e.inAdoptedCluster():
 		return idleStep(name, "left alone in an adopted cluster")
 	case e.Spec.Kubernetes.Endpoint == "":
 		return idleStep(name, "the cluster has none")

@@ -5,6 +5,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/nodeboot/nodeboot/imds"
@@ -69,6 +70,16 @@ func (e *Env) JoinStep() string {
 
 // OwnEtcd connects to this control plane's etcd member.
 func (e *Env) OwnEtcd() (backup.Etcd, error) { return etcd.New(e.View, e.Instance.PrivateIP) }
+
+// inAdoptedCluster reports whether another tool built the cluster, by the spec's word or by this node's disk.
+func (e *Env) inAdoptedCluster() bool { return e.Spec.Adopt || e.Adopted }
+
+// withSpec returns a copy of the Env with another spec, or with the same one for nil.
+func (e *Env) withSpec(cluster *spec.Cluster) *Env {
+	other := *e
+	other.Spec = cmp.Or(cluster, e.Spec)
+	return &other
+}
 
 // untilJoined returns needs that only a first bootstrap has. Once a node has joined, its services
 // start at boot by themselves, and a package or a command that fails must not stop their repair.

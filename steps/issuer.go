@@ -31,13 +31,13 @@ func issuerSteps(e *Env) []engine.Step {
 	}
 }
 
-// keysPublished returns nil once the step of that name has nothing left to do for a spec with an issuer.
+// keysPublished returns nil once the step that publishes the keys has nothing left to do for target, which must have an issuer.
 func (e *Env) keysPublished(ctx context.Context, target *spec.Cluster) error {
-	switch o := engine.Plan(ctx, e.View, issuerSteps(e.on(target))[:1])[0]; {
+	switch o := engine.Plan(ctx, e.View, issuerSteps(e.withSpec(target))[:1])[0]; {
 	case o.Err != nil:
 		return fmt.Errorf("%s: %w", o.Step.Name, o.Err)
 	case len(o.Finding.Changes) > 0:
-		return fmt.Errorf("%s: %s", o.Step.Name, e.stewardsLastWord(o))
+		return fmt.Errorf("%s: %s", o.Step.Name, e.whyPending(o))
 	}
 	return nil
 }

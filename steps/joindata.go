@@ -11,7 +11,7 @@ import (
 func joinData(e *Env) engine.Step {
 	publisher := joinDataPublisher(e)
 	// The agent points its own admin.conf at a new endpoint only once that works, so new nodes follow the file.
-	if !e.Spec.Adopt && !e.Adopted {
+	if !e.inAdoptedCluster() {
 		publisher.Endpoint = ""
 	}
 	return engine.Step{Name: "join-data", Mode: engine.Duty, Interval: time.Minute, Watch: publisher.Watch, Check: publisher.CheckToken}

@@ -13,7 +13,7 @@ const kubeadmAddonsStep = "kubeadm-addons"
 // kubeadmAddons makes kube-proxy and CoreDNS follow the spec and the add-ons' version of Kubernetes.
 func kubeadmAddons(e *Env) engine.Step {
 	const name = kubeadmAddonsStep
-	if e.Spec.Adopt || e.Adopted {
+	if e.inAdoptedCluster() {
 		return idleStep(name, "left alone in an adopted cluster")
 	}
 	if e.AddonsVersion == "" {

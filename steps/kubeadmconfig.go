@@ -10,11 +10,11 @@ import (
 
 const kubeadmConfigStep = "kubeadm-config"
 
-// kubeadmConfig keeps what joining control planes and restores read in line with the control planes'
-// baseline. applied says that a control plane has run with that baseline.
+// kubeadmConfig keeps kubeadm's ConfigMaps, which joining control planes and restores read, in line with the
+// control planes' baseline. applied says that a control plane has run with that baseline.
 func kubeadmConfig(e *Env, baseline *spec.Cluster, version string, applied bool) engine.Step {
 	const name = kubeadmConfigStep
-	if e.Spec.Adopt || e.Adopted {
+	if e.inAdoptedCluster() {
 		return idleStep(name, "left alone in an adopted cluster")
 	}
 	if baseline == nil || version == "" {

@@ -65,7 +65,7 @@ func Node(e *Env) []engine.Step {
 		records(e),
 		shutdownBackup(e),
 
-		// Whether the cluster does.
+		// Whether the cluster works now.
 		stewardPresent(e),
 		writes(e),
 		etcdQuorum(e),

@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,12 +24,12 @@ func directRollout(e *Env) engine.Step {
 	return engine.Step{Name: name, Mode: engine.Duty, Advisory: true, Grace: healthGrace, Watch: director.Run, Check: director.Check}
 }
 
-const followingStep = "addon-revision"
+const addonRevisionStep = "addon-revision"
 
 // addonRevision holds up the steps that follow the rollout, until the steward knows how far that has come.
 func addonRevision(f rollout.Following) engine.Step {
 	return engine.Step{
-		Name: followingStep,
+		Name: addonRevisionStep,
 		Check: func(context.Context, host.View) (engine.Finding, error) {
 			if f.Addons == nil {
 				return engine.Finding{}, fault.Wait("the revision of the add-ons is not known yet").Hint("see the step rollout")
@@ -42,20 +41,21 @@ func addonRevision(f rollout.Following) engine.Step {
 
 // following returns the steps that take their spec from the rollout, and not from this node.
 func (e *Env) following(f rollout.Following) []engine.Step {
-	on := e.on(f.Addons)
-	on.AddonsVersion = f.AddonsVersion
-	list := append(slices.Concat(issuerSteps(on.on(f.Issuing)), on.Addons().Steps()), kubeadmConfig(e, f.Planes, f.Baseline.Kubernetes, f.Baseline.Applied), kubeadmAddons(on), stalledUpdates(on))
+	forAddons := e.withSpec(f.Addons)
+	forAddons.AddonsVersion = f.AddonsVersion
+	list := slices.Concat(
+		issuerSteps(forAddons.withSpec(f.Issuing)),
+		forAddons.Addons().Steps(),
+		[]engine.Step{
+			kubeadmConfig(e, f.Planes, f.Baseline.Kubernetes, f.Baseline.Applied),
+			kubeadmAddons(forAddons),
+			stalledUpdates(forAddons),
+		},
+	)
 	for i := range list {
-		list[i].Needs = append(slices.Clip(list[i].Needs), followingStep)
+		list[i].Needs = append(slices.Clip(list[i].Needs), addonRevisionStep)
 	}
 	return list
-}
-
-// on returns the Env with another spec, or as it is for nil.
-func (e *Env) on(cluster *spec.Cluster) *Env {
-	other := *e
-	other.Spec = cmp.Or(cluster, e.Spec)
-	return &other
 }
 
 // addonsUpdated returns nil once the named add-ons, and kubeadm's ConfigMaps, are as f has them, and work.
@@ -72,14 +72,14 @@ func (e *Env) addonsUpdated(ctx context.Context, f rollout.Following, names []st
 		case o.Err != nil && !o.Finding.InPlace: // whether it works is judged below
 			return "", fmt.Errorf("%s: %w", o.Step.Name, o.Err)
 		case o.Err == nil && o.Finding.Apply != nil && len(o.Finding.Changes) > 0 && f.Addons.Reconcile.Mode != spec.Report && !host.RestartsOthers(o.Finding.Changes, names):
-			return "", fmt.Errorf("%s: %s", o.Step.Name, e.stewardsLastWord(o))
+			return "", fmt.Errorf("%s: %s", o.Step.Name, e.whyPending(o))
 		}
 	}
-	return e.on(f.Addons).AddonsSettled(ctx, names)
+	return e.withSpec(f.Addons).addonsSettled(ctx, names)
 }
 
-// stewardsLastWord says why a step's change has yet to be made.
-func (e *Env) stewardsLastWord(o engine.Outcome) string {
+// whyPending says why a change of one of the steward's steps has yet to be made: by that step's error, if it has one.
+func (e *Env) whyPending(o engine.Outcome) string {
 	for _, status := range e.Record().Steward {
 		if status.Name == o.Step.Name && status.Error != nil {
 			return status.Error.Message

@@ -9,7 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/turn"
 )
 
-// Site returns the node as its turns see it. The caller says how to reach other revisions.
+// Site returns what a turn needs of this node, such as the steps by which it is judged. The caller sets On and Open.
 func Site(e *Env, answer identity.Answer) *turn.Site {
 	network := []string{"ready", "pod-network"}
 	return &turn.Site{
