@@ -62,7 +62,7 @@ rules:
 const authenticationFlag = "--authentication-config=" + AuthenticationFile
 
 // Authentication returns the content of [AuthenticationFile]. Every version that can limit anonymous
-// requests reads v1beta1, so an upgrade and its going-back leave the file alone.
+// requests reads v1beta1, so neither an upgrade nor going back from one changes the file.
 func Authentication() []byte {
 	return []byte(`# Written by nodeboot. From Kubernetes 1.32, unless the spec has its own authentication, the API server gets:
 #   ` + authenticationFlag + `

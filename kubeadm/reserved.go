@@ -27,7 +27,8 @@ func (k Kubelet) count(field, flag string) int {
 }
 
 // reservedMiB is what the kubelet, containerd and each pod's shim need: 255 MiB and 11 for each pod, as
-// on EKS. A small machine can't hold that many pods, so they keep 2.5 GiB or three quarters of it.
+// on EKS. A small machine can't hold that many pods, so its pods are left 2.5 GiB, or three quarters of
+// its memory if that is less.
 func (k Kubelet) reservedMiB() int {
 	// In steps, so that the few pages by which a new kernel changes the total are no reason to restart the kubelet.
 	const step = 512

@@ -34,7 +34,8 @@ func holdOnNode(v host.View, work Work) func([]host.Change) string {
 	return func(changes []host.Change) string {
 		permits := work.Leave.Restarts
 		if !v.Exists(bootReadyPath) && !work.Leave.NotAtBoot && !slices.ContainsFunc(changes, func(c host.Change) bool { return c.NewDefault }) {
-			// These have only just started. Not so a control plane's pods, on which the others may depend.
+			// These two have only just started, so a restart disturbs nothing. A control plane's pods are left
+			// out, since the other control planes may depend on them.
 			permits = append(slices.Clip(permits), revision.Kubelet, revision.Containerd)
 		}
 		switch {

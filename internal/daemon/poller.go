@@ -128,8 +128,9 @@ func (p *Poller) save(answer identity.Answer) error {
 	return err
 }
 
-// offer passes on an answer, or the last one if that is nil, as the record of turns has it at this moment.
-func (p *Poller) offer(v host.View, fresh *identity.Answer) (_ identity.Answer, due bool, err error) {
+// offer brings an answer, or the last one if fresh is nil, up to date with the node's record of turns. It calls
+// Offer if the result has changed or Reread has asked for that, and reports whether it did.
+func (p *Poller) offer(v host.View, fresh *identity.Answer) (_ identity.Answer, offered bool, err error) {
 	p.offering.Lock()
 	defer p.offering.Unlock()
 	last := p.Latest()
@@ -138,13 +139,13 @@ func (p *Poller) offer(v host.View, fresh *identity.Answer) (_ identity.Answer, 
 		return answer, false, err
 	}
 	p.mu.Lock()
-	due = p.forced || last.Adopted != answer.Adopted || !last.Saved.Same(answer.Saved) || !reflect.DeepEqual(last.Leave, answer.Leave)
+	offered = p.forced || last.Adopted != answer.Adopted || !last.Saved.Same(answer.Saved) || !reflect.DeepEqual(last.Leave, answer.Leave)
 	p.offered, p.forced = answer, false
 	p.mu.Unlock()
-	if due {
+	if offered {
 		p.Offer(p.resolver, answer)
 	}
-	return answer, due, nil
+	return answer, offered, nil
 }
 
 // Latest returns the last answer that was offered, or the zero Answer.
@@ -154,13 +155,14 @@ func (p *Poller) Latest() identity.Answer {
 	return p.offered
 }
 
-// Follow returns once the node's steps follow its record of turns. It needs an earlier offer, and no AWS.
+// Follow replaces the node's steps if its record of turns has changed them. It needs an earlier offer, and
+// asks AWS nothing.
 func (p *Poller) Follow(v host.View) error {
 	before := p.Latest().Saved
-	answer, due, err := p.offer(v, nil)
+	answer, offered, err := p.offer(v, nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if due && !before.Same(answer.Saved) && p.wake != nil {
+	if offered && !before.Same(answer.Saved) && p.wake != nil {
 		p.wake() // to have it saved
 	}
 	return err
@@ -184,7 +186,8 @@ func (p *Poller) pace(ctx context.Context, read func()) {
 	}
 }
 
-// due comes sooner for a node that has trouble, since a new spec may be the cure.
+// due reports whether it is time to read the spec. That comes sooner for a node that has trouble, since a
+// new spec may fix it.
 func (p *Poller) due(stretch float64) bool {
 	const whenFailed, whenNotReady = 20 * time.Second, 90 * time.Second
 	p.mu.Lock()

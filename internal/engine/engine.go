@@ -49,7 +49,7 @@ func (e *Engine) Converge(ctx context.Context, steps []Step) error {
 	return context.Cause(active)
 }
 
-// Memory is a StatusStore that is not stored anywhere.
+// Memory is a StatusStore that writes nothing to disk.
 type Memory struct{ statuses sync.Map }
 
 // Put implements StatusStore.

@@ -32,7 +32,7 @@ type Action interface {
 	changesMachine() bool
 }
 
-// OnMachine is an action that changes this machine. It runs under the machine's lock.
+// OnMachine is an action that changes this machine. It holds its step's lock: see [host.Machine.LockStep].
 type OnMachine func(context.Context, *host.Machine) error
 
 // Run implements Action.
@@ -79,6 +79,7 @@ func (f *Finding) add(more Finding, independent bool) {
 	f.Changes = append(f.Changes, more.Changes...)
 }
 
+// actions are those that Then and Also have added, in order.
 type actions []part
 
 type part struct {

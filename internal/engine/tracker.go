@@ -15,7 +15,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/redact"
 )
 
-// tracker keeps one step's Status in the record, and logs each change to it. All that the agent
+// tracker keeps one step's Status in the StatusStore, and logs each change to it. All that the agent
 // shows of a step passes through here, so it masks the secrets in every text. It is safe for
 // concurrent use, since an apply may call Progress from any goroutine.
 type tracker struct {

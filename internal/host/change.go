@@ -10,7 +10,7 @@ type Change struct {
 	Diff string
 	// Restarts names the running program that the change restarts, if pods depend on it: "kubelet".
 	Restarts string
-	// NewDefault marks a change that brings a newer agent's defaults. Not even a reboot makes it unasked.
+	// NewDefault marks a change that brings a newer agent's defaults. Its restart waits for a turn, even at boot.
 	NewDefault bool
 	// SameContent marks a change to a file that leaves its content alone, so that nothing must reread it.
 	SameContent bool

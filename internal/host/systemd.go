@@ -151,7 +151,7 @@ func (s *Systemd) Stop(ctx context.Context, unit string) error {
 
 // Restart implements Units.
 func (s *Systemd) Restart(ctx context.Context, unit string) error {
-	// systemd keeps its count of exits if the unit is between two, and the new run would be judged by that.
+	// systemd keeps its count of restarts if the unit is waiting for one, and the new run would be judged by that.
 	// The call fails for a unit that isn't loaded, which has no count.
 	_ = s.do(ctx, "reset "+unit, func(c *dbus.Conn) error { return c.ResetFailedUnitContext(ctx, unit) })
 	return s.job(ctx, "restart", unit, (*dbus.Conn).RestartUnitContext)

@@ -1,5 +1,5 @@
 // Package ec2 asks EC2 about instances: this one, the cluster's, and whether one is terminated. It also
-// writes the status tag, and extends and completes Auto Scaling's lifecycle hooks.
+// describes volumes, writes the status tag, and extends and completes Auto Scaling's lifecycle hooks.
 package ec2
 
 import (

@@ -34,7 +34,7 @@ const (
 // HookResult is how a lifecycle hook is completed.
 type HookResult string
 
-// A launch that is abandoned ends in the instance's termination.
+// The results. A launch that is abandoned ends in the instance's termination.
 const (
 	Continue HookResult = "CONTINUE"
 	Abandon  HookResult = "ABANDON"

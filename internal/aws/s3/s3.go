@@ -121,7 +121,7 @@ func (c *Client) Delete(ctx context.Context, name string) error {
 	return c.explain(err, "s3:DeleteObject", c.URL(""))
 }
 
-// explain adds to a denial that S3 gives the same answer for another account's bucket.
+// explain is aws.Explain with one more remedy for a denial, since S3 also denies a bucket that Owner doesn't own.
 func (c *Client) explain(err error, action, resource string) error {
 	if err = aws.Explain(err, action, resource); !aws.Denied(err) {
 		return err

@@ -12,7 +12,7 @@ const recentFor = 5 * time.Minute
 type sparingKey struct{}
 
 // Sparingly marks the reads of a node that has yet to join. While SSM is throttling, [WithBackoff] answers
-// them with what such reads have lately got, so that a crowd spends the quota on no value twice.
+// them from the results of earlier such reads, so that many new nodes don't spend the quota on reading a value again.
 func Sparingly(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sparingKey{}, true)
 }

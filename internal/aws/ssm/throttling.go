@@ -50,9 +50,9 @@ type backoff struct {
 	since       time.Time // when the throttling began, or zero
 	notBefore   time.Time // of the next read
 	unthrottled int       // reads since the last that was throttled
-	advanced    time.Time // when a read last found what it was for
-	missing     bool      // the last read that got through found nothing
-	throttleErr error     // of that read
+	throttleErr error     // of the last read that was throttled
+	lastFound   time.Time // when a read last found its first parameter
+	missing     bool      // the last read that wasn't throttled did not find it
 	recent      recent
 }
 
@@ -91,7 +91,7 @@ func (b *backoff) observe(err error, found bool) {
 		b.unthrottled, b.throttleErr = 0, err
 	} else {
 		if b.missing = !found; found {
-			b.advanced = time.Now()
+			b.lastFound = time.Now()
 		}
 		if b.unthrottled++; b.unthrottled >= readsToRecover {
 			b.since = time.Time{}
@@ -103,11 +103,12 @@ func (b *backoff) observe(err error, found bool) {
 	}
 }
 
-// window is how long the next delay may be. A node that waits for a founder leaves the most room. One that
-// is halfway goes first, so that a crowd joins at an even pace, which suits EC2's quota too.
+// window is how long the next delay may be. It is longest for a node whose parameter is missing, as while it
+// waits for a founder. It is shortest for one that has just read a parameter, and now needs the next. Nodes
+// thus finish joining at an even pace, which suits EC2's quota too.
 func (b *backoff) window() time.Duration {
 	if b.missing {
 		return min(time.Since(b.since)*2/3, maxBackoff)
 	}
-	return min(time.Since(b.since), time.Since(b.advanced), maxBackoff) / 3
+	return min(time.Since(b.since), time.Since(b.lastFound), maxBackoff) / 3
 }

@@ -74,8 +74,8 @@ func (s Service) apply(ctx context.Context, m *host.Machine) error {
 	if err := m.Write(files...); err != nil {
 		return err
 	}
-	// systemd reads a new unit when that is first asked for, and a reload holds up the whole boot. Where it
-	// doesn't, the next apply has nothing to write, and reloads.
+	// A new unit gets no reload, which would hold up the whole boot: systemd reads the unit when it is first
+	// asked for. If that fails, the next apply has nothing to write, and so does reload.
 	state, isNew := before, before.Load == "not-found" && !before.Started() && changesContent(changes)
 	if !isNew {
 		if state, err = m.Unit(ctx, s.Unit); err != nil {

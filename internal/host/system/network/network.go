@@ -1,5 +1,5 @@
-// Package network is the node's place on the network: its primary interface, its name, and the
-// links that belong to Calico.
+// Package network is the node's place on the network: its primary interface, its name, its resolver,
+// the links that belong to Calico, and the rules that keep pods from IMDS.
 package network
 
 import (

@@ -23,7 +23,7 @@ import (
 type Settings struct{ config httpproxy.Config }
 
 // New returns a profile's proxy. Besides the user's own list, IMDS, the API server and the
-// cluster's ranges and names bypass it, as does all of direct: this node and its VPC.
+// cluster's ranges and names bypass it. So do the entries of direct, which name this node and its VPC.
 func New(p spec.Proxy, k spec.Kubernetes, direct ...string) Settings {
 	if p.HTTP == "" && p.HTTPS == "" {
 		return Settings{}
