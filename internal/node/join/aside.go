@@ -1,20 +1,24 @@
 package join
 
 import (
-	"errors"
-	"io/fs"
-	"os"
+	"context"
+	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
+	"time"
 
+	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/disks"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
-	"github.com/nodeboot/nodeboot/internal/pki"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
+
+// asideDir is made in each directory that has something to set aside, since any of them may
+// be a volume of its own, and a rename can't cross volumes.
+const asideDir = "set-aside"
 
 // These begin the names of set-aside attempts that never became a cluster of their own, so that
 // nobody can need their keys or data.
@@ -62,58 +66,44 @@ func SetAside(v host.View) []string {
 	return attempts
 }
 
-// erase deletes this machine's keys, credentials and etcd data, for a cluster that is known to go on
-// without it. Of what was set aside earlier, it spares only what may be the last copy.
-func erase(m *host.Machine) error {
-	caHash, _ := pki.CAHash(m) // without it, no attempt can be shown to be this cluster's
-	// An attempt is judged by its CA, which is in the first directory, so that directory goes last.
-	doomed := slices.DeleteFunc(SetAside(m), func(dir string) bool { return mayBeLastCopy(m, dir, caHash) })
-	slices.Reverse(doomed)
-	// If the reset is cut off, the next try needs the CA's certificate and admin.conf to see that the
-	// cluster is alive, so those two go last.
-	last := []string{kubeadm.AdminConf, pki.CACert}
-	own := slices.DeleteFunc(kubeadmFiles(m), func(name string) bool { return slices.Contains(last, name) })
-	slices.Reverse(own) // etcd's data first
-	for _, name := range slices.Concat(doomed, own, datedKubeletKeys(m), last) {
-		if err := errors.Join(os.RemoveAll(m.Path(name)), m.Sync(path.Dir(name))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+// setAside stops the kubelet and its pods, and moves kubeadm's files and etcd's data into asideDir,
+// under a name made of prefix and the time.
+func (n *Joiner) setAside(ctx context.Context, m *host.Machine, prefix string) error {
+	if err := n.Stop(ctx, m); err != nil {
+		return err
+	}
+	return moveAside(m, prefix+time.Now().UTC().Format("20060102-150405.000"), append(kubeadmFiles(m), datedKubeletKeys(m)...))
+}
+
+// clearUnstarted sets aside the files of an earlier attempt that never started a pod. It then writes
+// the join state, which shows that the files kubeadm writes next are the agent's. Only the latest such
+// attempt is kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
+func (n *Joiner) clearUnstarted(m *host.Machine) error {
+	if m.Exists(kubeadm.EtcdMemberDir) {
+		return fault.Fail("%s holds data that this attempt did not make", kubeadm.EtcdDataDir).
+			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
+	}
+	if err := moveAside(m, unstartedAttempt, kubeadmFiles(m)); err != nil {
+		return err
+	}
+	return n.newState(state.Preparing).Write(m)
+}
+
+func moveAside(m *host.Machine, attempt string, names []string) error {
+	for _, name := range names {
+		for _, dir := range asideParents(m) {
+			rest, within := strings.CutPrefix(name, dir+"/")
+			if !within {
+				continue
+			}
+			if err := m.MkdirAll(path.Join(dir, asideDir), 0o700); err != nil {
+				return err
+			}
+			if err := m.Rename(name, path.Join(dir, asideDir, attempt, rest)); err != nil {
+				return fmt.Errorf("set %s aside: %w", name, err)
+			}
+			break
 		}
 	}
 	return disks.SaveKubeletFiles(m)
 }
-
-// mayBeLastCopy reports whether a set-aside directory must outlast a reset from the cluster with this CA.
-func mayBeLastCopy(v host.View, dir, caHash string) bool {
-	attempt := path.Base(dir)
-	if attempt == unstartedAttempt || strings.HasPrefix(attempt, abandonedAttempt) {
-		return false
-	}
-	// After a forced reset, the cluster may have come back from a backup that is older than this data.
-	if strings.HasPrefix(dir, kubeadm.EtcdDataDir+"/") && !strings.HasPrefix(attempt, restoreAttempt) {
-		return true
-	}
-	return holdsOtherCluster(v, attempt, caHash)
-}
-
-// holdsOtherCluster reports whether an attempt has a CA's key or etcd's data, and can't be shown to
-// belong to the cluster with this CA.
-func holdsOtherCluster(v host.View, attempt, caHash string) bool {
-	files := asideFiles{v, attempt}
-	if !v.Exists(files.path(pki.Dir+"/ca.key")) && !v.Exists(path.Join(kubeadm.EtcdDataDir, asideDir, attempt)) {
-		return false
-	}
-	theirs, err := pki.CAHash(files)
-	return err != nil || theirs != caHash
-}
-
-// asideFiles reads the files that an attempt had under /etc/kubernetes, by the names that they had.
-type asideFiles struct {
-	view    host.View
-	attempt string
-}
-
-func (a asideFiles) path(name string) string {
-	return path.Join(kubeadm.Dir, asideDir, a.attempt, strings.TrimPrefix(name, kubeadm.Dir))
-}
-
-func (a asideFiles) ReadFile(name string) ([]byte, error) { return a.view.ReadFile(a.path(name)) }

@@ -15,6 +15,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/revision"
@@ -149,4 +150,12 @@ func configMapValue(ctx context.Context, client *kube.Client, name, key string) 
 		return "", fmt.Errorf("the ConfigMap %s has no %s", name, key)
 	}
 	return configMap.Data[key], nil
+}
+
+func writeTemporaryConf(m *host.Machine, server string, ca []byte, user clientcmdapi.AuthInfo) error {
+	file, err := kubelet.Kubeconfig(temporaryConf, server, ca, user)
+	if err != nil {
+		return err
+	}
+	return m.Write(file)
 }

@@ -1,15 +1,11 @@
 package join
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -19,16 +15,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/disks"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
-	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
-	// asideDir is made in each directory that has something to set aside, since any of them may
-	// be a volume of its own, and a rename can't cross volumes.
-	asideDir = "set-aside"
-
 	// These files hold secrets and are needed only briefly. They are under /run, so a reboot removes
 	// them.
 	kubeadmConfig = host.RunDir + "/kubeadm.yaml"
@@ -125,125 +116,4 @@ func flush(m *host.Machine) error {
 		}
 	}
 	return disks.SaveKubeletFiles(m)
-}
-
-// Stop stops the kubelet and every container, so that nothing holds etcd's data or a port.
-func (n *Joiner) Stop(ctx context.Context, m *host.Machine) error {
-	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
-		return err
-	}
-	return n.StopPods(ctx, m)
-}
-
-// setAside stops the kubelet and its pods, and moves kubeadm's files and etcd's data into asideDir,
-// under a name made of prefix and the time.
-func (n *Joiner) setAside(ctx context.Context, m *host.Machine, prefix string) error {
-	if err := n.Stop(ctx, m); err != nil {
-		return err
-	}
-	return moveAside(m, prefix+time.Now().UTC().Format("20060102-150405.000"), append(kubeadmFiles(m), datedKubeletKeys(m)...))
-}
-
-// clearUnstarted sets aside the files of an earlier attempt that never started a pod. It then writes
-// the join state, which shows that the files kubeadm writes next are the agent's. Only the latest such
-// attempt is kept: its files were never used, and a kubeadm that keeps failing must not fill the disk.
-func (n *Joiner) clearUnstarted(m *host.Machine) error {
-	if m.Exists(kubeadm.EtcdMemberDir) {
-		return fault.Fail("%s holds data that this attempt did not make", kubeadm.EtcdDataDir).
-			Hint("finish the agent restore that was cut off; or, if the data is not needed: agent reset --force")
-	}
-	if err := moveAside(m, unstartedAttempt, kubeadmFiles(m)); err != nil {
-		return err
-	}
-	return n.newState(state.Preparing).Write(m)
-}
-
-func moveAside(m *host.Machine, attempt string, names []string) error {
-	for _, name := range names {
-		for _, dir := range asideParents(m) {
-			rest, within := strings.CutPrefix(name, dir+"/")
-			if !within {
-				continue
-			}
-			if err := m.MkdirAll(path.Join(dir, asideDir), 0o700); err != nil {
-				return err
-			}
-			if err := m.Rename(name, path.Join(dir, asideDir, attempt, rest)); err != nil {
-				return fmt.Errorf("set %s aside: %w", name, err)
-			}
-			break
-		}
-	}
-	return disks.SaveKubeletFiles(m)
-}
-
-// kubeadm writes config to a file that only root can read, runs kubeadm's phases with it, and removes
-// it. The given secrets are masked in the error.
-func (n *Joiner) kubeadm(m *host.Machine, config []byte, run func(kubeadm.Phases) error, secrets ...string) error {
-	if err := n.writePatches(m); err != nil {
-		return err
-	}
-	if err := m.Write(host.File{Path: kubeadmConfig, Data: config, Mode: 0o600}); err != nil {
-		return err
-	}
-	// kubeadm needs no proxy, and would copy the agent's own into the static pods and kube-proxy.
-	direct := []string{"HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=", "NO_PROXY=", "no_proxy="}
-	err := run(kubeadm.Phases{Config: kubeadmConfig, Run: func(ctx context.Context, name string, args ...string) ([]byte, error) {
-		return m.RunCommand(ctx, host.Command{Name: name, Args: args, Env: direct})
-	}})
-	if err == nil {
-		return m.Remove(kubeadmConfig)
-	}
-	_ = m.Remove(kubeadmConfig)
-	return explain(err.Error(), secrets)
-}
-
-// finishPods must follow each run of kubeadm that writes static pods from a ClusterConfiguration. See
-// [kubeadm.Finish].
-func finishPods(m *host.Machine, clusterConfig []byte, hardened bool, components ...kubeadm.Component) error {
-	config, err := kubeadm.ParseCluster(clusterConfig)
-	if err != nil {
-		return err
-	}
-	for _, component := range components {
-		manifest, err := m.ReadFile(component.Manifest())
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // syncAndVerify reports it
-		}
-		if err == nil {
-			manifest, err = kubeadm.Finish(manifest, config, hardened)
-		}
-		if err == nil {
-			err = m.Write(host.File{Path: component.Manifest(), Data: manifest, Mode: 0o600})
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", component.Manifest(), err)
-		}
-	}
-	return nil
-}
-
-// explain turns what a failed kubeadm printed into a fault.
-func explain(text string, secrets []string) error {
-	for _, secret := range secrets {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "(secret)")
-		}
-	}
-	var checks []string
-	lasting := false
-	for line := range strings.Lines(text) {
-		if _, check, ok := strings.Cut(line, "[ERROR "); ok {
-			checks = append(checks, "["+strings.TrimSpace(check))
-			lasting = lasting || !strings.HasPrefix(check, "Port-") && !strings.HasPrefix(check, "CRI") && !strings.HasPrefix(check, "ImagePull")
-		}
-	}
-	switch {
-	case lasting:
-		return fault.Fail("kubeadm's preflight checks fail: %s", strings.Join(checks, "; ")).
-			Hint("fix the failed check, or name it in kubernetes.ignorePreflightErrors")
-	case len(checks) > 0:
-		return fault.Wait("kubeadm's preflight checks fail: %s", strings.Join(checks, "; "))
-	}
-	return fault.Wait("%s", text)
 }

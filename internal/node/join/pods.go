@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -63,4 +64,12 @@ func removePods(ctx context.Context, runtime containerRuntime) error {
 		}
 	}
 	return err
+}
+
+// Stop stops the kubelet and every container, so that nothing holds etcd's data or a port.
+func (n *Joiner) Stop(ctx context.Context, m *host.Machine) error {
+	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
+		return err
+	}
+	return n.StopPods(ctx, m)
 }

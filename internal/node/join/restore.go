@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/etcd"
-
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/state"

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
-
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/kubeadm"

@@ -152,3 +152,13 @@ func (a allocation) reservedBytes(node int32, kind corev1.ResourceName) int64 {
 	}
 	return 0
 }
+
+// reserved is how much of a resource is kept from pods.
+func (a allocation) reserved(name corev1.ResourceName) (total resource.Quantity) {
+	for _, reserved := range []map[string]string{a.KubeReserved, a.SystemReserved} {
+		if amount, err := resource.ParseQuantity(reserved[string(name)]); err == nil {
+			total.Add(amount)
+		}
+	}
+	return total
+}

@@ -2,7 +2,6 @@ package kubelet
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	podresource "k8s.io/component-helpers/resource"
 
 	"github.com/nodeboot/nodeboot/internal/host"
@@ -61,14 +60,4 @@ func (r Resize) Fits(node *corev1.Node, pods []corev1.Pod) bool {
 		}
 	}
 	return r.MaxPods == 0 || count <= r.MaxPods
-}
-
-// reserved is how much of a resource is kept from pods.
-func (a allocation) reserved(name corev1.ResourceName) (total resource.Quantity) {
-	for _, reserved := range []map[string]string{a.KubeReserved, a.SystemReserved} {
-		if amount, err := resource.ParseQuantity(reserved[string(name)]); err == nil {
-			total.Add(amount)
-		}
-	}
-	return total
 }
