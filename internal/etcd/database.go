@@ -40,6 +40,8 @@ const (
 // ErrRunning is the error for opening the database of a member that is running.
 var ErrRunning = errors.New("etcd is running")
 
+var errNotEtcd = errors.New("the file is not a database of etcd")
+
 // Database is a snapshot, or the database of a member that has stopped. It is [Data].
 type Database struct {
 	file *os.File
@@ -116,7 +118,7 @@ func (d *Database) changes(visit func(at, change []byte) (done bool, err error))
 	return d.bolt.View(func(tx *bbolt.Tx) error {
 		bucket := tx.Bucket([]byte(keyBucket))
 		if bucket == nil {
-			return errors.New("the file is not a database of etcd")
+			return errNotEtcd
 		}
 		cursor := bucket.Cursor()
 		for at, change := cursor.Last(); at != nil; at, change = cursor.Prev() {

@@ -113,7 +113,7 @@ func (c *Client) Remove(ctx context.Context, id uint64) error {
 	if err != nil {
 		return err
 	}
-	leaving, ok := members.find(func(m Member) bool { return m.ID == id })
+	leaving, ok := members.WithID(id)
 	if !ok {
 		return nil
 	}

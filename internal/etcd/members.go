@@ -44,6 +44,19 @@ func (ms Members) At(address netip.Addr) (Member, bool) {
 	return ms.find(func(m Member) bool { return m.Address() == address })
 }
 
+// WithID returns the member that has an ID.
+func (ms Members) WithID(id uint64) (Member, bool) {
+	return ms.find(func(m Member) bool { return m.ID == id })
+}
+
+// Addresses returns the address of each member.
+func (ms Members) Addresses() (addresses []netip.Addr) {
+	for _, m := range ms {
+		addresses = append(addresses, m.Address())
+	}
+	return addresses
+}
+
 // Learner returns the member that has no vote yet. etcd allows one.
 func (ms Members) Learner() (Member, bool) {
 	return ms.find(func(m Member) bool { return m.Learner })

@@ -100,7 +100,7 @@ func (d *Database) ClusterVersion() (version string, err error) {
 	err = d.bolt.View(func(tx *bbolt.Tx) error {
 		bucket := tx.Bucket([]byte(clusterBucket))
 		if bucket == nil {
-			return errors.New("the file is not a database of etcd")
+			return errNotEtcd
 		}
 		version = string(bucket.Get([]byte(clusterVersionKey)))
 		return nil

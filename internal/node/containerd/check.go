@@ -63,3 +63,12 @@ func CheckImages(ctx context.Context, v host.View, images, env []string) (engine
 	}
 	return finding, err
 }
+
+// PullMissing pulls the images that [CheckImages] finds.
+func PullMissing(ctx context.Context, m *host.Machine, images, env []string) error {
+	finding, err := CheckImages(ctx, m.View(), images, env)
+	if err != nil || len(finding.Changes) == 0 {
+		return err
+	}
+	return finding.Apply.Run(ctx, m)
+}

@@ -18,6 +18,8 @@ import (
 // table is a TOML table, or the free-form YAML that stands for one.
 type table = map[string]any
 
+const runcType = "io.containerd.runc.v2"
+
 // dropIns matches the files that config.toml imports. GPU operators write theirs there.
 const dropIns = "/etc/containerd/conf.d/*.toml"
 
@@ -129,7 +131,7 @@ func (s Settings) sortedDropIns() []host.File {
 func (s Settings) defaults(format int64) table {
 	runtimes := table{
 		"default_runtime_name": "runc",
-		"runtimes":             table{"runc": table{"runtime_type": "io.containerd.runc.v2", "options": table{"SystemdCgroup": true}}},
+		"runtimes":             table{"runc": table{"runtime_type": runcType, "options": table{"SystemdCgroup": true}}},
 	}
 	// config_path is a single directory, because containerd 2.2 silently ignores a list of them.
 	registry := table{"config_path": MirrorDir}

@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -54,12 +55,7 @@ func (c Client) Pull(ctx context.Context, images []string, login Login) error {
 		_ = pulls.Wait()
 		// Return the error of the first image in the list, not of the first to fail, so that status
 		// doesn't flicker.
-		for _, err := range errs {
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return cmp.Or(errs...)
 	})
 }
 

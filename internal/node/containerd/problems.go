@@ -13,8 +13,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
-const runcType = "io.containerd.runc.v2"
-
 // Problem is a setting that containerd would ignore, or that would break the node.
 type Problem struct {
 	// DropIn is the path of the file that has the setting, or empty for containerd.config.

@@ -25,8 +25,6 @@ type etcdClient interface {
 	Versions(context.Context) ([]etcd.MemberVersion, error)
 }
 
-func connectEtcd(v host.View, address netip.Addr) (etcdClient, error) { return etcd.New(v, address) }
-
 // InstalledEtcd returns the version in etcd's manifest, such as 3.6.5, or "" if it names none.
 func InstalledEtcd(v host.View) string { return revision.Plain(state.EtcdTag(v)) }
 

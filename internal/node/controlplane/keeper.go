@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node"
@@ -39,13 +40,9 @@ type Keeper struct {
 func New(config node.Config, v host.View) *Keeper {
 	return &Keeper{
 		config: config, runtime: containerd.Dial(v.Path("/")), judge: config.StaticPods(v).Judge,
-		connect: func(v host.View) (etcdClient, error) { return connectEtcd(v, config.Instance.PrivateIP) },
+		connect: func(v host.View) (etcdClient, error) { return etcd.New(v, config.Instance.PrivateIP) },
 		pull: func(ctx context.Context, m *host.Machine, images []string) error {
-			finding, err := containerd.CheckImages(ctx, m.View(), images, config.Proxy().Env())
-			if err != nil || len(finding.Changes) == 0 {
-				return err
-			}
-			return finding.Apply.Run(ctx, m)
+			return containerd.PullMissing(ctx, m, images, config.Proxy().Env())
 		},
 	}
 }

@@ -31,6 +31,9 @@ const (
 // firstHeartbeat is how long after the join the kubelet may take to make its Lease.
 const firstHeartbeat = 25 * time.Second
 
+// apiTimeout is how long an API server may take to answer a small request.
+const apiTimeout = 5 * time.Second
+
 // Services judges the kubelet and containerd.
 type Services struct {
 	Kube *kube.Client
@@ -114,6 +117,3 @@ func (s Services) heartbeat(ctx context.Context, started time.Time) error {
 	}
 	return nil
 }
-
-// apiTimeout is how long an API server may take to answer a small request.
-const apiTimeout = 5 * time.Second

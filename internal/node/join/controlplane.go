@@ -3,7 +3,6 @@ package join
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -114,10 +113,7 @@ func (n *Joiner) addLearner(ctx context.Context, m *host.Machine, joinState stat
 	if !ok {
 		return joinState, fault.Wait("etcd accepted the learner, but does not list it")
 	}
-	joinState.MemberID, joinState.Peers = own.ID, nil
-	for _, member := range members {
-		joinState.Peers = append(joinState.Peers, member.Address())
-	}
+	joinState.MemberID, joinState.Peers = own.ID, members.Addresses()
 	return joinState.At(state.Admitted), nil
 }
 
@@ -126,7 +122,7 @@ func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, joinSta
 	if err != nil {
 		return joinState, err
 	}
-	if _, ok := own(members, joinState); !ok {
+	if _, ok := members.WithID(joinState.MemberID); !ok {
 		return joinState.At(state.Queuing), nil
 	}
 	cluster, err := n.clusterConfig(ctx, m)
@@ -177,7 +173,7 @@ func (n *Joiner) promote(ctx context.Context, m *host.Machine, joinState state.J
 	if err != nil {
 		return joinState, err
 	}
-	member, ok := own(members, joinState)
+	member, ok := members.WithID(joinState.MemberID)
 	switch {
 	case !ok:
 		engine.Progress(ctx, "etcd has dropped this node's member: setting this attempt aside")
@@ -215,7 +211,7 @@ func (n *Joiner) promote(ctx context.Context, m *host.Machine, joinState state.J
 // members again, because a promotion whose reply was lost may have made this node a voter.
 func (n *Joiner) giveUpLearner(ctx context.Context, client Etcd, joinState state.Join) error {
 	members, err := client.Members(ctx)
-	if member, ok := own(members, joinState); ok && member.Learner {
+	if member, ok := members.WithID(joinState.MemberID); ok && member.Learner {
 		return client.Remove(ctx, member.ID)
 	}
 	return err
@@ -228,11 +224,4 @@ func (n *Joiner) members(ctx context.Context, m *host.Machine, joinState state.J
 	}
 	members, err := client.Members(ctx)
 	return client, members, err
-}
-
-func own(members etcd.Members, joinState state.Join) (etcd.Member, bool) {
-	if i := slices.IndexFunc(members, func(m etcd.Member) bool { return m.ID == joinState.MemberID }); i >= 0 {
-		return members[i], true
-	}
-	return etcd.Member{}, false
 }

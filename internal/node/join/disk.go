@@ -1,20 +1,19 @@
 package join
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
-
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/disks"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
+	"github.com/nodeboot/nodeboot/internal/node/state"
 	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -76,17 +75,15 @@ func verify(v host.View, staticPods ...string) error {
 		errs = append(errs, err)
 	}
 	for _, name := range append(manifests(), staticPods...) {
-		var pod corev1.Pod
 		data, err := v.ReadFile(name)
-		if err == nil && (yaml.Unmarshal(data, &pod) != nil || len(pod.Spec.Containers) == 0) {
-			err = fmt.Errorf("%s is not a whole static pod", name)
+		if err == nil {
+			if _, err = state.ParsePod(data); err != nil {
+				err = fmt.Errorf("%s is not a whole static pod", name)
+			}
 		}
 		errs = append(errs, err)
 	}
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // syncAndVerify makes what kubeadm wrote for a control plane survive power loss, and then verifies it.

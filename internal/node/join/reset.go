@@ -125,10 +125,7 @@ func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, joinState state
 	}
 	// Record the peers first. If the reset is interrupted after this member's removal, the next try can
 	// still ask them.
-	joinState.Peers = nil
-	for _, peer := range members {
-		joinState.Peers = append(joinState.Peers, peer.Address())
-	}
+	joinState.Peers = members.Addresses()
 	if len(members.Voters()) > 1 && joinState.Stage != "" {
 		if err := joinState.Write(m); err != nil {
 			return false, err

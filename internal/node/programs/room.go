@@ -10,13 +10,11 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-const (
-	imageDir = "/var/lib/containerd"
-	// The room for the images of one Kubernetes version. containerd keeps each packed and unpacked.
-	controlPlaneImages, workerImages = 1 << 30, 256 << 20
-)
+// The room for the images of one Kubernetes version. containerd keeps each packed and unpacked.
+const controlPlaneImages, workerImages = 1 << 30, 256 << 20
 
 // roomFor returns the bytes that replacing some programs takes, by directory.
 func (s Set) roomFor(v host.View, all []replacement) map[string]uint64 {
@@ -36,8 +34,8 @@ func (s Set) roomFor(v host.View, all []replacement) map[string]uint64 {
 			need[host.StateDir] += next
 		}
 		if r.Name() == "kubeadm" {
-			if need[imageDir] = workerImages; s.ControlPlane {
-				need[imageDir] = controlPlaneImages
+			if need[spec.ContainerdDir] = workerImages; s.ControlPlane {
+				need[spec.ContainerdDir] = controlPlaneImages
 			}
 		}
 	}

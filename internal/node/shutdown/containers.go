@@ -18,6 +18,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host/unit"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/drain"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -139,11 +140,7 @@ func (n Node) priorities(ctx context.Context) map[string]int32 {
 }
 
 func (n Node) pods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := n.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name})
-	if err != nil {
-		return nil, fmt.Errorf("list the node's pods: %w", err)
-	}
-	return list.Items, nil
+	return drain.Node{Kube: n.Kube, Name: n.Name}.AllPods(ctx)
 }
 
 // isCritical judges a pod of unknown priority by its namespace.

@@ -170,11 +170,7 @@ func (l *Local) Fetch(ctx context.Context, turn state.Turn) (Fetched, error) {
 	}
 	// Otherwise the turn's own steps pull them, before any program is stopped for one.
 	if !revision.EffectOn(site.Config.Profile.Name, site.Config.Spec, next.Spec).NewPulls {
-		missing, err := containerd.CheckImages(ctx, m, preview.Images, next.Proxy().Env())
-		if err == nil && len(missing.Changes) > 0 {
-			err = missing.Apply.Run(ctx, m)
-		}
-		if err != nil {
+		if err := containerd.PullMissing(ctx, m, preview.Images, next.Proxy().Env()); err != nil {
 			return Fetched{}, err
 		}
 	}
