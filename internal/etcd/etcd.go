@@ -157,7 +157,7 @@ func (c *Client) AllHealthy(ctx context.Context) error {
 	return err
 }
 
-// Healthy reports whether the member at an address is a voter in touch with a quorum.
+// Healthy returns nil if the member at an address is a voter in touch with a quorum.
 func (c *Client) Healthy(ctx context.Context, address netip.Addr) error {
 	_, err := c.list(ctx, address)
 	return err

@@ -71,7 +71,7 @@ const (
 // Active reports whether a turn in this stage has begun, and not ended.
 func (s Stage) Active() bool { return s != "" && s != Done && s != Failed && s != Dropped }
 
-// Report is what a node says of itself. Its disk has the truth.
+// Report is what a node says of itself. It is made from the record on the node's disk.
 type Report struct {
 	// Revision is the last that the node has held. During a turn it is the one from before.
 	Revision string `json:"revision"`

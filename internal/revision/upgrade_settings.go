@@ -82,7 +82,7 @@ func (s *settingsCheck) etcd(version string, args []v1beta4.Arg) {
 }
 
 // kubeletFlagsRemoved adds to spec.KubeletFlagRemovedIn. A flag that is named there keeps a stored spec
-// from opening, so it can't learn of flags that a release has accepted.
+// from opening, so a flag that a release of the agent has accepted is listed here instead.
 var kubeletFlagsRemoved = map[string]int{
 	"cloud-config": 34, "register-schedulable": 34,
 	"application-metrics-count-limit": 37, "container-hints": 37, "enable-load-reader": 37,

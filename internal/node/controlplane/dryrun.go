@@ -70,7 +70,7 @@ func withoutPatch(said string) string {
 	return strings.Join(strings.Fields(said), " ")
 }
 
-// readRendered searches a directory for the manifests, since an older kubeadm makes one of its own in it.
+// readRendered searches a directory for the manifests, since an older kubeadm writes them in a subdirectory.
 func readRendered(dir string, settings kubeadm.Settings) (manifests, error) {
 	configuration, err := settings.Configuration()
 	if err != nil {

@@ -28,7 +28,7 @@ type etcdClient interface {
 // InstalledEtcd returns the version in etcd's manifest, such as 3.6.5, or "" if it names none.
 func InstalledEtcd(v host.View) string { return revision.Plain(state.EtcdTag(v)) }
 
-// MayRestartEtcd waits until every other member is healthy, and returns how many members there are. It
+// MayRestartEtcd returns how many members there are, or a waiting fault unless every other is healthy. It
 // returns 0 if this member is in no quorum, and so may be restarted whatever the others do.
 func (k *Keeper) MayRestartEtcd(ctx context.Context, v host.View) (int, error) {
 	client, err := k.connect(v)
@@ -57,10 +57,10 @@ func (k *Keeper) MayRestartEtcd(ctx context.Context, v host.View) (int, error) {
 	return len(members), nil
 }
 
-// outrunOldEntries has the member take a Raft snapshot before it goes to etcd 3.7. A member replays its log
+// takeRaftSnapshot has the member take a Raft snapshot before it goes to etcd 3.7. A member replays its log
 // from the last snapshot at each start, and 3.7 panics at some of the entries that 3.5 wrote. etcd has no call
 // for a snapshot, but takes one after every snapshot-count entries.
-func (k *Keeper) outrunOldEntries(ctx context.Context, v host.View, next manifest) error {
+func (k *Keeper) takeRaftSnapshot(ctx context.Context, v host.View, next manifest) error {
 	if !revision.Older(InstalledEtcd(v), "3.7.0") || revision.Older(next.tag(), "3.7.0") || revision.Plain(next.tag()) == "" {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (k *Keeper) outrunOldEntries(ctx context.Context, v host.View, next manifes
 		return err
 	}
 	client, err := k.connect(v)
-	if err != nil || client.Healthy(ctx, k.config.Instance.PrivateIP) != nil { // the new manifest may be its cure
+	if err != nil || client.Healthy(ctx, k.config.Instance.PrivateIP) != nil { // the new manifest may repair it
 		return err
 	}
 	count, _ := strconv.Atoi(have.flag("snapshot-count"))

@@ -144,7 +144,7 @@ func (k *Keeper) apply(ctx context.Context, m *host.Machine, updates []update) e
 	}
 	updates, err := k.safeNow(ctx, m, updates)
 	if at := slices.IndexFunc(updates, isEtcd); err == nil && at >= 0 && updates[at].manifest != nil {
-		err = k.outrunOldEntries(ctx, m, *updates[at].manifest)
+		err = k.takeRaftSnapshot(ctx, m, *updates[at].manifest)
 	}
 	if err != nil {
 		return err

@@ -87,7 +87,7 @@ func (k *Keeper) PutBack(ctx context.Context, m *host.Machine, saved map[string]
 	if len(s.files) == 0 {
 		return waiting
 	}
-	// The version can rise until the member has stopped, so only its database has the last word.
+	// The version can rise until the member has stopped, so it is read again from the database then.
 	s.skip = func(f host.File) (bool, error) {
 		if f.Path != kubeadm.Etcd.Manifest() || !downgrade {
 			return false, nil

@@ -22,7 +22,7 @@ type crashes struct {
 
 // awaitRestarted waits for the pods that this Keeper has restarted. It also waits for those that the
 // turn permits, since the agent or the machine may have restarted since their swap. Outside a turn, a
-// pod that has an update to come is left out: that may be its cure.
+// pod that has an update to come is left out, since the update may repair it.
 func (k *Keeper) awaitRestarted(ctx context.Context, v host.View, due []update) error {
 	var permitted swap
 	for _, c := range components() {
@@ -54,7 +54,7 @@ func (k *Keeper) await(ctx context.Context, v host.View, pods []kubeadm.Componen
 			continue
 		}
 		if last, ok := k.lastRun(ctx, c); ok && last.Exited {
-			// The first may have ended for want of what it needs. The second began with all of that ready.
+			// The first run may have ended because a pod that it needs was down. The second began with those ready.
 			if seen.ended[last.ID] = true; len(seen.ended) > 1 && last.Created.After(seen.since) {
 				return fault.Fail("%w", err)
 			}

@@ -98,7 +98,7 @@ func RunningVersion(v host.View) string {
 	return versions[0]
 }
 
-// InstalledIssuers returns those that the agent has added to the API server's manifest.
+// InstalledIssuers returns the token issuers that the agent has added to the API server's manifest.
 func InstalledIssuers(v host.View) kubeadm.Issuers {
 	have, err := readManifest(v, kubeadm.APIServer)
 	if err != nil {

@@ -20,8 +20,8 @@ import (
 const (
 	// stagingDir is outside the manifests' directory, all of which the kubelet runs.
 	stagingDir = kubeadm.Dir + "/nodeboot/staged"
-	// kubeletStep starts a kubelet that is stopped. Its lock keeps it from that during a swap, and after a
-	// crash it does just that.
+	// kubeletStep is the step that starts a stopped kubelet. A swap holds its lock, so that the kubelet stays
+	// stopped. If the agent crashes during a swap, that step starts the kubelet again.
 	kubeletStep = "kubelet"
 
 	// stopGrace is short because the API server would wait out any longer time for watches that never end.
@@ -89,8 +89,8 @@ func (k *Keeper) removePods(ctx context.Context, pods []kubeadm.Component) error
 	return nil
 }
 
-// staged returns where a file waits for its rename. Others than manifests wait beside their place, since
-// the PKI may be a volume of its own.
+// staged returns where a file waits for its rename. Any file but a manifest waits in its own directory,
+// since the PKI may be a volume of its own.
 func staged(name string) string {
 	if path.Dir(name) == kubeadm.ManifestDir {
 		return path.Join(stagingDir, path.Base(name))

@@ -58,7 +58,7 @@ func (k Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error) 
 	return finding, err
 }
 
-// apply looks again, now that it has the lock. Nothing is formatted on the word of an earlier look.
+// apply looks again, now that it has the lock. Nothing is formatted because of an earlier check.
 func (k Keeper) apply(ctx context.Context, m *host.Machine) error {
 	finding, err := k.find(ctx, m.View())
 	if err != nil || len(finding.Changes) == 0 {

@@ -57,8 +57,7 @@ func moveToStore(work *engine.Finding, missing []string, first bool) {
 	if slices.Contains(missing, kubeadm.KubeletDir) {
 		do(work, func(ctx context.Context, m *host.Machine) error {
 			return moveKubelet(ctx, m, storeDir+"/kubelet", first)
-		},
-			"mount it at %s, but for the kubelet's keys", kubeadm.KubeletDir)
+		}, "mount it at %s, but for the kubelet's keys", kubeadm.KubeletDir)
 	}
 	if slices.Contains(missing, podLogsDir) {
 		do(work, func(ctx context.Context, m *host.Machine) error {

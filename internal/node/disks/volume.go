@@ -94,8 +94,7 @@ func (s *survey) planVolume(ctx context.Context, want spec.Volume, had Volume) (
 		volume.Formatting = ""
 		do(&work, func(ctx context.Context, m *host.Machine) error {
 			return mountVolume(ctx, m, d, c.signature, want.Path)
-		},
-			"mount %s (%s, %s) at %s", volume.ID, d.path(), c.signature, want.Path)
+		}, "mount %s (%s, %s) at %s", volume.ID, d.path(), c.signature, want.Path)
 	case s.atBoot:
 		return volume, work, fault.Fail("%s, the volume for %s, has no file system to mount", volume.ID, volume.Path).Hint("see: agent status")
 	default:
@@ -187,7 +186,7 @@ func (s *survey) checkBlank(ctx context.Context, volume Volume, d device, c cont
 
 func (s *survey) formatVolume(d device, c content, want spec.Volume, id string) engine.OnMachine {
 	return func(ctx context.Context, m *host.Machine) error {
-		// An earlier mkfs may have finished just before a crash. If it hasn't, the kernel refuses its work.
+		// An earlier mkfs may have finished just before a crash. If it hasn't, the mount fails.
 		if c.uuid != id || mountVolume(ctx, m, d, c.signature, want.Path) != nil {
 			// Without force, mkfs stops at a file system that it left half made, or at noise that looks like a table.
 			kind, args := spec.Ext4, []string{"-q", "-F", "-m", "0", "-E", "nodiscard", "-U", id}

@@ -89,7 +89,7 @@ func (n Node) Evict(ctx context.Context, since time.Time) error {
 	return fault.Wait("pods are still ending: %d, among them %s/%s", len(pods), pods[0].Namespace, pods[0].Name)
 }
 
-// Pods lists the pods that a drain which began at since has yet to see off, those that are ending too.
+// Pods lists the pods that a drain which began at since has yet to remove, including those that are ending.
 func (n Node) Pods(ctx context.Context, since time.Time) ([]corev1.Pod, error) {
 	pods, err := n.AllPods(ctx)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return stays(&pod, since) }), err

@@ -21,12 +21,12 @@ import (
 
 const (
 	// A steward reads the published spec within noticeWithin, and rewrites the account of a rollout that
-	// is going within accountLasts. After that, there is taken to be none.
+	// is going within accountLasts. After that, the cluster is taken to have no steward.
 	noticeWithin = 30 * time.Second
 	accountLasts = 10 * time.Minute
 )
 
-// readSpec reads what SSM has, and gives a the spec that is in force.
+// readSpec reads what SSM has, and sets the answer's spec to the one in force.
 func (r Resolver) readSpec(ctx context.Context, v host.View, a *Answer, member membership) error {
 	published, damage, err := r.readPublished(ctx, a, member)
 	settled := a.Spec != nil && state.HasJoined(v)
@@ -83,7 +83,8 @@ func (r Resolver) records(a Answer) *rendezvous.Records {
 	return rendezvous.New(r.Parameters, a.Saved.Prefix).Records(a.Saved.ClusterID)
 }
 
-// account finds none for a role whose policy was written for the join data alone.
+// account reads the steward's account of rollouts. It finds none if the node's IAM policy allows only the
+// join data.
 func (r Resolver) account(ctx context.Context, a Answer, joining bool) (rendezvous.Rollout, bool, error) {
 	read := r.records(a).Rollout
 	if joining {

@@ -97,7 +97,8 @@ func syncAndVerify(m *host.Machine, staticPods ...string) error {
 	return nil
 }
 
-// flush syncs kubeadm's files, and the directories that lead to them. It also makes the kubelet's private.
+// flush syncs kubeadm's files, and the directories that lead to them. It also makes the kubelet's
+// configuration private.
 func flush(m *host.Machine) error {
 	if err := m.Write(kubelet.PrivateConfig(m)...); err != nil {
 		return err

@@ -69,7 +69,8 @@ type Joiner struct {
 	// Cluster's Version is filled in from KubeadmVersion, which asks the kubeadm that is installed.
 	Cluster        kubeadm.Settings
 	KubeadmVersion func(context.Context) (string, error)
-	// FollowsCluster says that the node installs its cluster's version, so that a kubeadm of another is passing.
+	// FollowsCluster says that the node installs its cluster's version, so a kubeadm of another version is
+	// about to be replaced.
 	FollowsCluster bool
 	// Unversioned says that the spec names no version, so that the cluster's is the one to have.
 	Unversioned bool

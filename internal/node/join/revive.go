@@ -94,7 +94,7 @@ func readRestored(ctx context.Context, m *host.Machine) (int64, error) {
 }
 
 // revived returns the settings of a restored control plane. The spec's flags come first, since any others
-// would be drift. But they may never have run, so those in the backup are the way out.
+// would be drift. But they may never have run, so those in the backup are the fallback.
 func (n *Joiner) revived(v host.View, revival state.Revival) kubeadm.Settings {
 	settings := n.Cluster
 	if last, err := v.ReadFile(lastConfiguration); err == nil && !revival.FromSpec {
@@ -111,7 +111,7 @@ func (n *Joiner) hasChoice(v host.View, revival state.Revival) bool {
 	return !bytes.Equal(one, other)
 }
 
-// seedRevived starts a restored control plane. While that fails, it follows the spec, and takes turns
+// seedRevived starts a restored control plane. While that fails, it follows the spec, and alternates
 // between the spec's flags and the cluster's last.
 func (n *Joiner) seedRevived(ctx context.Context, m *host.Machine, joinState state.Join) (state.Join, error) {
 	revival := *joinState.Revival

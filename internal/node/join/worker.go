@@ -28,8 +28,8 @@ const requestKey = kubeadm.KubeletDir + "/pki/nodeboot-request.key"
 
 // joinWorker gets the kubelet's first certificate, and then has kubeadm join.
 //
-// The kubelet could ask for the certificate itself, but it doesn't sync it. Power loss could then
-// leave a Node registered and its key lost, and a registered name gets no second certificate.
+// The kubelet could ask for the certificate itself, but an older one doesn't sync it. Power loss could
+// then leave a Node registered and its key lost, and a registered name gets no second certificate.
 func (n *Joiner) joinWorker(ctx context.Context, m *host.Machine) (state.Join, error) {
 	defer func() { _ = m.Remove(temporaryConf) }()
 	cluster, err := n.discover(ctx, m)

@@ -100,8 +100,8 @@ func Kubeconfig(name, server string, ca []byte, user clientcmdapi.AuthInfo) (hos
 	return host.File{Path: name, Data: data, Mode: 0o600}, err
 }
 
-// ServingCertDamaged reports whether power loss cut the serving certificate short. The kubelet
-// doesn't sync it, exits on a bad one, and asks for a new one if there is none.
+// ServingCertDamaged reports whether power loss cut the serving certificate short. An older kubelet
+// doesn't sync it. The kubelet exits on a bad one, and asks for a new one if there is none.
 func ServingCertDamaged(v host.View) bool {
 	data, err := v.ReadFile(ServingCert)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// CheckConfig reports whether kubeadm's configuration of the kubelet is there and whole.
+// CheckConfig returns an error unless kubeadm's configuration of the kubelet is there and whole.
 func CheckConfig(v host.View) error {
 	data, err := v.ReadFile(kubeadm.KubeletConfigFile)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 // Resize is what new settings do to a node's room for pods. A restarted kubelet admits its pods afresh, and
 // ends those that no longer fit, whatever their disruption budgets say.
 type Resize struct {
-	// Taken is how much more is reserved. It lacks the resources of which no more is.
+	// Taken is how much more is reserved. It lists only the resources whose reservation grows.
 	Taken corev1.ResourceList
 	// MaxPods is the new limit, or 0 if it is no lower.
 	MaxPods int

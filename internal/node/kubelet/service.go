@@ -45,7 +45,7 @@ type Settings struct {
 	StartupTaints []corev1.Taint
 }
 
-// configHeader tells a node that was set up with an earlier agent's defaults. Raise its number when they change.
+// configHeader shows which of the agent's defaults a node was set up with. Raise its number when they change.
 const configHeader = "# Written by nodeboot, with its defaults number 2.\n"
 
 // hasEarlierDefaults reports whether the kubelet's configuration was written by an agent with other defaults.

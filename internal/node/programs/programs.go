@@ -34,7 +34,7 @@ type Set struct {
 	Permits []string
 
 	Install func(context.Context, *host.Machine, ...artifact.Program) error
-	// Pins are the sums that Install goes by. A stored file that was fetched under another is not used.
+	// Pins are the checksums that Install verifies. A stored file that was fetched under another pin is not used.
 	Pins map[string]string
 }
 

@@ -26,7 +26,7 @@ func (s Set) roomFor(v host.View, all []replacement) map[string]uint64 {
 				old += uint64(info.Size())
 			}
 		}
-		// The new size is unknown until it is too late. Half as much again covers growth, and an archive.
+		// The new size is unknown before the download. Half as much again covers growth, and an archive.
 		next := old * 3 / 2
 		need[path.Dir(r.Destination(v))] += next
 		need[host.StateDir] += old // for the copy that a turn goes back to

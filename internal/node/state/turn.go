@@ -81,7 +81,7 @@ type Turn struct {
 	// Permits names the programs that the turn may restart, and Restarts those that it must.
 	Permits  []string `json:"permits,omitempty"`
 	Restarts []string `json:"restarts,omitempty"`
-	// Restarted says that this stage has seen to Restarts.
+	// Restarted says that this stage has restarted the programs in Restarts.
 	Restarted bool `json:"restarted,omitempty"`
 	// Before names the steps that were in trouble before the turn.
 	Before []string `json:"before,omitempty"`
@@ -102,14 +102,14 @@ func (t Turns) InForce() Revision {
 	return t.Held
 }
 
-// Leave is what a node's steps may do beyond their everyday work.
+// Leave is permission: what a node's steps may do beyond their everyday work.
 type Leave struct {
 	// Versions are those to install, and Restarts the programs that may be restarted.
 	Versions revision.Versions
 	Restarts []string
 	// ByHand says that a person has asked for the repairs, which overrules report mode.
 	ByHand bool
-	// NotAtBoot takes away the leave that a node has to restart things until it is first ready.
+	// NotAtBoot forbids the restarts that a node may otherwise make from its boot until it is first ready.
 	NotAtBoot bool
 }
 

@@ -56,7 +56,7 @@ func readNotice(ctx context.Context, notices Notices, inCluster bool) (notice, e
 	return found, nil
 }
 
-// Leaving reports whether IMDS says that the instance is being terminated.
+// Leaving reports whether IMDS says that the instance is about to be stopped or terminated.
 func Leaving(ctx context.Context, notices Notices) bool {
 	n, err := readNotice(ctx, notices, true)
 	return err == nil && n.reason != ""

@@ -156,7 +156,7 @@ func (t *Taker) goBack(why string) error {
 	})
 }
 
-// putBack never gives up. Until it has succeeded, the node's files may be of two revisions.
+// putBack is retried without limit. Until it has succeeded, the node's files may be of two revisions.
 func (t *Taker) putBack(ctx context.Context) error {
 	if err := t.Node.PutBack(ctx); err != nil {
 		return fmt.Errorf("can't put the node's files back: %w", err)
@@ -165,7 +165,7 @@ func (t *Taker) putBack(ctx context.Context) error {
 	return t.update(func(r *state.Turns) { r.Turn.Stage = revision.Recovering })
 }
 
-// recover keeps the turn until the node works again, so that no other is disturbed before.
+// recover keeps the turn until the node works again, so that no other node is disturbed until then.
 func (t *Taker) recover(ctx context.Context) error {
 	turn := t.record.Turn
 	outcome := fmt.Sprintf("%s; the node went back to revision %s", turn.Why, revision.Name(t.record.Held.Spec))

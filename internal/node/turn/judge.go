@@ -13,7 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// judgeLimit keeps a check that hangs, as on an API server that is away, from holding up a going-back.
+// judgeLimit keeps a check that hangs, as on an API server that is down, from delaying a turn that must go back.
 const judgeLimit = 20 * time.Second
 
 // Judge implements Node. The daemon's own results won't do: a step that was done keeps that state for a

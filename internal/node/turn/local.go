@@ -125,7 +125,8 @@ func (l *Local) Open(ctx context.Context, name string) (Target, error) {
 	return target, nil
 }
 
-// crowdedBy is false if it can't be known: a turn may be meant to bring the API back, and couldn't drain without it.
+// crowdedBy reports whether the node's pods won't fit under another revision's kubelet settings. It is false
+// if that can't be known: a turn may be meant to bring the API back, and couldn't drain without it.
 func (s *Site) crowdedBy(ctx context.Context, v host.View, answer identity.Answer) bool {
 	machine, err := kubelet.ReadMachine(v)
 	if err != nil {
@@ -168,7 +169,8 @@ func (l *Local) Fetch(ctx context.Context, turn state.Turn) (Fetched, error) {
 	if err != nil {
 		return Fetched{}, err
 	}
-	// Otherwise the turn's own steps pull them, before any program is stopped for one.
+	// If the revision changes how images are pulled, the turn's own steps pull them, before any program is
+	// stopped for one.
 	if !revision.EffectOn(site.Config.Profile.Name, site.Config.Spec, next.Spec).NewPulls {
 		if err := containerd.PullMissing(ctx, m, preview.Images, next.Proxy().Env()); err != nil {
 			return Fetched{}, err

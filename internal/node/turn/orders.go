@@ -62,7 +62,8 @@ func (t *Taker) accept(ctx context.Context, posted Posted) error {
 	return t.update(func(r *state.Turns) { *r = next })
 }
 
-// rescue takes the published revision without an order, where that may be the cure and none can come.
+// rescue takes the published revision without an order, if that may repair the node and no order can come.
+// cutOff says that the node can't reach the API.
 func (t *Taker) rescue(cutOff bool) error {
 	ahead := t.self.Ahead
 	due := ahead.Unattended && t.self.Broken || ahead.Completed && cutOff && len(t.self.Unsettled) > 0
@@ -92,7 +93,7 @@ func (t *Taker) report(r state.Turns) revision.Report {
 		Pending: t.self.Pending, Corrected: r.Corrected, Rebooted: r.Rebooted,
 		Turn: revision.Turn{
 			ID: turn.Order.ID, Rollout: turn.Order.Rollout, Revision: turn.Order.Revision, Stage: turn.Stage,
-			Changed: !turn.Applied.IsZero(), Etcd: turn.Etcd, Why: cmp.Or(turn.Why, shown(t.waiting)), Hint: turn.Hint,
+			Changed: !turn.Applied.IsZero(), Etcd: turn.Etcd, Why: cmp.Or(turn.Why, forAnnotation(t.waiting)), Hint: turn.Hint,
 		},
 	}
 	for _, step := range t.self.Unsettled {

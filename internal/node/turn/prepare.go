@@ -23,7 +23,7 @@ func (t *Taker) fetch(ctx context.Context) error {
 	if t.record.Turn.Next.Spec == nil {
 		target, err := t.Node.Open(ctx, t.record.Turn.Order.Revision)
 		if err != nil {
-			return t.stumble(err)
+			return t.retryOrFail(err)
 		}
 		turn, changes := scope(t.record.Turn, t.self, target)
 		if !changes && !turn.Order.FetchOnly {
@@ -35,7 +35,7 @@ func (t *Taker) fetch(ctx context.Context) error {
 	}
 	if t.record.Turn.Downloads {
 		if err := t.download(ctx); err != nil {
-			return t.stumble(err)
+			return t.retryOrFail(err)
 		}
 	}
 	turn := t.record.Turn
@@ -45,8 +45,8 @@ func (t *Taker) fetch(ctx context.Context) error {
 	if err := t.claim(ctx); errors.Is(err, ErrTaken) {
 		t.waiting, t.clocks.erringSince = err.Error(), time.Time{}
 		return nil
-	} else if err != nil && turn.Origin == state.Ordered { // the others may be meant to bring the API back
-		return t.stumble(err)
+	} else if err != nil && turn.Origin == state.Ordered { // a turn of another origin may be meant to bring the API back
+		return t.retryOrFail(err)
 	}
 	var before []string
 	for _, trouble := range t.Node.Judge(ctx, t.Now()) {
@@ -97,7 +97,7 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 	turn.Downloads = effect.Downloads || order.Versions != revision.Versions{}
 	newMinor := revision.MinorSteps(self.Installed.Kubelet, order.Kubelet) != 0
 	if newMinor && self.ControlPlane {
-		// Such a kubelet may take its static pods for new ones, and end the old whenever it gets round to that.
+		// A kubelet of another minor version may take its static pods for new ones, and end the old at any moment.
 		turn.Restarts = append(turn.Restarts, revision.StaticPods()...)
 	}
 	crowds := target.Crowds && slices.Contains(permits, revision.Kubelet)
@@ -123,7 +123,8 @@ func (t *Taker) disturbs() bool {
 	return t.self.ControlPlane && (len(t.record.Turn.Permits) > 0 || t.record.Turn.Order.Reboot != 0)
 }
 
-// mayStop lets a turn go on that may be meant to mend etcd.
+// mayStop returns nil if etcd can do without this control plane for a while. A turn that the steward didn't
+// order is always let through, since it may be meant to repair etcd.
 func (t *Taker) mayStop(ctx context.Context) error {
 	if !t.disturbs() || t.record.Turn.Origin != state.Ordered {
 		return nil
@@ -193,19 +194,20 @@ func (t *Taker) cordon(ctx context.Context) error {
 // start saves what the node has, and then lets it change.
 func (t *Taker) start(ctx context.Context, also ...func(*state.Turns)) error {
 	if err := t.mayStop(ctx); err != nil {
-		return t.stumble(err)
+		return t.retryOrFail(err)
 	}
 	if err := t.update(func(r *state.Turns) { r.Saved = true }); err != nil {
 		return err
 	}
 	if err := t.Node.Save(ctx, t.record.Turn); err != nil {
-		return t.stumble(fmt.Errorf("can't save the node's files: %w", err))
+		return t.retryOrFail(fmt.Errorf("can't save the node's files: %w", err))
 	}
 	return t.enter(revision.Applying, append(also, func(r *state.Turns) { r.Turn.Applied, r.Turn.BootID = t.Now(), t.self.BootID })...)
 }
 
-// stumble ends the turn for an error that needs a person, or that has lasted for rollout.timeout.
-func (t *Taker) stumble(err error) error {
+// retryOrFail ends the turn for an error that needs a person, or that has lasted for rollout.timeout.
+// After any other, the stage is tried again.
+func (t *Taker) retryOrFail(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return err
 	}

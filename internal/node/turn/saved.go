@@ -94,8 +94,8 @@ func (l *Local) Save(_ context.Context, turn state.Turn) error {
 			return err
 		}
 		g := group{Dirs: dirs[name]}
-		for _, name := range append(paths, dropIns...) {
-			f, err := save(m, name)
+		for _, file := range append(paths, dropIns...) {
+			f, err := save(m, file)
 			if err != nil {
 				return err
 			}

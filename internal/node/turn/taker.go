@@ -48,7 +48,8 @@ type Node interface {
 	Open(ctx context.Context, revision string) (Target, error)
 	// Fetch downloads what a turn needs, and changes nothing else.
 	Fetch(context.Context, state.Turn) (Fetched, error)
-	// OthersHealthy returns nil if etcd's other members are, or this one is down anyway. It counts them all.
+	// OthersHealthy returns nil if etcd's other members are healthy, or this one is down anyway. members
+	// counts them all, and is 0 if this one is down.
 	OthersHealthy(context.Context) (members int, err error)
 	// Save keeps the files that a turn may change, and PutBack runs the node from those again.
 	Save(context.Context, state.Turn) error
@@ -158,7 +159,7 @@ func (t *Taker) load(ctx context.Context) (err error) {
 	if !t.stepped || !t.record.Turn.Since.Equal(known) { // `agent apply` may have begun a turn
 		t.clocks, t.waiting = clocks{began: t.Now()}, ""
 	}
-	if first := !t.stepped; first && t.record.Turn.Stage == revision.Applying {
+	if !t.stepped && t.record.Turn.Stage == revision.Applying {
 		t.record.Turn.Starts++
 		err = t.Node.Store(t.record)
 	}
@@ -209,8 +210,8 @@ func (t *Taker) enter(stage revision.Stage, also ...func(*state.Turns)) error {
 
 // because records why a turn fails.
 func because(why, hint string) func(*state.Turns) {
-	return func(r *state.Turns) { r.Turn.Why, r.Turn.Hint = shown(why), shown(hint) }
+	return func(r *state.Turns) { r.Turn.Why, r.Turn.Hint = forAnnotation(why), forAnnotation(hint) }
 }
 
-// shown makes a text fit for the Node's annotation, which many can read.
-func shown(text string) string { return rendezvous.Shorten(redact.Secrets(text), 800) }
+// forAnnotation makes a text fit for the Node's annotation, which many can read.
+func forAnnotation(text string) string { return rendezvous.Shorten(redact.Secrets(text), 800) }
