@@ -79,29 +79,6 @@ func (n Node) silent() bool { return n.Order.Withdrawn && n.Report.Turn.ID < n.O
 
 func (n Node) healthy() bool { return n.Ready && n.Report.Trouble == "" }
 
-// oldest returns the lowest of some versions, or "" if any is unknown.
-func oldest[T any](all []T, version func(T) string) string {
-	lowest := ""
-	for _, one := range all {
-		v := version(one)
-		if v == "" {
-			return ""
-		}
-		if lowest == "" || revision.Older(v, lowest) {
-			lowest = v
-		}
-	}
-	return lowest
-}
-
-// newer returns the higher of two versions, or the one that is known.
-func newer(a, b string) string {
-	if a == "" || revision.Older(a, b) {
-		return b
-	}
-	return a
-}
-
 // where returns the nodes for which keep holds.
 func where(nodes []Node, keep func(Node) bool) (kept []Node) {
 	for _, n := range nodes {

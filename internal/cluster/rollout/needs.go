@@ -66,6 +66,14 @@ func (p *planner) needsTurn(n Node) bool {
 		p.needsCorrection(n) || p.needsReboot(n))
 }
 
+// awaited reports whether the rollout can't go past the control planes without this one's turn.
+func (p *planner) awaited(n Node) bool {
+	if p.Upgrade != "" {
+		return !n.reports() || p.needsTurn(n)
+	}
+	return n.reports() && p.needsTurn(n) && (!n.silent() || len(p.restarts(n)) > 0 && n.API == "")
+}
+
 func (p *planner) needsKubelet(n Node) bool {
 	return n.ControlPlane && p.versionsFor(n, true).Kubelet != ""
 }
