@@ -15,7 +15,7 @@ const (
 	coreDNS   = "coredns"
 )
 
-// failedLimit is how long an add-on gets whose failure needs a person, such as a pod that keeps crashing.
+// failedLimit is how long to wait for an add-on whose failure needs a person, such as a pod that keeps crashing.
 const failedLimit = time.Minute
 
 // changedAddons names the add-ons that the rollout changes.

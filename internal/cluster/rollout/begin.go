@@ -115,7 +115,7 @@ func (p *planner) takeRequest(admitted bool) {
 	}
 }
 
-// resume accepts what the account last asked, and nothing else.
+// resume ends a pause or a halt. It accepts the Question that the rollout last asked, and no other.
 func (p *planner) resume() error {
 	p.Held = false
 	accepted := p.Progress.Accepted

@@ -31,7 +31,7 @@ const (
 	// reloadAfter is how often both copies of the state are compared with the one in memory.
 	reloadAfter    = time.Minute
 	refreshAccount = 5 * time.Minute
-	// roundLimit leaves out a backup, which has backupLimit, and is tried again after backupPause.
+	// roundLimit doesn't cover a backup, which has backupLimit. One that fails is tried again after backupPause.
 	roundLimit  = time.Minute
 	backupLimit = time.Hour
 	backupPause = 20 * time.Second
@@ -61,10 +61,11 @@ type Director struct {
 
 	// state is the one to decide by. stored and account are the copies in the cluster and in SSM.
 	state, stored State
-	version       string
+	storedVersion string
 	account       rendezvous.Rollout
 	loaded        time.Time
-	verified      bool
+	// slotsChecked says that storeRevisions has looked for lost revisions since the last load.
+	slotsChecked bool
 
 	nodes          kube.Derived[*corev1.Node, Node]
 	published      rendezvous.Spec
@@ -73,7 +74,8 @@ type Director struct {
 	read, surveyed time.Time
 	addons         addonsAnswer
 	backedUp       time.Time
-	// rested is what the last decision was made from, if it found nothing to do.
+	// rested is what the last decision was made from, if it found nothing to do. While that stays the same,
+	// no decision is made until the next survey.
 	rested basis
 
 	mu     sync.Mutex
@@ -96,7 +98,8 @@ func (d *Director) Run(ctx context.Context, changed func()) {
 		d.mu.Lock()
 		differs := d.shown.Serial != d.state.Serial || fmt.Sprint(err) != fmt.Sprint(d.failed)
 		d.shown, d.failed = d.state.Rollout, err
-		if d.mu.Unlock(); differs {
+		d.mu.Unlock()
+		if differs {
 			changed()
 		}
 		// While a turn is out, its end starts the next round.
@@ -158,7 +161,7 @@ func (d *Director) Round(parent context.Context) error {
 		d.follow(ctx, d.state)
 	}
 	next, backUp, err := d.decide(ctx, d.pace(goingRead, idleRead), d.pace(goingSurvey, idleSurvey))
-	// Nothing is set in motion on facts that are a few seconds old.
+	// A decision that gives an order, begins a rollout or moves the baseline is made again, on fresh facts.
 	if err == nil && (next.LastOrder != d.state.LastOrder || next.Number != d.state.Number || next.ControlPlanes != d.state.ControlPlanes) {
 		next, backUp, err = d.decide(ctx, goingRound, goingRound)
 	}
@@ -179,7 +182,7 @@ func (d *Director) Round(parent context.Context) error {
 	return err
 }
 
-// decide gathers the facts, and asks again for those that are older than the limits.
+// decide gathers the facts and calls Next. It reads SSM and surveys again if its last answers are older than the limits.
 func (d *Director) decide(ctx context.Context, readAge, surveyAge time.Duration) (next State, backUp bool, err error) {
 	if time.Since(d.read) >= readAge {
 		if err := d.readSSM(ctx); err != nil {
@@ -225,13 +228,15 @@ func (d *Director) decide(ctx context.Context, readAge, surveyAge time.Duration)
 	next, backUp = Next(s, f)
 	next.Why, next.Hint = redact.Secrets(next.Why), redact.Secrets(next.Hint)
 	next.Refusal = redact.Secrets(next.Refusal)
-	if d.rested = (basis{}); next.Phase == rendezvous.Done && len(next.Orders) == 0 && same(next, s) {
+	d.rested = basis{}
+	if next.Phase == rendezvous.Done && len(next.Orders) == 0 && same(next, s) {
 		d.rested = from
 	}
 	return next, backUp, ctx.Err()
 }
 
-// basis is all that can end a state of rest, apart from the next survey.
+// basis is all that can give a finished rollout new work, apart from the next survey. The Nodes are compared
+// as pointers, which the cache keeps while a Node doesn't change.
 type basis struct {
 	nodes             []*corev1.Node
 	serial            int64

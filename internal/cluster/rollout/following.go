@@ -16,7 +16,7 @@ type Following struct {
 	AddonsVersion string
 	// Changing names the add-ons that may be restarted.
 	Changing []string
-	// Issuing is the target's spec if that has an issuer, whose keys must be out before any token is signed as it.
+	// Issuing is the target's spec if that has an issuer. The keys must be published there before any token names it.
 	Issuing *spec.Cluster
 	// Planes is the spec of the control planes' baseline, or nil if that can't be had.
 	Planes   *spec.Cluster
@@ -26,7 +26,7 @@ type Following struct {
 // Following returns what follows from the state, with the specs that specOf gives for revisions.
 func (s State) Following(specOf func(name string) *spec.Cluster) Following {
 	baseline := s.ControlPlanes
-	baseline.Etcd, baseline.Issuers = "", "" // no step goes by these, so they needn't have them made anew
+	baseline.Etcd, baseline.Issuers = "", "" // no step reads these, so a change to them must not rebuild the steps
 	issuing := specOf(s.Target)
 	if issuing != nil && issuing.Issuer() == "" {
 		issuing = nil
@@ -64,7 +64,7 @@ func (m *Memory) set(f Following) (changed bool) {
 	return changed
 }
 
-// follow tells the other steps of a state.
+// follow sets what the steward's other steps follow, from a state.
 func (d *Director) follow(ctx context.Context, s State) {
 	if d.fetch(ctx, s, s.Addons, s.Target, s.ControlPlanes.Revision) != nil || ctx.Err() != nil {
 		return // the round meets the same error, and reports it

@@ -11,9 +11,9 @@ import (
 // keptIssuers limits how many issuers a new control plane accepts, so that the account fits in SSM.
 const keptIssuers = 3
 
-// issuerAccepted has STS and every API server accept the target's issuer before any signs as it. Otherwise a new
-// token would be refused by the servers that have yet to take the target, and by all of them after a going-back.
-// That step has its own turns, in which a node stays on the revision that it has.
+// issuerAccepted has STS and every API server accept the target's issuer before any token names it. Otherwise a new
+// token would be refused by the servers that have yet to take the target, and by all of them if the rollout is undone.
+// This stage has its own turns, in which a node stays on the revision that it has.
 func (p *planner) issuerAccepted() bool {
 	issuer := p.target.Issuer()
 	if issuer == "" || !upgradable(p.target) {
@@ -42,7 +42,7 @@ func (p *planner) issuerAccepted() bool {
 	})
 	if len(left) == 0 {
 		// A control plane that is joining may have been set up before the issuer was known.
-		member := p.strangeMember()
+		member := p.memberWithoutNode()
 		return !isNew || member == "" || p.wait("etcd has a member without a Node: %s", member)
 	}
 	return p.giveControlPlaneTurn(left, func(n Node) revision.Order {

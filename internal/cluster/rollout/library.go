@@ -44,20 +44,21 @@ func (l *Library) keep(wanted func(name string) bool) {
 	maps.DeleteFunc(l.opened, func(name string, _ revision.Opened) bool { return !wanted(name) })
 }
 
-// effectOn needs the library to hold to.
+// effectOn returns what going from one revision to another does to the nodes of a profile. The second
+// revision must be in the library.
 func (l *Library) effectOn(profile, from, to string) revision.Effect {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return once(&l.effects, move{profile, from, to}, func() revision.Effect {
+	return cached(&l.effects, move{profile, from, to}, func() revision.Effect {
 		return revision.EffectOn(profile, l.opened[from].Spec, l.opened[to].Spec)
 	})
 }
 
-// clusterEffect needs the library to hold to. It finds none if from is lost.
+// clusterEffect is effectOn for the cluster as a whole. It finds no effect if the library lacks the first revision.
 func (l *Library) clusterEffect(from, to string) revision.Cluster {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return once(&l.clusters, move{"", from, to}, func() revision.Cluster {
+	return cached(&l.clusters, move{"", from, to}, func() revision.Cluster {
 		if l.opened[from].Spec == nil {
 			return revision.Cluster{}
 		}
@@ -65,7 +66,8 @@ func (l *Library) clusterEffect(from, to string) revision.Cluster {
 	})
 }
 
-func once[T any](known *map[move]T, m move, work func() T) T {
+// cached returns the known result for a move, and calls work only if there is none.
+func cached[T any](known *map[move]T, m move, work func() T) T {
 	result, has := (*known)[m]
 	if !has {
 		if result = work(); *known == nil {

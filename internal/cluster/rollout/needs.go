@@ -47,10 +47,12 @@ func (p *planner) versionsFor(n Node, withKubelet bool) (v revision.Versions) {
 	return v
 }
 
+// pending reports whether a node has differences from its spec that wait for a restart.
 func (p *planner) pending(n Node) bool {
 	return len(n.Report.Pending) > 0 && !n.Report.Adopted && !n.Report.Turn.Stage.Active()
 }
 
+// needsCorrection reports whether a person has accepted those restarts, and the node has yet to make them.
 func (p *planner) needsCorrection(n Node) bool {
 	return p.accepted(differences) && p.pending(n) && n.Report.Corrected != p.Number
 }
@@ -71,7 +73,7 @@ func (p *planner) awaited(n Node) bool {
 	if p.Upgrade != "" {
 		return !n.reports() || p.needsTurn(n)
 	}
-	return n.reports() && p.needsTurn(n) && (!n.silent() || len(p.restarts(n)) > 0 && n.API == "")
+	return p.needsTurn(n) && (!n.silent() || len(p.restarts(n)) > 0 && n.API == "")
 }
 
 func (p *planner) needsKubelet(n Node) bool {

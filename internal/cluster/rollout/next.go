@@ -13,6 +13,13 @@ import (
 // firstReport is how long after its Node was made a node may take to report.
 const firstReport = 2 * time.Minute
 
+// The stages in which a control plane's turn has rules of its own.
+const (
+	etcdStage     = "etcd"
+	issuerStage   = "issuer"
+	kubeletsStage = "kubelets"
+)
+
 // planner is one call of Next.
 type planner struct {
 	State
@@ -60,13 +67,13 @@ func (p *planner) advance() {
 		{"checks", p.checked},
 		{"download", p.fetched},
 		{"backup", p.backedUp},
-		{"etcd", p.etcdPatched},
-		{"issuer", p.issuerAccepted},
+		{etcdStage, p.etcdPatched},
+		{issuerStage, p.issuerAccepted},
 		{"control-planes", p.controlPlanesUpdated},
 		// An upgrade's add-ons come before the kubelets. Otherwise they come last, since they may need
 		// the labels that the same revision gives to the workers.
 		{"add-ons", func() bool { return p.Upgrade == "" || p.addonsUpdated() }},
-		{"kubelets", p.kubeletsUpdated},
+		{kubeletsStage, p.kubeletsUpdated},
 		{"workers", p.workersUpdated},
 		{"add-ons", p.addonsUpdated},
 		{"workers", p.complete},

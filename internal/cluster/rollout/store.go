@@ -66,14 +66,14 @@ func (d *Director) load(ctx context.Context) error {
 		}
 		return err
 	}
-	d.stored, d.version, d.account = s, version, account
+	d.stored, d.storedVersion, d.account = s, version, account
 	switch {
 	case found && account.Serial > s.Serial:
 		s = Recover(account)
 	case s.Target == "":
 		s = Begin(d.Own, time.Now())
 	}
-	d.state, d.loaded, d.verified = s, time.Now(), false
+	d.state, d.loaded, d.slotsChecked = s, time.Now(), false
 	return nil
 }
 
@@ -89,8 +89,8 @@ func (d *Director) store(ctx context.Context, next State) error {
 		if err != nil {
 			return err
 		}
-		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: StateName, ResourceVersion: d.version}, Data: map[string]string{stateKey: string(data)}}
-		if objects := d.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem); d.version == "" {
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: StateName, ResourceVersion: d.storedVersion}, Data: map[string]string{stateKey: string(data)}}
+		if objects := d.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem); d.storedVersion == "" {
 			object, err = objects.Create(ctx, object, metav1.CreateOptions{})
 		} else {
 			object, err = objects.Update(ctx, object, metav1.UpdateOptions{})
@@ -99,14 +99,15 @@ func (d *Director) store(ctx context.Context, next State) error {
 			d.loaded = time.Time{}
 			return fmt.Errorf("write the ConfigMap %s: %w", StateName, err)
 		}
-		d.stored, d.version = next, object.ResourceVersion
+		d.stored, d.storedVersion = next, object.ResourceVersion
 	}
 	d.state = next
-	// Nodes take an account that has long been going to mean that there is no steward.
+	// The account of a rollout that is going is rewritten now and then: nodes take an old one to mean that
+	// there is no steward.
 	if d.account.Serial == next.Serial && (next.Phase != rendezvous.Going || time.Since(d.account.Written) < refreshAccount) {
 		return nil
 	}
-	// An account may write to SSM three times a second, and turns can end faster than that.
+	// SSM allows three writes a second, and turns can end faster than that.
 	if gap := time.Second + time.Duration(next.Nodes)*time.Millisecond; time.Since(d.account.Written) < gap && onlyProgress(d.account, next.Rollout) {
 		return nil
 	}
@@ -137,7 +138,7 @@ func (d *Director) storeRevisions(ctx context.Context, next State) error {
 		text := d.Memory.Library.Get(entry.Name).Text
 		before, listed := d.stored.Find(entry.Name)
 		needed := slices.Contains([]string{next.Target, next.ControlPlanes.Revision, next.Workers.Revision}, entry.Name)
-		if text == nil || listed && before.Slot == entry.Slot && (d.verified || !needed) {
+		if text == nil || listed && before.Slot == entry.Slot && (d.slotsChecked || !needed) {
 			continue
 		}
 		_, err := d.Records.ReadRevision(ctx, entry)
@@ -148,7 +149,7 @@ func (d *Director) storeRevisions(ctx context.Context, next State) error {
 			return err
 		}
 	}
-	d.verified = true
+	d.slotsChecked = true
 	return nil
 }
 

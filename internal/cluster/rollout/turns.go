@@ -65,7 +65,7 @@ func (p *planner) endTurn(n Node, o revision.Order) {
 }
 
 func (p *planner) give(n Node, o revision.Order) {
-	// The clock keeps IDs rising where the state has been lost, and the node's last one where the clock is wrong.
+	// IDs must rise. The clock ensures that if the state has been lost, and the node's last ID if the clock is wrong.
 	p.LastOrder = max(p.LastOrder+1, p.facts.Now.UnixMilli())
 	o.ID, o.Rollout = max(p.LastOrder, n.Report.Turn.ID+1, n.Order.ID+1), p.Number
 	if p.Orders == nil {
@@ -114,6 +114,11 @@ func (p *planner) waitingFor(nodes []Node) string {
 	}
 }
 
+// describeUnwell says what is wrong with the first of some nodes that have got worse since their turns.
+func describeUnwell(nodes []Node) string {
+	return fmt.Sprintf("%s has not stayed healthy since its turn: %s", some(nodes), cmp.Or(nodes[0].Report.Trouble, "its Node is not Ready"))
+}
+
 func (p *planner) controlPlanesUpdated() bool {
 	if left := where(p.planes, p.awaited); len(left) > 0 {
 		return p.giveControlPlaneTurn(left, func(n Node) revision.Order { return p.orderFor(n, false) })
@@ -122,7 +127,7 @@ func (p *planner) controlPlanesUpdated() bool {
 		return p.wait("%s", p.waitingFor(busy))
 	}
 	// A control plane that is joining may have the old version, and no kubelet may be newer than its API server.
-	if member := p.strangeMember(); member != "" && p.Upgrade != "" {
+	if member := p.memberWithoutNode(); member != "" && p.Upgrade != "" {
 		return p.wait("etcd has a member without a Node: %s", member)
 	}
 	if p.Upgrade != "" && p.facts.EtcdErr != nil {
@@ -147,8 +152,8 @@ func (p *planner) giveControlPlaneTurn(left []Node, order func(Node) revision.Or
 	if busy := where(p.facts.Nodes, func(n Node) bool { return n.ControlPlane && p.inTurn(n) || p.Orders[n.Name].Changes }); len(busy) > 0 {
 		return p.wait("%s", p.waitingFor(busy))
 	}
-	// One that is down loses nothing, and the revision may be its cure. The steward goes last, so that
-	// its work is interrupted only once.
+	// One that is down or unhealthy goes first: it has least to lose, and the revision may fix it. The
+	// steward goes last, so that its work is interrupted only once.
 	rank := func(n Node) int {
 		return slices.Index([]bool{n.API == "", !n.healthy(), n.Name != p.facts.Steward, true}, true)
 	}
@@ -164,7 +169,8 @@ func (p *planner) giveControlPlaneTurn(left []Node, order func(Node) revision.Or
 			o := order(n)
 			// A turn for etcd's floor or for an issuer doesn't prove the target.
 			proves := func(other Node) bool { return p.changed(other) && other.Report.Revision == o.Revision }
-			if o.Canary, o.Outage = !slices.ContainsFunc(p.planes, proves), p.accepted(twoMembers); p.stopsEtcd(n) && len(p.facts.Etcd) == 2 && !o.Outage {
+			o.Canary, o.Outage = !slices.ContainsFunc(p.planes, proves), p.accepted(twoMembers)
+			if p.stopsEtcd(n) && len(p.facts.Etcd) == 2 && !o.Outage {
 				return p.pause(twoMembers, "etcd has two members, so it would lose its quorum while one restarts; the rollout goes on by itself when a third has joined")
 			}
 			p.give(n, o)
@@ -177,15 +183,15 @@ func (p *planner) giveControlPlaneTurn(left []Node, order func(Node) revision.Or
 
 // stopsEtcd reports whether a control plane's turn in the present stage may restart its member.
 func (p *planner) stopsEtcd(n Node) bool {
-	if p.Stage == "kubelets" { // the static pods restart with a kubelet of another minor version
+	if p.Stage == kubeletsStage { // the static pods restart with a kubelet of another minor version
 		return revision.MinorSteps(n.Report.Kubelet, n.Report.Kubernetes) != 0
 	}
-	return p.Stage == "etcd" || p.Stage != "issuer" && slices.Contains(p.restarts(n), string(kubeadm.Etcd))
+	return p.Stage == etcdStage || p.Stage != issuerStage && slices.Contains(p.restarts(n), string(kubeadm.Etcd))
 }
 
 // obstacleTo says why a control plane may not have the turn now, or returns "".
 func (p *planner) obstacleTo(n Node) string {
-	restarts := len(p.restarts(n)) > 0 || p.Stage == "etcd" || p.Stage == "issuer"
+	restarts := len(p.restarts(n)) > 0 || p.Stage == etcdStage || p.Stage == issuerStage
 	if !restarts && !p.changes(n) {
 		return ""
 	}
@@ -196,7 +202,7 @@ func (p *planner) obstacleTo(n Node) string {
 		switch {
 		case other.Name == n.Name:
 		case p.unwell(other):
-			return fmt.Sprintf("%s has not stayed healthy since its turn: %s", other.Name, cmp.Or(other.Report.Trouble, "its Node is not Ready"))
+			return describeUnwell([]Node{other})
 		case restarts && other.API == "" && n.API != "":
 			return "a control plane restarts only while the others serve, and the API server on " + other.Name + " is not ready"
 		}
@@ -251,7 +257,7 @@ func (p *planner) giveWorkersTurns(workers []Node) bool {
 		changing++
 	}
 	if len(unwell) >= limit && changing == 0 {
-		return p.wait("%s has not stayed healthy since its turn: %s", some(unwell), cmp.Or(unwell[0].Report.Trouble, "its Node is not Ready"))
+		return p.wait("%s", describeUnwell(unwell))
 	}
 	return p.wait("%s", p.waitingFor(append(busy, left...)))
 }

@@ -90,7 +90,7 @@ func (p *planner) backedUp() bool {
 	}
 	switch last := p.facts.Backup; {
 	case p.Upgrade != "" && p.BackedUpFor == p.Upgrade && slices.ContainsFunc(p.planes, func(n Node) bool { return n.Report.Kubernetes == p.Upgrade }):
-		p.Progress.BackedUp = true // one of a half-upgraded cluster might replace the one from before
+		p.Progress.BackedUp = true // a backup of the half-upgraded cluster might replace the one from before
 	case last.Rollout != p.Number:
 		p.wait("taking a backup")
 	case last.Err != nil:
@@ -103,7 +103,7 @@ func (p *planner) backedUp() bool {
 }
 
 // etcdPatched brings every member to the patch release from which etcd's next minor version can be reached.
-// That step has its own turns, in which a node stays on the revision that it has.
+// This stage has its own turns, in which a node stays on the revision that it has.
 func (p *planner) etcdPatched() bool {
 	if !p.changesEtcd() {
 		return true

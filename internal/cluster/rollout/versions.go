@@ -47,7 +47,7 @@ func (p *planner) observeVersions() {
 }
 
 func (p *planner) controlPlanesHaveTarget() bool {
-	if p.Upgrade != "" && p.strangeMember() != "" {
+	if p.Upgrade != "" && p.memberWithoutNode() != "" {
 		return false
 	}
 	return slices.ContainsFunc(p.planes, func(n Node) bool { return n.Report.Revision == p.Target }) &&
@@ -57,8 +57,8 @@ func (p *planner) controlPlanesHaveTarget() bool {
 		})
 }
 
-// strangeMember names an etcd member that has no Node yet, or no longer. Its version is unknown.
-func (p *planner) strangeMember() string {
+// memberWithoutNode names an etcd member that has no Node yet, or no longer. Its version is unknown.
+func (p *planner) memberWithoutNode() string {
 	for _, m := range p.facts.Etcd {
 		if !slices.ContainsFunc(p.planes, func(n Node) bool { return n.Name == m.Node }) {
 			return cmp.Or(m.Node, "a learner")
