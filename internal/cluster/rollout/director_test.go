@@ -190,6 +190,46 @@ func TestFirstStewardRecordsWhatRunsAndThenWritesNothing(t *testing.T) {
 	})
 }
 
+func TestRestEndsWithoutWaitingForASurvey(t *testing.T) {
+	for name, c := range map[string]struct {
+		change  func(*rig)
+		noticed func(rendezvous.Rollout) bool
+	}{
+		"a new spec": {
+			func(r *rig) { r.publish(first+newKubelet, "") },
+			func(a rendezvous.Rollout) bool { return a.Target == revision.Name([]byte(first+newKubelet)) },
+		},
+		"a request": {
+			func(r *rig) {
+				r.must(r.director.Records.PutRequest(r.Context(), rendezvous.Request{ID: 1, Verb: rendezvous.VerbPause}))
+			},
+			func(a rendezvous.Rollout) bool { return a.Held },
+		},
+		"a changed Node": {
+			func(r *rig) { r.report(first+newSysctl, revision.Turn{}) },
+			func(a rendezvous.Rollout) bool { return a.Updated == 0 },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				// Without this watch, each run would list the Nodes anew, which alone ends the rest.
+				go r.cluster.CachedNodes().Watch(r.Context(), func() {})
+				synctest.Wait()
+				r.must(r.run(aRead))
+				if !r.director.rested.same(r.director.basis(r.Context())) || c.noticed(r.account()) {
+					r.Fatalf("the steward is not at rest on %+v", r.account())
+				}
+				nextSurvey := r.director.surveyed.Add(idleSurvey)
+				c.change(r)
+				r.must(r.run(aRead))
+				if left := time.Until(nextSurvey); !c.noticed(r.account()) || left <= 0 {
+					r.Errorf("%s before the survey was due, the account is %+v", left, r.account())
+				}
+			})
+		})
+	}
+}
+
 func TestEitherCopyOfTheStateMendsTheOther(t *testing.T) {
 	for name, upset := range map[string]func(r *rig, backup string){
 		"etcd is restored":         func(r *rig, backup string) { r.putStored(backup); r.newTerm() },
