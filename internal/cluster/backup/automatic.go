@@ -80,8 +80,8 @@ func (a *Automatic) try(ctx context.Context, m *host.Machine) (bool, error) {
 // WhyNot returns what kept IfLost from restoring when it last looked, or nil.
 func (a *Automatic) WhyNot() error { return a.whyNot }
 
-// Salvage is for a learner whose voters are gone. If the cluster is lost, it has stop stop the learner,
-// and backs up whatever that has beyond the newest backup. The learner's files are then of no more use.
+// Salvage is for a learner whose voters are gone. If the cluster is lost, it calls stop to stop the learner,
+// and backs up its data if that is ahead of the newest backup. The learner's files are then of no more use.
 func (a *Automatic) Salvage(ctx context.Context, stop func() error) (lost bool, err error) {
 	if !a.Enabled || a.Rendezvous.MayRestore(ctx, a.Self) != nil || a.Self.Traces.EndpointAnswers(ctx) {
 		return false, nil

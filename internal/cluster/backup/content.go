@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// content is what a backup's metadata says of it, which takes no download. It is zero for a backup
-// of the first release.
+// content is what a backup's S3 metadata says of it, so reading it takes no download. It is zero for
+// a backup of the first release.
 type content struct {
 	// revision is etcd's. It only ever rises, also across restores.
 	revision int64

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -55,9 +54,7 @@ func (r *Restore) unpack(ctx context.Context) error {
 		return err
 	}
 	// A backup from the middle of an upgrade may be of the next etcd, and still of this Kubernetes.
-	image, _, _ := strings.Cut(r.EtcdImage, "@")
-	_, tag, _ := strings.Cut(path.Base(image), ":")
-	if err := etcd.FitTo(r.Machine.Path(stagedCopy), tag); err != nil {
+	if err := etcd.FitTo(r.Machine.Path(stagedCopy), kubeadm.ImageTag(r.EtcdImage)); err != nil {
 		return err
 	}
 	bump, err := revisionBump(r.Machine)

@@ -40,9 +40,9 @@ type Job struct {
 	Etcd     func() (Etcd, error)
 }
 
-// BackUp takes a backup, and then deletes those that needn't be kept. So nothing is ever deleted but
-// for a verified backup of the cluster's own data. The Entry is not zero if there is a new backup,
-// even with an error.
+// BackUp takes a backup, and then deletes those that needn't be kept. So nothing is deleted until
+// there is a new, verified backup of the cluster's own data. The Entry is not zero if there is a new
+// backup, even with an error.
 func (j *Job) BackUp(ctx context.Context) (Entry, error) {
 	entry, err := j.Take(ctx)
 	if err != nil {
