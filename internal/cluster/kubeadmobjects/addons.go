@@ -149,7 +149,7 @@ func (a Addons) dnsTag(ctx context.Context, installed program, r *record) (strin
 	switch steps := revision.MinorSteps(have, version); {
 	case steps > 0:
 		return "", otherMinor(have, version)
-	case steps < 0: // the kubeadm that knew has been replaced, so take what ran before
+	case steps < 0: // that version's kubeadm has been replaced, so take the tag that ran before
 		live, err := a.read(ctx, coreDNS)
 		if err != nil {
 			return "", err

@@ -104,33 +104,34 @@ func (c Config) Check(ctx context.Context, v host.View) (engine.Finding, error) 
 			return err
 		}
 		if upload {
-			if err := c.record(ctx, input{Format: inputFormat, Settings: unfinished}); err != nil && !apierrors.IsNotFound(err) {
+			if err := c.annotate(ctx, input{Format: inputFormat, Settings: unfinished}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 			if _, err := installed.phase(ctx, c.Settings, "upload-config all"); err != nil {
 				return err
 			}
 		}
-		return c.record(ctx, want)
+		return c.annotate(ctx, want)
 	})
 	return finding, nil
 }
 
 // holds reports whether kubeadm-config has a configuration already, as it does once kubeadm has founded
-// or upgraded the cluster. With newerCounts, a later patch release is no difference.
-func holds(running *v1beta4.ClusterConfiguration, configuration []byte, newerCounts bool) bool {
+// or upgraded the cluster. With allowNewer, a later patch release is no difference.
+func holds(running *v1beta4.ClusterConfiguration, configuration []byte, allowNewer bool) bool {
 	want, err := kubeadm.ParseCluster(configuration)
 	if err != nil {
 		return false
 	}
-	if newerCounts && revision.Older(want.KubernetesVersion, running.KubernetesVersion) {
+	if allowNewer && revision.Older(want.KubernetesVersion, running.KubernetesVersion) {
 		want.KubernetesVersion = running.KubernetesVersion
 	}
 	v1beta4.SetDefaults_ClusterConfiguration(want)
 	return equality.Semantic.DeepEqual(want, running)
 }
 
-func (c Config) record(ctx context.Context, made input) error {
+// annotate notes on kubeadm-config what the objects were made from.
+func (c Config) annotate(ctx context.Context, made input) error {
 	text, _ := json.Marshal(made) // strings and a number always encode
 	patch, _ := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{seed.InputAnnotation: string(text)}}})
 	_, err := c.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, seed.KubeadmConfig, types.MergePatchType, patch, metav1.PatchOptions{})

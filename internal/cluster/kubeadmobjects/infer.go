@@ -10,8 +10,8 @@ import (
 )
 
 // infer works out what was last asked of an add-on that has no record. Where the objects differ from what
-// is wanted, either a person has edited them, which stays, or the spec has changed and nothing followed.
-// The result differs from want only for the second.
+// is wanted, either a person has edited them, or the spec has changed and they were never updated. The
+// result differs from want only in the second case, so a person's edit stays.
 func (a Addons) infer(ctx context.Context, installed program, live objects, want values) (values, error) {
 	had := maps.Clone(want)
 	if live.takenOver() {

@@ -128,7 +128,7 @@ func endpointServer(s kubeadm.Settings) string {
 
 // splitImage returns an image's name and its tag, which is empty if it has none.
 func splitImage(image string) (repository, tag string) {
+	tag = kubeadm.ImageTag(image)
 	image, _, _ = strings.Cut(image, "@")
-	_, tag, _ = strings.Cut(path.Base(image), ":")
 	return strings.TrimSuffix(image, ":"+tag), tag
 }
