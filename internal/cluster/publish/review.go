@@ -63,18 +63,18 @@ func (c Change) Review(ctx context.Context) (risks []string, err error) {
 	case len(instances) == 0:
 		return nil, nil
 	case c.NewCluster:
-		return []string{strands + ": " + list(instances)}, nil
+		return []string{strandsEveryNode + ": " + list(instances)}, nil
 	}
 	return c.harmTo(instances)
 }
 
-const strands = "--new-cluster strands every node of the present cluster, which stops following the spec and takes no new node"
+const strandsEveryNode = "--new-cluster strands every node of the present cluster, which stops following the spec and takes no new node"
 
 // possibleHarm describes what the change could do, judging by the two specs alone.
 func (c Change) possibleHarm() []string {
 	switch {
 	case c.NewCluster:
-		return []string{strands}
+		return []string{strandsEveryNode}
 	case c.Old == nil && !c.New.Adopt:
 		return nil // there are no nodes yet, or nothing to compare with
 	}
