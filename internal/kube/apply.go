@@ -23,7 +23,7 @@ func (e *UnknownKindError) Error() string {
 	return fmt.Sprintf("the API server does not serve %s in %s yet", e.Kind.Kind, e.Kind.GroupVersion())
 }
 
-// Apply makes obj so by server-side apply, taking over fields that others have set.
+// Apply creates or updates obj by server-side apply, taking over fields that others have set.
 func (c *Client) Apply(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	return c.ApplyAs(ctx, Manager, obj)
 }

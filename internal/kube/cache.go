@@ -22,7 +22,7 @@ const pageSize = 250
 // the API server. While nobody runs its Watch, as under `agent plan`, List does call.
 type Cache[T metav1.Object] struct {
 	source *cache.ListWatch
-	// trim drops from an object what is not worth keeping, and reports whether anything is.
+	// trim drops the fields that nobody reads from an object, and reports whether to keep the object at all.
 	trim func(T) bool
 
 	// watching guards stop, and is held while the one real watch starts or ends.
@@ -133,7 +133,7 @@ func (c *Cache[T]) join(ctx context.Context, woken Signal) (leave func()) {
 	}
 }
 
-// edit makes a change under the lock, and wakes the watchers if it was one.
+// edit makes a change under the lock, and wakes the watchers if it reports that something changed.
 func (c *Cache[T]) edit(change func() (changed bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,4 +1,5 @@
-// Package kube talks to the Kubernetes API: clients, server-side apply, watches and Leases.
+// Package kube talks to the Kubernetes API: clients, server-side apply, watches, caches and Leases. It also
+// judges the health of pods and workloads, and how far their updates have come.
 package kube
 
 import (
@@ -7,7 +8,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"

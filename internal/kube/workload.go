@@ -8,13 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
@@ -158,7 +157,7 @@ func (c *Client) podsOf(ctx context.Context, w Workload, status workloadStatus) 
 	pages.PageSize, pages.PageBufferSize = pageSize, 0
 	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		pod := item.(*corev1.Pod)
-		if PodReady(pod) && !stuck(pod) { // a DaemonSet may have thousands, of which only these fields matter
+		if PodReady(pod) { // a DaemonSet may have thousands, of which only these fields matter
 			pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}
 			pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
 		}
