@@ -43,11 +43,12 @@ type Approver struct {
 	// refused holds those that the last check refused for what EC2 or their Node showed.
 	refused map[types.UID]bool
 	parsed  kube.Derived[*certificatesv1.CertificateSigningRequest, parsed]
-	// standing is the outcome of the last check that had only refusals.
+	// standing is the outcome of the last check, if that had only refusals.
 	standing standing
 }
 
-// standing refusals are not judged again for a time, which grows with their number, unless a request changes.
+// standing is a set of pending requests that were all refused. They are not judged again until one changes,
+// or a time has passed that grows with their number.
 type standing struct {
 	pending  []*certificatesv1.CertificateSigningRequest
 	refusals []string

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +49,8 @@ func (a *Approver) judgeAll(ctx context.Context, requests []request) (verdicts [
 	for i, r := range requests {
 		e := evidence{Answer: answers[r.node], node: kube.Find(nodes, r.node), ca: ca}
 		owners[i], whys[i] = judge(r, e)
-		// The cache might not show a Node that has only just registered, so it can only uphold a refusal.
+		// The cache might not show a Node that has only just registered, so it is trusted only to
+		// repeat an earlier refusal. Every other verdict is made again from the live Node.
 		if len(e.Entries) > 0 && (whys[i] == nil || errors.Is(whys[i], errTooEarly) || !a.refused[r.UID]) {
 			reads.Go(fault.Recovered(func() (err error) {
 				e.node, err = a.liveNode(ctx, r.node)

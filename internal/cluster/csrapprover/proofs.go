@@ -7,11 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/aws"
-
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/aws/sts"
 )
 

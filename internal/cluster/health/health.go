@@ -69,7 +69,7 @@ func (c Checker) CheckControllers(ctx context.Context, _ host.View) (engine.Find
 		case apierrors.IsNotFound(err): // it runs without leader election
 		case err != nil:
 			return engine.Finding{}, fault.Wait("can't see which %s leads: %w", component, err)
-		case lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > max(leaderSilence, 2*period(lease)):
+		case lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > max(leaderSilence, 2*leaseDuration(lease)):
 			return engine.Finding{}, fault.Wait("no %s has been at work since %s", component, clock(lease.Spec.RenewTime.Time)).
 				Hint("see its log on a control plane: crictl ps -a --name %s, then crictl logs ID", component)
 		}
@@ -77,7 +77,7 @@ func (c Checker) CheckControllers(ctx context.Context, _ host.View) (engine.Find
 	return engine.Finding{Note: "at work"}, nil
 }
 
-func period(lease *coordinationv1.Lease) time.Duration {
+func leaseDuration(lease *coordinationv1.Lease) time.Duration {
 	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 }
 
@@ -98,7 +98,6 @@ func (c Checker) CheckWrites(ctx context.Context, _ host.View) (engine.Finding, 
 		return engine.Finding{}, err
 	}
 
-	taken := engine.Finding{Note: "accepted"}
 	client, err := c.Etcd()
 	if client == nil {
 		return engine.Finding{Note: "admitted"}, err
@@ -106,7 +105,7 @@ func (c Checker) CheckWrites(ctx context.Context, _ host.View) (engine.Finding, 
 	if err := checkAlarms(ctx, client); err != nil {
 		return engine.Finding{}, fmt.Errorf("the cluster takes no writes: %w", err)
 	}
-	return taken, nil
+	return engine.Finding{Note: "accepted"}, nil
 }
 
 // admitted judges the answer to a dry run.

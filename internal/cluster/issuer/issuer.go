@@ -47,7 +47,7 @@ type key struct {
 	N, E, X, Y string
 }
 
-// ownKeys returns the API server's public keys, also as it serves them.
+// ownKeys returns the API server's public keys, both parsed and as the bytes that it served.
 func (i Issuer) ownKeys(ctx context.Context) (keySet, []byte, error) {
 	var set keySet
 	served, err := i.Kube.Raw(ctx, "/"+KeysPath)

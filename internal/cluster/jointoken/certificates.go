@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodeboot/nodeboot/internal/aws"
-
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,13 +91,6 @@ func (p *Publisher) checkCertificateKey(ctx context.Context, finding *engine.Fin
 		return err
 	}), "%s", summary))
 	return "", nil
-}
-
-// lostItsKMSKey reports whether a read may have failed because an earlier KMS key is disabled, deleted,
-// or closed to this role.
-func lostItsKMSKey(err error) bool {
-	code := aws.Code(err)
-	return aws.Denied(err) || code == "InvalidKeyId" || code == "DisabledException" || strings.HasPrefix(code, "KMS")
 }
 
 // sharedFiles returns the files by their keys in the Secret. As in kubeadm, one that is missing,

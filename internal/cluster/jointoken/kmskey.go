@@ -3,10 +3,12 @@ package jointoken
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeboot/nodeboot/internal/aws"
 	"github.com/nodeboot/nodeboot/internal/engine"
 )
 
@@ -45,4 +47,11 @@ func (p *Publisher) checkExposed(all []token, kmsKey string) engine.Finding {
 		}), "let a token that is not under the cluster's KMS key expire in five minutes"))
 	}
 	return finding
+}
+
+// lostItsKMSKey reports whether a read may have failed because an earlier KMS key is disabled, deleted,
+// or closed to this role.
+func lostItsKMSKey(err error) bool {
+	code := aws.Code(err)
+	return aws.Denied(err) || code == "InvalidKeyId" || code == "DisabledException" || strings.HasPrefix(code, "KMS")
 }

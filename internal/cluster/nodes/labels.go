@@ -80,8 +80,8 @@ func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	edited := map[string]bool{}
 	specs := map[string]*spec.Cluster{"": nil}
 	for i, node := range nodes {
-		reported, asked := specs[seen[i].revision]
-		if !asked && l.SpecOf != nil {
+		reported, known := specs[seen[i].revision]
+		if !known && l.SpecOf != nil {
 			reported = l.SpecOf(ctx, seen[i].revision)
 			specs[seen[i].revision] = reported
 		}
@@ -140,7 +140,8 @@ func profileOf(node *corev1.Node, answer instances.Answer, reported *spec.Cluste
 	return instance.ID, profile
 }
 
-// fix looks at the live Node if the cache may be a moment behind our own last write.
+// fix returns the edit of one Node. It reads the live Node if the last check found an edit too, since the
+// cache may not show that write yet.
 func (l *Labeller) fix(ctx context.Context, node *corev1.Node, profile *spec.Profile) (_ engine.Finding, err error) {
 	live := node.DeepCopy()
 	if l.edited[node.Name] {

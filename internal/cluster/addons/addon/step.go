@@ -152,7 +152,8 @@ func (in *installer) render(ctx context.Context, installed string) error {
 // An idle daemon would otherwise hold them for minutes, on a node that is just then starting its pods.
 func (in *installer) dropRendering() {
 	large := in.rendering != nil && in.Source != nil
-	if in.rendering = nil; large {
+	in.rendering = nil
+	if large {
 		debug.FreeOSMemory()
 	}
 }

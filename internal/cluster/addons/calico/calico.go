@@ -24,7 +24,7 @@ const (
 	endpointConfigName = "kubernetes-services-endpoint"
 )
 
-// New returns the add-on. It is the only one that the agent repairs when someone changes it.
+// New returns the add-on. The agent repairs its objects when someone changes them.
 func New(env addon.Env) addon.Addon {
 	c := env.Spec
 	if !c.CalicoEnabled() {

@@ -31,8 +31,11 @@ func checkBudget(ctx context.Context, client *kube.Client, dns *appsv1.Deploymen
 		return !own(b) && err == nil && selector.Matches(labels.Set(dns.Spec.Template.Labels))
 	}
 
+	present := slices.ContainsFunc(list.Items, own)
+	wanted = wanted && !slices.ContainsFunc(list.Items, rival)
+
 	var finding engine.Finding
-	switch present, wanted := slices.ContainsFunc(list.Items, own), wanted && !slices.ContainsFunc(list.Items, rival); {
+	switch {
 	case present == wanted:
 		return finding, nil
 	case wanted:

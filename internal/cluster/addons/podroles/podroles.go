@@ -28,7 +28,8 @@ const (
 // Keys is the steward's step that publishes the cluster's keys.
 const Keys = "issuer-keys"
 
-// Before returns the steps that must be done before anything is made whose pods may have roles.
+// Before returns the steps that must be done before anything is made whose pods may have roles: these
+// add-ons, and others. There are none while roles are off.
 func Before(c *spec.Cluster, others ...string) []string {
 	if c.Issuer() == "" {
 		return nil
@@ -75,7 +76,8 @@ func TooOld(kubernetes string) string {
 		"Until then, such a pod is refused unless it has the explicit form of docs/pod-roles.md"
 }
 
-// withoutInjection has the guard go first, since the one that goes with the injector must not outlast it.
+// withoutInjection returns the add-ons where there is no injector. The guard's step comes first: the policy
+// in guard.yaml would refuse every pod if it outlasted the injector.
 func withoutInjection(env addon.Env, guard string, shown engine.Finding) []addon.Addon {
 	injector := policies(env, Injector, "")
 	injector.Needs = []string{Guard}
