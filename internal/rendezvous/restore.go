@@ -6,9 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/nodeboot/nodeboot/internal/aws/ssm"
-
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
+	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 )
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
-
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/revision"

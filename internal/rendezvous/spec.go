@@ -3,12 +3,8 @@ package rendezvous
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,8 +37,6 @@ var ErrNoID = fmt.Errorf("%w", ErrNoSpec)
 
 // ErrPartial is wrapped by ReadSpec's error while the parts and their index disagree.
 var ErrPartial = errors.New("the spec is only partly stored")
-
-var idPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$`)
 
 // ReadSpec returns the published spec. Pass the last result as known, or the zero Spec: if the spec
 // hasn't changed, the reread is one call whatever its size. If the stored spec is damaged, the
@@ -97,37 +91,6 @@ func (s *Store) decodeRevision(ctx context.Context, stored string, facts spec.Fa
 		return nil, err
 	}
 	return facts.With(text), nil
-}
-
-// ReadID returns the published cluster ID, and whether the read found one.
-func (s *Store) ReadID(ctx context.Context) (string, bool, error) {
-	p, ok, err := s.get(ctx, s.prefix+"/id")
-	if !ok {
-		return "", false, err
-	}
-	id, err := parseID(s.prefix+"/id", p)
-	return id, err == nil, err
-}
-
-// FoundedIDs returns the IDs under which a cluster has been founded, sorted.
-func (s *Store) FoundedIDs(ctx context.Context) (ids []string, err error) {
-	state, err := s.params.List(ctx, s.prefix+"/state")
-	for name := range state {
-		if id, ok := strings.CutSuffix(strings.TrimPrefix(name, s.prefix+"/state/"), "/cluster"); ok && idPattern.MatchString(id) {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids, err
-}
-
-func parseID(name string, p ssm.Parameter) (string, error) {
-	id := strings.TrimSpace(p.Value)
-	if !idPattern.MatchString(id) {
-		return "", fault.Fail("%s is not a cluster ID: want up to 64 letters, digits, _ and -", name).
-			Hint("put the earlier value back; the parameter's history has it")
-	}
-	return id, nil
 }
 
 func (s *Store) decodeSpec(ctx context.Context, place, stored string) ([]byte, error) {
@@ -194,17 +157,6 @@ func (s *Store) putSpec(ctx context.Context, place string, text []byte) error {
 	return params.Put(ctx, ssm.Write{Name: place, Value: head, Overwrite: true})
 }
 
-// NewID returns an ID for a new cluster.
-func NewID() string { return randomHex(8) }
-
-// CheckID refuses what can't be a cluster's ID.
-func CheckID(id string) error {
-	if !idPattern.MatchString(id) {
-		return fmt.Errorf("%q is not a cluster ID: want up to 64 letters, digits, _ and -", id)
-	}
-	return nil
-}
-
 // PublishSpec stores a revision less its facts, and returns the cluster's ID. That becomes
 // setID, unless it is empty: then the ID stays, or is generated if there is none.
 func (s *Store) PublishSpec(ctx context.Context, text []byte, setID string) (string, error) {
@@ -221,10 +173,4 @@ func (s *Store) PublishSpec(ctx context.Context, text []byte, setID string) (str
 		err = fault.Wait("%s exists, but SSM does not show it yet", id.Name).Hint("publish again")
 	}
 	return strings.TrimSpace(held.Value), err
-}
-
-func randomHex(bytes int) string {
-	b := make([]byte, bytes)
-	_, _ = rand.Read(b) // never fails
-	return hex.EncodeToString(b)
 }
