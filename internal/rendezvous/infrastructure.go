@@ -17,7 +17,7 @@ type Infrastructure struct {
 	BackupBucket string `json:"backupBucket,omitempty"`
 	// PodIMDSProfiles names the profiles that have a pool whose hop limit lets pods reach IMDS.
 	PodIMDSProfiles []string `json:"podIMDSProfiles,omitempty"`
-	// Nodes act on the fields above at once. These reach them only as a part of a revision.
+	// Nodes act on the fields above at once. Facts reach them only through a rollout, as a part of a revision.
 	spec.Facts
 }
 

@@ -25,7 +25,7 @@ type JoinData struct {
 var (
 	tokenPattern    = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
 	endpointPattern = regexp.MustCompile(`^[a-zA-Z0-9.:\[\]-]+:[0-9]{1,5}$`)
-	keyPattern      = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	hexKeyPattern   = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
 func (j JoinData) valid() bool {
@@ -95,7 +95,7 @@ type CertificateKey struct {
 	KMSKey string `json:"kmsKey,omitempty"`
 }
 
-func (k CertificateKey) valid() bool { return keyPattern.MatchString(k.Hex) }
+func (k CertificateKey) valid() bool { return hexKeyPattern.MatchString(k.Hex) }
 
 // ErrNoCertificateKey is wrapped by CertificateKey's error while there is none.
 var ErrNoCertificateKey = errors.New("no certificate key")

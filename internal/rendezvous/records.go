@@ -11,8 +11,8 @@ import (
 	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
-// Records reads and writes what is stored under one cluster ID: the election's claims, the
-// cluster's record, its members, the join data and the certificate key.
+// Records reads and writes what is stored under one cluster ID: the claims, the cluster's record and
+// its members, the join data and the certificate key, the health report, and the state of rollouts.
 type Records struct {
 	store *Store
 	id    string
@@ -57,7 +57,7 @@ type Member struct {
 	Instance string     `json:"instance"`
 	Address  netip.Addr `json:"address"`
 	Name     string     `json:"name,omitempty"` // of its Node and its etcd member
-	// Empty says that it has no etcd data, and will register again before it gets any.
+	// Empty says that the instance has no etcd data, so it blocks no restore. It registers again before it gets any.
 	Empty    bool      `json:"empty,omitempty"`
 	Recorded time.Time `json:"-"` // by SSM's clock; set on reading
 }

@@ -12,9 +12,9 @@ type Request struct {
 	// ID is larger than that of every earlier request.
 	ID   int64 `json:"id"`
 	Verb Verb  `json:"verb"`
-	// Revision is the one that was published when the person asked. A resume holds for no other.
+	// Revision is the one that was published when the person asked. A resume accepts only that one.
 	Revision string `json:"revision"`
-	// Profile limits a reboot.
+	// Profile limits a reboot to the nodes of one profile.
 	Profile string `json:"profile,omitempty"`
 }
 

@@ -97,7 +97,8 @@ func (c *Records) lastRestore(ctx context.Context, self Candidate) (claim, error
 	if err != nil {
 		return claim{}, err
 	}
-	// While a zone is disrupted, EC2 may list nothing by tag. Records that look whole must do then.
+	// While a zone is disrupted, EC2 may list nothing by tag. The records alone then decide, provided
+	// that SSM still has the cluster's record and another member's.
 	_, recorded := state[c.state("cluster")]
 	whole := recorded && slices.ContainsFunc(c.registrations(state), func(r registration) bool { return r.instance != self.Instance })
 	if err := refuseIfUnregisteredLive(ctx, self); err != nil && (!whole || !errors.Is(err, ec2.ErrDisrupted)) {

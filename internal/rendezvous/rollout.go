@@ -73,7 +73,7 @@ const (
 	Going Phase = "going"
 	// Paused: something waits for `agent rollout resume`.
 	Paused Phase = "paused"
-	// Halted: the revision has failed or was refused. A corrected spec, or resume, goes on.
+	// Halted: the revision has failed or was refused. A corrected spec, or resume, continues the rollout.
 	Halted Phase = "halted"
 )
 
@@ -90,7 +90,7 @@ type TurnHolder struct {
 	Stage string `json:"stage,omitempty"`
 }
 
-// Baseline is a revision and versions that have worked together. Versions are written like 1.34.3.
+// Baseline is a revision, and the versions that have worked with it. Versions are written like 1.34.3.
 type Baseline struct {
 	Revision   string `json:"revision"`
 	Kubernetes string `json:"kubernetes,omitempty"`
@@ -157,6 +157,7 @@ func (c *Records) RolloutAhead(ctx context.Context) (Rollout, bool, error) {
 	return r, found, err
 }
 
+// rollout reads the account, and asks for the parameters named by ahead in the same call.
 func (c *Records) rollout(ctx context.Context, ahead ...string) (Rollout, bool, error) {
 	found, err := c.store.params.Get(ctx, append([]string{c.rolloutName()}, ahead...)...)
 	p, ok := found[c.rolloutName()]
@@ -173,9 +174,10 @@ func (c *Records) PutRollout(ctx context.Context, r Rollout) error {
 	for limit := 1200; ; limit = limit * 7 / 8 {
 		r.Why, r.Hint, r.Refusal = Shorten(r.Why, limit), Shorten(r.Hint, limit), Shorten(r.Refusal, limit)
 		value, err := encode(r)
-		if value = escapeBraces(value); err != nil {
+		if err != nil {
 			return err
 		}
+		value = escapeBraces(value)
 		if len(value) <= maxValue || limit == 0 {
 			return c.store.params.Put(ctx, ssm.Write{Name: c.rolloutName(), Value: value, Overwrite: true})
 		}

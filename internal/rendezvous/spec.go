@@ -21,7 +21,8 @@ type Spec struct {
 	Text  []byte
 	Facts spec.Facts
 	ID    string
-	// Revision changes when Text does. Only compare it for equality.
+	// Revision is a digest of the stored spec and its facts, by which ReadSpec sees that Text is unchanged.
+	// It is not the name that revision.Name gives. Only compare it for equality.
 	Revision string
 	// Published is when the spec or its facts were last stored, by SSM's clock.
 	Published time.Time
@@ -32,7 +33,7 @@ type Spec struct {
 // ErrNoSpec is wrapped by ReadSpec's error while the spec or the ID is missing.
 var ErrNoSpec = errors.New("no cluster is published there yet")
 
-// ErrNoID is ErrNoSpec where the ID is missing.
+// ErrNoID is wrapped by ReadSpec's error while the ID is missing. It wraps ErrNoSpec in turn.
 var ErrNoID = fmt.Errorf("%w", ErrNoSpec)
 
 // ErrPartial is wrapped by ReadSpec's error while the parts and their index disagree.

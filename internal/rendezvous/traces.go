@@ -45,7 +45,8 @@ func (c *Records) refuseIfFounded(ctx context.Context, self Candidate, state sna
 	return nil
 }
 
-// refuseIfTraced is the part of refuseIfFounded that a founder's own attempt can't set off.
+// refuseIfTraced looks for another control plane that has joined, and for a backup. A founder's own
+// attempt leaves neither, so Publish can ask this again.
 func (c *Records) refuseIfTraced(ctx context.Context, self Candidate) error {
 	planes, err := self.Traces.ControlPlanes(ctx)
 	if err != nil {
