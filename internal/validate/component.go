@@ -133,7 +133,7 @@ func (s component) volumeAt(name string) (found *yamldoc.Value) {
 	return found
 }
 
-// within reports whether name is dir, or lies below it.
+// within is spec.Within for paths as the user typed them. It is false if either is relative.
 func within(name, dir string) bool {
-	return path.IsAbs(name) && path.IsAbs(dir) && strings.HasPrefix(path.Clean(name)+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+	return path.IsAbs(name) && path.IsAbs(dir) && spec.Within(path.Clean(name), path.Clean(dir))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/report/redact"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -59,8 +60,8 @@ func (p profile) checkStaticPod(at *yamldoc.Value, content string) {
 		p.refuse(at, "the kubelet would skip this static pod, which is not a Pod in YAML: %s", describe(err))
 	case pod.Kind != "" && pod.Kind != "Pod":
 		p.refuse(at, "the kubelet runs only a Pod from this directory; use manifests for a %s", yamldoc.Quote(pod.Kind))
-	case pod.Metadata.Namespace == "kube-system" && slices.Contains(controlPlanePods(), pod.Metadata.Name):
-		p.refuse(at, "this static pod would take the place of kubeadm's %s; %s", pod.Metadata.Name, clusterConfiguration)
+	case pod.Metadata.Namespace == "kube-system" && slices.Contains(revision.StaticPods(), pod.Metadata.Name):
+		p.refuse(at, "this static pod would take the place of kubeadm's %s; %s", pod.Metadata.Name, useClusterConfiguration)
 	}
 }
 

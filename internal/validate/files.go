@@ -7,14 +7,15 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/host/artifact"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 const (
-	clusterConfiguration = "use kubernetes.clusterConfiguration"
-	kubeletFields        = "use kubelet.config or kubelet.extraArgs"
+	useClusterConfiguration = "use kubernetes.clusterConfiguration"
+	useKubeletFields        = "use kubelet.config or kubelet.extraArgs"
 )
 
 // owned is a set of paths that the agent, kubeadm or the kubelet writes.
@@ -26,11 +27,7 @@ type owned struct {
 	what, instead string
 }
 
-func controlPlanePods() []string {
-	return []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-}
-
-// ownedPaths lists what rendering a profile doesn't show. The first entry that fits gives the advice.
+// ownedPaths lists the owned paths that are not among a profile's rendered files. The first entry that fits gives the advice.
 func (p profile) ownedPaths() []owned {
 	const (
 		agents   = "the agent's own"
@@ -42,7 +39,7 @@ func (p profile) ownedPaths() []owned {
 		dropIn   = "add a drop-in under /etc/systemd/system/UNIT.d"
 	)
 	all := []owned{
-		{kubeadm.ManifestDir, strings.Join(controlPlanePods(), ".yaml ") + ".yaml", "a static pod that kubeadm writes for each control plane", clusterConfiguration},
+		{kubeadm.ManifestDir, strings.Join(revision.StaticPods(), ".yaml ") + ".yaml", "a static pod that kubeadm writes for each control plane", useClusterConfiguration},
 		{kubeadm.Dir, "admin.conf super-admin.conf kubelet.conf bootstrap-kubelet.conf controller-manager.conf scheduler.conf",
 			"a kubeconfig that holds this node's credentials", "use kubernetes.endpoint for the address, or kubeconfigFor to give a user access"},
 		{kubeadm.PKIDir, "ca.* sa.* etcd apiserver.* apiserver-etcd-client.* apiserver-kubelet-client.* front-proxy-ca.* front-proxy-client.*",
@@ -50,8 +47,8 @@ func (p profile) ownedPaths() []owned {
 		{"/etc/kubernetes/nodeboot", "kubelet.conf.d", agents, "use kubelet.config"},
 		{"/etc/kubernetes/nodeboot", "labels.env", agents, "use labels"},
 		{"/etc/kubernetes/nodeboot", "*.*", agents, "choose another directory"},
-		{kubeadm.KubeletDir, "config.yaml instance-config.yaml kubeadm-flags.env", "written by kubeadm", kubeletFields},
-		{kubeadm.KubeletDir, "pki pods *_state", "the kubelet's own state", kubeletFields},
+		{kubeadm.KubeletDir, "config.yaml instance-config.yaml kubeadm-flags.env", "written by kubeadm", useKubeletFields},
+		{kubeadm.KubeletDir, "pki pods *_state", "the kubelet's own state", useKubeletFields},
 		{"/etc/nodeboot", "agent.yaml", agents, "write it in user-data"},
 		{"/etc/nodeboot", "proxy.env", agents, "use proxy"},
 		{"/etc/nodeboot", "credential-providers.yaml", agents, "name a file of your own in kubelet.extraArgs.image-credential-provider-config"},
@@ -61,7 +58,7 @@ func (p profile) ownedPaths() []owned {
 		{"/etc/modules-load.d", "nodeboot.conf", agents, "use modules"},
 		{"/etc", "hostname", "written by the agent", "use nodeName"},
 		{"/etc", "hosts", "kept by the agent, which adds the node's name", "add your lines with commands"},
-		{"/etc/systemd/system/kubelet.service.d", "*-nodeboot*.conf", agents, kubeletFields + ", or a drop-in of another name"},
+		{"/etc/systemd/system/kubelet.service.d", "*-nodeboot*.conf", agents, useKubeletFields + ", or a drop-in of another name"},
 		{"/etc/systemd/system", units, unit, dropIn},
 		{"/usr/lib/systemd/system", units, unit, dropIn},
 		{"/usr/share", "nodeboot", agents, "use artifacts, or the add-ons' patches"},
@@ -134,14 +131,14 @@ func (p profile) checkFiles(rendered []string) {
 	}
 	reserved := p.ownedPaths()
 	directories := map[string]bool{}
-	inForce := map[string]*yamldoc.Value{}
+	entryAt := map[string]*yamldoc.Value{}
 	addDirectories := func(name string) {
 		for dir := path.Dir(name); !directories[dir]; dir = path.Dir(dir) {
 			directories[dir] = true
 		}
 	}
 	for _, entry := range p.entries("files") {
-		inForce[entry.Get("path").Text()] = entry
+		entryAt[entry.Get("path").Text()] = entry
 	}
 	for _, name := range rendered {
 		instead := "use the spec's own field for it, or a drop-in of another name"
@@ -158,7 +155,7 @@ func (p profile) checkFiles(rendered []string) {
 	}
 
 	for _, f := range p.Files {
-		entry, name := inForce[f.Path], resolveLinks(f.Path)
+		entry, name := entryAt[f.Path], resolveLinks(f.Path)
 		if entry == nil || !path.IsAbs(name) {
 			continue // package spec has refused it
 		}
@@ -168,8 +165,8 @@ func (p profile) checkFiles(rendered []string) {
 			p.refuse(at, "%s is %s; %s", yamldoc.Quote(f.Path), reserved[i].what, reserved[i].instead)
 		case directories[name] || name == containerd.MirrorDir || containerd.IsDropIn(name+"/any.toml"):
 			p.refuse(at, "%s is a directory on the node; name a file in it", yamldoc.Quote(f.Path))
-		case name != f.Path && inForce[name] != nil:
-			p.refuse(at, "this is the same file as on line %d; keep one of the two", inForce[name].Line)
+		case name != f.Path && entryAt[name] != nil:
+			p.refuse(at, "this is the same file as on line %d; keep one of the two", entryAt[name].Line)
 		case len(name) > 1024 || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > 200 }):
 			p.refuse(at, "over the limit of 1024 bytes for a path, or of 200 for a name in it")
 		default:

@@ -58,7 +58,7 @@ func (c checker) checkClusterConfiguration() {
 			c.refuse(gate, "kubeadm has no feature gate of its own by this name; give Kubernetes' gates as the flag feature-gates in each component's extraArgs")
 		}
 	}
-	c.checkRanges()
+	c.checkCIDRs()
 	c.checkEndpoint()
 	c.checkAPIServer(c.component("apiServer"))
 	c.checkControllerManager(c.component("controllerManager"))
@@ -66,8 +66,8 @@ func (c checker) checkClusterConfiguration() {
 	c.checkEtcd(c.component("etcd", "local"))
 }
 
-// checkRanges refuses a range that takes in addresses which every node needs for something else.
-func (c checker) checkRanges() {
+// checkCIDRs refuses a range that takes in addresses which every node needs for something else.
+func (c checker) checkCIDRs() {
 	for _, name := range []string{"podCIDR", "serviceCIDR"} {
 		v := c.root.Get("kubernetes", name)
 		prefix, _ := netip.ParsePrefix(v.Text()) // package spec reports a bad range

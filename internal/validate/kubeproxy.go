@@ -14,7 +14,7 @@ func (c checker) checkKubeProxy() {
 	config := c.root.Get("kubernetes", "kubeProxy")
 	pods, _ := netip.ParsePrefix(c.cluster.Kubernetes.PodCIDR) // package spec reports a bad range
 	if v := config.Get("clusterCIDR"); !v.Empty() && pods.IsValid() {
-		if given, err := netip.ParsePrefix(v.Text()); err != nil || given.Bits() > pods.Bits() || !given.Contains(pods.Addr()) {
+		if cidr, err := netip.ParsePrefix(v.Text()); err != nil || cidr.Bits() > pods.Bits() || !cidr.Contains(pods.Addr()) {
 			c.refuse(v, "this doesn't cover kubernetes.podCIDR, %s, so pods' traffic would be masqueraded as if it came from outside; leave it out", pods)
 		}
 	}

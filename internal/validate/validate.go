@@ -74,6 +74,7 @@ func weight(v *yamldoc.Value) int {
 	return n
 }
 
+// refuse reports a problem that stops [Spec], and that [Open] lists among the violations.
 func (c checker) refuse(at *yamldoc.Value, format string, args ...any) {
 	c.reader.ReportTolerable(at, format, args...)
 }
