@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -11,6 +12,49 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
+
+const perNode = "differs on each control plane, and kubeadm sets it; "
+
+// component is the section of a control plane's program in the ClusterConfiguration.
+type component struct{ *yamldoc.Value }
+
+func (c checker) component(keys ...string) component {
+	return component{c.clusterConfiguration().Get(keys...)}
+}
+
+// flag returns the value of the last flag with that name, which is the one that counts.
+func (s component) flag(name string) *yamldoc.Value {
+	for _, arg := range slices.Backward(s.Get("extraArgs").Children) {
+		if strings.ReplaceAll(arg.Get("name").Text(), "_", "-") == name {
+			return arg.Get("value")
+		}
+	}
+	return s.Get("extraArgs", name)
+}
+
+// flagWords returns the values of a flag that takes a list. Repeating such a flag adds to it.
+func (s component) flagWords(name string) []string {
+	var all []string
+	for _, arg := range s.Get("extraArgs").Children {
+		if strings.ReplaceAll(arg.Get("name").Text(), "_", "-") == name {
+			all = append(all, words(arg.Get("value"))...)
+		}
+	}
+	return all
+}
+
+// refuseFlag refuses a flag if it is given and bad is true. The message starts with the flag's name.
+func (c checker) refuseFlag(s component, name string, bad func(*yamldoc.Value) bool, format string, args ...any) {
+	if v := s.flag(name); given(v) && bad(v) {
+		c.refuse(v, "--%s %s", name, fmt.Sprintf(format, args...))
+	}
+}
+
+func always(*yamldoc.Value) bool { return true }
+
+func not(want string) func(*yamldoc.Value) bool {
+	return func(v *yamldoc.Value) bool { return v.Text() != want }
+}
 
 var (
 	flagName = regexp.MustCompile(`^[a-z][a-z0-9_.-]*$`)

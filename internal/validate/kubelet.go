@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	cliflag "k8s.io/component-base/cli/flag"
-
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
 	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
@@ -123,11 +121,6 @@ func (p profile) checkKubeletNeeds() {
 	if v := setting("resolvConf", "resolv-conf"); resolveLinks(v.Text()) == "/run/systemd/resolve/stub-resolv.conf" {
 		p.refuse(v, "this file names a server on the loopback, so CoreDNS would forward to itself and exit; leave it out, and the agent finds the real servers")
 	}
-}
-
-func isLoopback(text string) bool {
-	address, err := netip.ParseAddr(text)
-	return text == "localhost" || err == nil && address.IsLoopback()
 }
 
 // checkClusterDNS wants the first server to be a Service's address, or a link-local one as
@@ -245,22 +238,4 @@ func (p profile) checkKubeletFlagTypes() {
 			minimum-image-ttl-duration node-status-update-frequency runtime-request-timeout streaming-connection-idle-timeout
 			sync-frequency volume-stats-agg-period`,
 	})
-}
-
-func firstGiven(a, b *yamldoc.Value) *yamldoc.Value {
-	if given(a) {
-		return a
-	}
-	return b
-}
-
-func (c checker) checkTLS(minVersion *yamldoc.Value, cipherSuites ...*yamldoc.Value) {
-	c.checkChoice(minVersion, cliflag.TLSPossibleVersions()...)
-	for _, v := range cipherSuites {
-		for _, suite := range words(v) {
-			if _, err := cliflag.TLSCipherSuites([]string{suite}); err != nil {
-				c.refuse(v, "unknown cipher suite %s%s", yamldoc.Quote(suite), yamldoc.DidYouMean(suite, cliflag.TLSCipherPossibleValues()))
-			}
-		}
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	cliflag "k8s.io/component-base/cli/flag"
+
 	"github.com/nodeboot/nodeboot/internal/spec/yamldoc"
 )
 
@@ -101,6 +103,24 @@ func (c checker) checkFlagTypes(flag func(name string) *yamldoc.Value, types fla
 		for name := range strings.FieldsSeq(t.names) {
 			if v := flag(name); given(v) && t.parse(v.Text()) != nil {
 				c.refuse(v, "--%s takes %s, and the program exits on %s", name, t.want, yamldoc.Quote(v.Text()))
+			}
+		}
+	}
+}
+
+func firstGiven(a, b *yamldoc.Value) *yamldoc.Value {
+	if given(a) {
+		return a
+	}
+	return b
+}
+
+func (c checker) checkTLS(minVersion *yamldoc.Value, cipherSuites ...*yamldoc.Value) {
+	c.checkChoice(minVersion, cliflag.TLSPossibleVersions()...)
+	for _, v := range cipherSuites {
+		for _, suite := range words(v) {
+			if _, err := cliflag.TLSCipherSuites([]string{suite}); err != nil {
+				c.refuse(v, "unknown cipher suite %s%s", yamldoc.Quote(suite), yamldoc.DidYouMean(suite, cliflag.TLSCipherPossibleValues()))
 			}
 		}
 	}
