@@ -62,7 +62,7 @@ func (r *reader) checkRollout(v *yamldoc.Value, o Rollout) {
 	r.checkInterval(v.Get("drainTimeout"), o.DrainTimeout, 10*time.Second)
 }
 
-// minorOf returns the 34 of 1.34.3, or 0 for what is no version 1.
+// minorOf returns the 34 of 1.34.3, or 0 if version is not of the form 1.MINOR.PATCH.
 func minorOf(version string) int {
 	m := fullVersion.FindStringSubmatch(version)
 	if m == nil || m[1] != "1" {
@@ -190,9 +190,15 @@ func (r *reader) checkArtifacts(v *yamldoc.Value, a *Artifacts) {
 	}
 }
 
-func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
+// checkBucket checks the fields by which backup and irsa name an S3 bucket.
+func (r *reader) checkBucket(v *yamldoc.Value) {
 	r.checkText(v.Get("bucket"), bucketName, "a bucket's name; give it with no s3:// and no path")
 	r.checkText(v.Get("region"), regionName, "a region such as eu-west-1")
+	r.checkText(v.Get("owner"), accountID, "an account's ID of 12 digits")
+}
+
+func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
+	r.checkBucket(v)
 	r.checkText(v.Get("prefix"), keyPrefix, "a key prefix such as backups/prod")
 	r.checkText(v.Get("kmsKey"), kmsKey, "a KMS key's ID, alias or ARN")
 	r.checkInterval(v.Get("interval"), b.Interval, 10*time.Second)
@@ -202,7 +208,6 @@ func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
 	if b.KeepDays < 0 {
 		r.Report(v.Get("keepDays"), "must be 0 or more")
 	}
-	r.checkText(v.Get("owner"), accountID, "an account's ID of 12 digits")
 	if b.Bucket == "" && b.Region != "" {
 		r.Report(v.Get("region"), "needs backup.bucket: the Terraform module's bucket is in the cluster's region")
 	}
@@ -216,7 +221,7 @@ func (r *reader) checkBackup(v *yamldoc.Value, b *Backup) {
 // a cluster stays on the version that it was built with, so its stored spec must go on opening.
 const unnamedMinor = 34
 
-// kubernetesMinor is the version that a spec is checked against offline.
+// kubernetesMinor is the minor version that the spec's kubelet flags are checked against.
 func (c *Cluster) kubernetesMinor() int {
 	return cmp.Or(minorOf(c.Kubernetes.Version), unnamedMinor)
 }

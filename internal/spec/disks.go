@@ -22,7 +22,7 @@ type Disks struct {
 // UsesInstanceStore is InstanceStore, or its default.
 func (d Disks) UsesInstanceStore() bool { return d.InstanceStore != nil && *d.InstanceStore }
 
-// DataVolumes returns the volumes that a running node follows the spec in.
+// DataVolumes returns the volumes that may change on a running node: all but containerd's and etcd's.
 func (d Disks) DataVolumes() []Volume {
 	return slices.DeleteFunc(slices.Clone(d.Volumes), Volume.ForSystem)
 }

@@ -12,7 +12,7 @@ import (
 // change. They are defaults under the spec.
 //
 // A revision's text is the spec as it was written, followed by the facts if there are any. So a change to
-// either is a new revision, which is rolled out and gone back from like any other.
+// either is a new revision, which is rolled out and undone like any other.
 type Facts struct {
 	IRSA     IRSA     `json:"irsa,omitzero"`
 	CertSANs []string `json:"certSANs,omitempty"`

@@ -38,9 +38,7 @@ func (r *reader) checkIRSA(v *yamldoc.Value, i *IRSA) {
 	if *i == (IRSA{}) {
 		return
 	}
-	r.checkText(v.Get("bucket"), bucketName, "a bucket's name; give it with no s3:// and no path")
-	r.checkText(v.Get("region"), regionName, "a region such as eu-west-1")
-	r.checkText(v.Get("owner"), accountID, "an account's ID of 12 digits")
+	r.checkBucket(v)
 	// The text isn't repeated, as there may be a password in it.
 	switch at := v.Get("issuer"); {
 	case i.Bucket == "" || i.Issuer == "":

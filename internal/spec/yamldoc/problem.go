@@ -80,7 +80,8 @@ func (r *Reader) Reject(v *Value, format string, args ...any) {
 }
 
 func (r *Reader) add(v *Value, p Problem) {
-	// A tolerable problem must never hide one that isn't, so it doesn't mark v, or count towards the other's limit.
+	// A tolerable problem must never hide one that isn't, so it doesn't mark v as reported, and full
+	// doesn't count it.
 	if v.reported || r.full() || p.Tolerable && len(r.problems) >= maxProblems {
 		return
 	}
