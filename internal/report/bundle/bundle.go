@@ -1,3 +1,5 @@
+// Package bundle prints the agent's journal, and writes the support bundle: an archive of a node's
+// status, logs and configuration. It masks secrets in both.
 package bundle
 
 import (

@@ -11,7 +11,6 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/report/fleet"
-	"github.com/nodeboot/nodeboot/internal/report/textwidth"
 )
 
 // stewardOverdue is how long a new spec or a request may go unnoticed. The steward looks every 10 seconds.
@@ -122,15 +121,4 @@ func nameOf(n fleet.Instance) string {
 		return n.InstanceID
 	}
 	return n.InstanceID + " (" + oneLine(n.Name) + ")"
-}
-
-// paragraph wraps text beside a label. It is empty if the text is.
-func paragraph(label, text string) string {
-	const width = 80
-	var out strings.Builder
-	for _, line := range textwidth.Wrap(text, width-len(label)) {
-		out.WriteString(label + line + "\n")
-		label = strings.Repeat(" ", len(label))
-	}
-	return out.String()
 }
