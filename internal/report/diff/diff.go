@@ -86,7 +86,7 @@ func (p *page) write(ctx context.Context) (changes bool) {
 	}
 
 	p.section("The cluster", cluster, p.clusterEffects())
-	p.count(ctx)
+	p.countInstances(ctx)
 	p.writeProfiles(profiles)
 	if !p.Refused {
 		p.upgrade(ctx)

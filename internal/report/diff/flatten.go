@@ -90,8 +90,10 @@ func plainFields(v reflect.Value) map[string]any {
 		if field.IsZero() && f.Tag.Get("default") == "" {
 			continue
 		}
-		if fields[f.Key] = plain(field); f.Key == "inline" || f.Key == "patch" {
+		if f.Key == "inline" || f.Key == "patch" {
 			fields[f.Key] = opaque(field.String())
+		} else {
+			fields[f.Key] = plain(field)
 		}
 	}
 	if file, ok := v.Interface().(spec.File); ok && file.Content.Plain != "" && (file.Private() || redact.HoldsSecret(file.Content.Plain)) {

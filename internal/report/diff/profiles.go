@@ -11,7 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// group is the profiles to which the same would happen.
+// group is the profiles that have the same changed settings, with the same effects.
 type group struct {
 	names             []string
 	settings, effects []string
@@ -47,7 +47,8 @@ func (p *page) profile(name string) group {
 		return spec.ProfileSpec{Role: merged.Role, Match: c.Profiles[name].Match, NodeSettings: merged.NodeSettings}
 	}
 	g := group{settings: settings(written(p.base, before), written(p.New, after))}
-	if g.edited = len(g.settings) > 0; p.New.Reconcile.Mode == spec.Report {
+	g.edited = len(g.settings) > 0
+	if p.New.Reconcile.Mode == spec.Report {
 		return g
 	}
 	effect := p.effectOn(after)
@@ -76,15 +77,16 @@ func (p *page) effectOn(profile spec.Profile) (sum revision.Effect) {
 		}
 	}
 	if version := p.Upgrade(); version != "" {
-		if restarts = append(restarts, revision.Kubelet); profile.Role == spec.ControlPlane {
+		restarts = append(restarts, revision.Kubelet)
+		if profile.Role == spec.ControlPlane {
 			restarts = append(restarts, revision.StaticPods()...)
 		}
-		if kubeadm.KnownPause(p.from()) != kubeadm.KnownPause(version) {
+		if kubeadm.KnownPause(p.fromVersion()) != kubeadm.KnownPause(version) {
 			restarts = append(restarts, revision.Containerd) // its configuration names that image
 		}
 		sum.Drains = sum.Drains || p.minorStep()
 	}
-	// A static pod takes along those that depend on it.
+	// Restarting etcd or the API server also restarts the static pods that depend on it.
 	if slices.Contains(restarts, string(kubeadm.Etcd)) || slices.Contains(restarts, string(kubeadm.APIServer)) {
 		restarts = append(restarts, string(kubeadm.APIServer), string(kubeadm.ControllerManager), string(kubeadm.Scheduler))
 	}
@@ -92,8 +94,8 @@ func (p *page) effectOn(profile spec.Profile) (sum revision.Effect) {
 	return sum
 }
 
-// count finds each instance's profile as its node would, under the new spec.
-func (p *page) count(ctx context.Context) {
+// countInstances finds each instance's profile as its node would, under the new spec.
+func (p *page) countInstances(ctx context.Context) {
 	instances, err := p.Instances(ctx, p.base.Name)
 	if err != nil {
 		p.printf("\nEC2 could not say how many instances there are: %v\n", err)

@@ -74,8 +74,9 @@ func describe(path string, before, after value, had, has bool) string {
 
 // caveat says where a setting doesn't reach running nodes at once.
 func caveat(path, value string, has bool) string {
-	volume, isVolume := strings.CutPrefix(strings.TrimSuffix(path, "].device"), "disks.volumes[")
-	isVolume = isVolume && strings.HasSuffix(path, "].device")
+	entry, isDevice := strings.CutSuffix(path, "].device")
+	volume, inVolumes := strings.CutPrefix(entry, "disks.volumes[")
+	isVolume := isDevice && inVolumes
 	switch {
 	case slices.Contains([]string{"nodeName", "startupTaints", "disks.instanceStore", "kubernetes.ignorePreflightErrors"}, path):
 		return path + " counts only for nodes that join from now on."

@@ -8,14 +8,14 @@ import (
 	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
-// from returns the version that the cluster runs, or else the one that its spec names, or "".
-func (p *page) from() string {
+// fromVersion returns the version that the cluster runs, or else the one that its spec names, or "".
+func (p *page) fromVersion() string {
 	return cmp.Or(p.Standing.Account.ControlPlanes.Kubernetes, p.base.Kubernetes.Version)
 }
 
-// minorStep is true also if that is unknown.
+// minorStep reports whether the upgrade changes the minor version, or may, since the present one is unknown.
 func (p *page) minorStep() bool {
-	return p.from() == "" || revision.MinorSteps(p.from(), p.Upgrade()) != 0
+	return p.fromVersion() == "" || revision.MinorSteps(p.fromVersion(), p.Upgrade()) != 0
 }
 
 // upgrade lists an upgrade's stages, by the names that agent rollout status shows.
@@ -60,5 +60,5 @@ func (p *page) upgrade(ctx context.Context) {
 	stage("add-ons", "kube-proxy and CoreDNS.")
 	stage("kubelets", "The control planes' kubelets, "+drain+".")
 	stage("workers", "Their kubelets, "+drain+".")
-	p.section(fmt.Sprintf("Kubernetes, from %s to %s", cmp.Or(p.from(), "what the nodes run"), version), lines, nil)
+	p.section(fmt.Sprintf("Kubernetes, from %s to %s", cmp.Or(p.fromVersion(), "what the nodes run"), version), lines, nil)
 }

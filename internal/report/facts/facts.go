@@ -1,4 +1,4 @@
-// Package facts words a line of facts, some of which may be unknown.
+// Package facts builds a line such as "revision 52be4d10, Kubernetes 1.36.8", and leaves out what is unknown.
 package facts
 
 import (
@@ -14,7 +14,7 @@ func Labelled(label, text string) string {
 	return label + " " + text
 }
 
-// Line joins those that are known.
+// Line joins the facts that aren't empty, with commas.
 func Line(known ...string) string {
 	return strings.Join(slices.DeleteFunc(known, func(fact string) bool { return fact == "" }), ", ")
 }

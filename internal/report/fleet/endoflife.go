@@ -32,7 +32,8 @@ func endOfLife(nodes []Instance, now time.Time) *EndOfLife {
 			continue
 		}
 		minor := fmt.Sprintf("%d.%d", runs.Major(), runs.Minor())
-		if count[minor]++; oldest == "" || revision.Older(minor, oldest) {
+		count[minor]++
+		if oldest == "" || revision.Older(minor, oldest) {
 			oldest = minor
 		}
 	}

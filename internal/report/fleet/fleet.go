@@ -133,7 +133,7 @@ func (r *Report) add(v Verdict, nodes []Instance) {
 		if n.State == ec2.StatusReady {
 			ready++
 		} else if !named {
-			unnamed-- // this may be one of them
+			unnamed-- // it may be one of the Nodes that the report had no room to name
 		}
 	}
 	v.UnnamedNotReady = min(max(unnamed, 0), ready)
@@ -141,7 +141,8 @@ func (r *Report) add(v Verdict, nodes []Instance) {
 
 	nodes = listed(nodes)
 	v.EndOfLife = endOfLife(nodes, time.Now())
-	if v.nodes = nodes; len(nodes) > 0 {
+	v.nodes = nodes
+	if len(nodes) > 0 {
 		r.Clusters, r.Nodes = append(r.Clusters, v), append(r.Nodes, nodes...)
 	}
 }
@@ -200,7 +201,7 @@ func listed(nodes []Instance) []Instance {
 	return nodes
 }
 
-// isCalled reports whether the cluster's report means this instance by a name.
+// isCalled reports whether a name in the report's list of Nodes is this instance's ID or private DNS name.
 func (n Instance) isCalled(name string) bool {
 	return name == n.InstanceID || strings.HasPrefix(n.privateDNS+".", name+".")
 }

@@ -27,7 +27,7 @@ const (
 )
 
 const (
-	// publishPace is how often the record is compared with the report, which calls nobody.
+	// publishPace is how often the record is compared with the last report. Comparing makes no call to SSM.
 	publishPace = 2 * time.Second
 	// changeGap is the least time between writes that leave the verdict as it is, and between tries
 	// after an error. An account may write to SSM three times a second.
@@ -66,7 +66,7 @@ type Publisher struct {
 }
 
 // Run keeps the report current until ctx ends. It is its step's Watch, and calls changed when Check
-// has something new to say. As an apply, each write would add to the journal and the checkpoint.
+// has something new to say. It is no apply, since then each write would add to the journal and the checkpoint.
 func (p *Publisher) Run(ctx context.Context, changed func()) {
 	var watching sync.WaitGroup
 	defer watching.Wait()

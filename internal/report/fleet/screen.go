@@ -83,7 +83,8 @@ func (s *screen) verdict(v Verdict) {
 	for _, c := range v.Checks {
 		mark, note := mark(c), c.Note
 		if c.Step == lastBackupStep {
-			if note = backupNote(v.LastBackup, c); mark == "ok" && v.LastBackup.IsZero() {
+			note = backupNote(v.LastBackup, c)
+			if mark == "ok" && v.LastBackup.IsZero() {
 				mark = "warn"
 			}
 		}
@@ -92,7 +93,8 @@ func (s *screen) verdict(v Verdict) {
 			note = cmp.Or(note, c.State)
 		}
 		for _, text := range []string{c.Trouble, note} {
-			if s.text(label, text); text != "" {
+			s.text(label, text)
+			if text != "" {
 				label = strings.Repeat(" ", textwidth.Cells(label))
 			}
 		}

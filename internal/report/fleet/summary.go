@@ -107,9 +107,11 @@ func joinWithin(all []trouble, room int) string {
 	parts := make([]string, len(all))
 	for limit := room; ; limit-- {
 		for i, t := range all {
-			if parts[i] = rendezvous.Shorten(texts[i], limit); i == 0 {
-				parts[i] = rendezvous.Shorten(texts[i], limit*firstShare)
+			share := limit
+			if i == 0 {
+				share *= firstShare
 			}
+			parts[i] = rendezvous.Shorten(texts[i], share)
 			if t.step != "" {
 				parts[i] = t.step + ": " + parts[i]
 			}

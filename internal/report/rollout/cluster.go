@@ -45,7 +45,7 @@ type State struct {
 	Records   *rendezvous.Records
 
 	request rendezvous.Request
-	// requestErr is a lasting reason for which the last request is unknown.
+	// requestErr is why the last request can't be read, if trying again wouldn't help.
 	requestErr error
 }
 

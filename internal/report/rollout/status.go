@@ -29,7 +29,7 @@ type Status struct {
 	Nodes []fleet.Instance `json:"nodes"`
 }
 
-// Status looks once.
+// Status returns the rollout's present status, with the cluster's nodes.
 func (c *Cluster) Status(ctx context.Context) (Status, error) {
 	status, err := c.progress(ctx)
 	if err == nil {
@@ -85,7 +85,8 @@ func (c *Cluster) nodes(ctx context.Context) ([]fleet.Instance, error) {
 	return fleet.Instances(ctx, c.EC2, c.Name)
 }
 
-// setNodes makes a warning of an error: the account alone says how the rollout stands.
+// setNodes takes the result of listing the nodes. An error is only a warning, since the account alone says
+// how the rollout stands.
 func (s *Status) setNodes(nodes []fleet.Instance, err error) {
 	if err != nil {
 		s.Warnings = append(s.Warnings, oneLine("the nodes can't be listed: "+err.Error()))

@@ -62,7 +62,7 @@ type narrator struct {
 	listingErr            error
 }
 
-// once says a line, unless it is the last that was said in its place.
+// once says a line unless it equals *said, the last line of its kind, and then stores it there.
 func (n *narrator) once(said *string, line string) {
 	if line != *said && line != "" {
 		n.say(line)

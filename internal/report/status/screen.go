@@ -35,7 +35,7 @@ func (r Report) Screen(colour bool) string {
 
 func (r Report) heading(p *page) {
 	verdict := strings.ReplaceAll(string(r.State), "-", " ")
-	if drifted := slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return s.State == engine.Drifted }); drifted && r.State == Ready {
+	if r.State == Ready && slices.ContainsFunc(r.Steps, func(s engine.Status) bool { return s.State == engine.Drifted }) {
 		verdict += ", with drift"
 	}
 	if r.State == NotStarted && len(r.Steps) > 0 {

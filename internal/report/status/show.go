@@ -32,7 +32,8 @@ func Show(ctx context.Context, v host.View, w io.Writer, o Options) (state State
 	var last Report
 	follow(ctx, v, func(r Report) bool {
 		state = r.toward(cmp.Or(o.Wait, NodeReady))
-		if last = r; o.Watch {
+		last = r
+		if o.Watch {
 			err = d.update(r)
 		}
 		if o.Wait == "" {
