@@ -136,7 +136,7 @@ resource "aws_vpc_security_group_ingress_rule" "nodes_to_balancer" {
 
   description                  = "nodes"
   security_group_id            = aws_security_group.balancer[0].id
-  referenced_security_group_id = local.node
+  referenced_security_group_id = local.node_security_group
   ip_protocol                  = "tcp"
   from_port                    = module.spec.endpoint.port
   to_port                      = module.spec.endpoint.port
@@ -151,7 +151,7 @@ resource "aws_vpc_security_group_egress_rule" "balancer_to_api" {
 
   description                  = "the API servers"
   security_group_id            = aws_security_group.balancer[0].id
-  referenced_security_group_id = local.control_plane
+  referenced_security_group_id = local.control_plane_security_group
   ip_protocol                  = "tcp"
   from_port                    = 6443
   to_port                      = 6443
@@ -165,7 +165,7 @@ resource "aws_vpc_security_group_ingress_rule" "balancer_to_api" {
   count = local.balanced ? 1 : 0
 
   description                  = "the balancer"
-  security_group_id            = local.control_plane
+  security_group_id            = local.control_plane_security_group
   referenced_security_group_id = aws_security_group.balancer[0].id
   ip_protocol                  = "tcp"
   from_port                    = 6443

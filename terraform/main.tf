@@ -47,7 +47,7 @@ module "user_data" {
   for_each = local.declared
 
   cluster = local.name
-  profile = coalesce(each.value.profile, each.key)
+  profile = local.profiles[each.key]
   prefix  = module.spec.prefix
   package = each.value.package != null ? each.value.package : var.package
   extra   = each.value.user_data

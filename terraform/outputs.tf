@@ -30,7 +30,7 @@ output "balancer" {
 
 output "security_groups" {
   description = "The security groups' IDs, under node (which every node has) and control-plane."
-  value       = { node = local.node, control-plane = local.control_plane }
+  value       = { node = local.node_security_group, control-plane = local.control_plane_security_group }
 }
 
 output "roles" {

@@ -12,7 +12,7 @@
 # whatever the name is now. A data source that referred to a resource directly,
 # and not through a local, would not be read until the apply.
 data "aws_security_group" "applied" {
-  id = local.node
+  id = local.node_security_group
 }
 
 data "aws_autoscaling_groups" "applied" {
@@ -36,7 +36,7 @@ locals {
 
   # EC2's filters, by what they find. An instance without the profile tag is not the module's.
   queries = {
-    in_security_groups = { "instance.group-id" = [local.node, local.control_plane], "tag:nodeboot:profile" = ["*"] }
+    in_security_groups = { "instance.group-id" = [local.node_security_group, local.control_plane_security_group], "tag:nodeboot:profile" = ["*"] }
     in_groups          = merge(local.in_cluster, { "tag:aws:autoscaling:groupName" = ["${local.applied_name}-*"] })
 
     # A filter must have a value, and no group has the name "-".
@@ -45,7 +45,7 @@ locals {
     })
 
     # The security group still tells the role if the plan takes the profile out of the spec.
-    control_plane_by_group   = { "instance.group-id" = [local.control_plane] }
+    control_plane_by_group   = { "instance.group-id" = [local.control_plane_security_group] }
     control_plane_by_profile = merge(local.in_cluster, { "tag:nodeboot:profile" = [for name, role in module.spec.roles : name if role == "control-plane"] })
 
     with_profile  = merge(local.in_cluster, { "tag:nodeboot:profile" = keys(module.spec.roles) })

@@ -84,7 +84,7 @@ resource "aws_vpc_security_group_egress_rule" "public_to_api" {
 
   description                  = "the API servers"
   security_group_id            = aws_security_group.public[0].id
-  referenced_security_group_id = local.control_plane
+  referenced_security_group_id = local.control_plane_security_group
   ip_protocol                  = "tcp"
   from_port                    = 6443
   to_port                      = 6443
@@ -98,7 +98,7 @@ resource "aws_vpc_security_group_ingress_rule" "public_to_api" {
   count = local.public
 
   description                  = "the public balancer"
-  security_group_id            = local.control_plane
+  security_group_id            = local.control_plane_security_group
   referenced_security_group_id = aws_security_group.public[0].id
   ip_protocol                  = "tcp"
   from_port                    = 6443

@@ -42,16 +42,16 @@ data "aws_security_groups" "tagged" {
 locals {
   tagged_security_groups = setintersection(data.aws_security_groups.tagged.ids, flatten([for pool in local.declared : pool.security_group_ids]))
 
-  node          = aws_security_group.node.id
-  control_plane = aws_security_group.control_plane.id
+  node_security_group          = aws_security_group.node.id
+  control_plane_security_group = aws_security_group.control_plane.id
 }
 
 resource "aws_vpc_security_group_ingress_rule" "cluster" {
   for_each = {
-    kubelet = { to = local.node, from = local.node, protocol = "tcp", ports = [10250, 10250] }
-    vxlan   = { to = local.node, from = local.node, protocol = "udp", ports = [4789, 4789] }
-    api     = { to = local.control_plane, from = local.node, protocol = "tcp", ports = [6443, 6443] }
-    etcd    = { to = local.control_plane, from = local.control_plane, protocol = "tcp", ports = [2379, 2380] }
+    kubelet = { to = local.node_security_group, from = local.node_security_group, protocol = "tcp", ports = [10250, 10250] }
+    vxlan   = { to = local.node_security_group, from = local.node_security_group, protocol = "udp", ports = [4789, 4789] }
+    api     = { to = local.control_plane_security_group, from = local.node_security_group, protocol = "tcp", ports = [6443, 6443] }
+    etcd    = { to = local.control_plane_security_group, from = local.control_plane_security_group, protocol = "tcp", ports = [2379, 2380] }
   }
 
   description                  = each.key
@@ -70,7 +70,7 @@ resource "aws_vpc_security_group_ingress_rule" "api_clients" {
   for_each = toset(var.api_cidrs)
 
   description       = "api clients"
-  security_group_id = local.balanced ? aws_security_group.balancer[0].id : local.control_plane
+  security_group_id = local.balanced ? aws_security_group.balancer[0].id : local.control_plane_security_group
   cidr_ipv4         = each.key
   ip_protocol       = "tcp"
   from_port         = local.balanced ? module.spec.endpoint.port : 6443
@@ -81,7 +81,7 @@ resource "aws_vpc_security_group_ingress_rule" "api_clients" {
 # trivy:ignore:AWS-0104
 resource "aws_vpc_security_group_egress_rule" "anywhere" {
   description       = "AWS, registries and Git"
-  security_group_id = local.node
+  security_group_id = local.node_security_group
   cidr_ipv4         = "0.0.0.0/0"
   ip_protocol       = "-1"
 }
