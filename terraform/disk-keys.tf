@@ -7,6 +7,7 @@ locals {
     if pool.disk_key != null || var.disk_key != null
   }
 
+  # 1 if some group uses the account's default key, which must then be looked up. Otherwise 0.
   default_keys = var.grant_disk_keys ? min(1, length(setsubtract(keys(local.images), keys(local.disk_keys)))) : 0
 }
 

@@ -43,7 +43,8 @@ resource "aws_launch_template" "group" {
     }
   }
 
-  # No later instance is given one. They stay all the same, since a new image replaces every instance unasked.
+  # A data volume is never attached to a later instance. Unless it is scratch, it is still kept when its
+  # instance is terminated, since a new image replaces every instance with no further confirmation.
   dynamic "block_device_mappings" {
     for_each = each.value.data_volumes
     iterator = volume
@@ -199,7 +200,7 @@ resource "aws_autoscaling_group" "group" {
       error_message = "Cluster Autoscaler couldn't grow the pool ${each.key} from zero, since its profile's labels and taints don't fit in tags. A group takes 50 tags in all, and the key of a label or taint may have 82 characters. Use fewer or shorter ones, or give the pool an autoscaling.min of 1, or cluster_autoscaler = false."
     }
 
-    # A group that predates this check has shown that it can launch.
+    # A group with no initial hook predates this check, and has already shown that it can launch.
     postcondition {
       condition     = local.customers_default_key == null || contains(keys(local.disk_keys), each.key) || length(self.initial_lifecycle_hook) == 0
       error_message = "This account encrypts disks with a key of its own, and Auto Scaling can launch nothing until it may use that. Set disk_key = { arn = \"${coalesce(local.customers_default_key, "-")}\" }, and the module grants it. If the key's policy already allows it, set grant_disk_keys = false."

@@ -20,8 +20,9 @@ locals {
   image_is_new = { for name in keys(local.images) : name => terraform_data.image[name].input == plantimestamp() }
 }
 
-# aws_ami fails if it finds nothing, and can't be left out of some plans: `terraform import` has no
-# plan's time to go by. So once its answer is no longer used, it may also find one of Amazon's images.
+# aws_ami fails if it finds nothing. It can't be skipped for an image that is already recorded, since
+# `terraform import` has no plantimestamp() for a count to go by. So for a recorded image, whose answer
+# is not used, its filter also names one of Amazon's images, and always finds something.
 data "aws_ami_ids" "amazons" {
   count = min(1, length(local.images))
 

@@ -96,7 +96,7 @@ locals {
 
 # Holds the checks that need both the spec and the pools.
 resource "terraform_data" "checks" {
-  # For protection.tf.
+  # By these two, protection.tf sees that the plan has inputs that are not known yet.
   input            = plantimestamp()
   triggers_replace = local.null_once_known
 

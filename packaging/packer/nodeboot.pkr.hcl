@@ -110,7 +110,8 @@ source "amazon-ebs" "node" {
   instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
   ami_name      = "nodeboot-${var.os}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
 
-  # The Terraform module takes an image of that name with no description for one whose agent completes no launch hook.
+  # Keep a description. To the Terraform module, an image with such a name and no description is from
+  # a release whose agent completes no launch hook.
   ami_description = "A nodeboot node on ${var.os}"
 
   # This makes instances require IMDSv2 by default. EC2 then also defaults their hop limit to 2, and an

@@ -22,7 +22,7 @@ import (
 
 // A source has the projects' releases. For a file that it lacks, the error is fs.ErrNotExist.
 type source interface {
-	// tags lists releases. Files is one release's, by which a mirror knows the directory.
+	// tags lists a project's releases. files are those of any one release: a mirror takes the directory's name from them.
 	tags(ctx context.Context, project string, files []artifact.ID) ([]string, error)
 	// open returns a file, and the text of the checksum file that is published with it, if any is.
 	open(ctx context.Context, id artifact.ID) (file io.ReadCloser, checksums []byte, err error)

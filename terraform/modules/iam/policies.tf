@@ -1,3 +1,5 @@
+# The policies of control planes and workers. secrets.tf adds the rights to the spec's secrets.
+
 locals {
   partition = data.aws_partition.current.partition
   region    = split(".", data.aws_region.current.endpoint)[1] # providers 5 and 6 share no other attribute that names it

@@ -7,8 +7,9 @@ data "aws_ssm_parameters_by_path" "state" {
   with_decryption = false
 }
 
-# A plan can't read SSM while the module block's depends_on has changes, and a count must be
-# known. This resource's input is the time of the plan in such a plan, which replaces it, and in the first.
+# A plan can't read SSM while the module block's depends_on has changes, and yet the count below must be
+# known. Such a plan replaces this resource, since its trigger is unknown, and the first plan creates it.
+# So its input equals plantimestamp() in those plans alone.
 resource "terraform_data" "reads" {
   input            = plantimestamp()
   triggers_replace = jsondecode(replace(jsonencode(data.aws_ssm_parameters_by_path.stored.names), "/^.*$/", "null"))
