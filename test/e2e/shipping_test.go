@@ -128,9 +128,10 @@ func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 	if !slices.Contains(defaults, pause) || !strings.Contains(node.Exec(t, "crictl", "inspecti", pause), `"pinned": true`) {
 		t.Errorf("%s is not pinned, or not among %q", pause, defaults)
 	}
+	// The golden files name a pause image of their own, whatever version the node runs.
 	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/node/containerd/testdata", golden))
 	dump := node.Exec(t, "containerd", "--config", "/srv/config.toml", "config", "dump")
-	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.2"} {
+	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
 		if !strings.Contains(dump, setting) {
 			t.Errorf("containerd lost %q from %s", setting, golden)
 		}
