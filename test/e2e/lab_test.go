@@ -90,7 +90,7 @@ func labSecondCheckout(t *testing.T) string {
 	t.Helper()
 	checkout := filepath.Join(t.TempDir(), "checkout")
 	const script = `mkdir -p "$1/bin"; cp "$0/bin/lab" "$1/bin"; ln -s "$0/bin/agent" "$1/bin"
-		ln -s "$0/test" "$0/packaging" "$0/cloud-init" "$1"`
+		ln -s "$0/test" "$0/internal" "$0/packaging" "$0/cloud-init" "$1"`
 	if out, err := exec.Command("sh", "-ec", script, lab.Checkout(t), checkout).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
