@@ -108,7 +108,7 @@ type victim struct {
 
 // victims gives each node its plan. Of several control planes, one that isn't the steward gets the whole.
 func (c *cluster) victims(t *testing.T, u upgrade) (victims []*victim) {
-	steward := c.Kubectl(t, "get", "lease", "nodeboot-steward", "--namespace=kube-system", "--output=jsonpath={.spec.holderIdentity}")
+	steward := c.Steward(t)
 	chosen := false
 	for _, node := range c.Nodes(t) {
 		var p plan

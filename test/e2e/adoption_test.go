@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -106,12 +105,7 @@ func TestAdoption(t *testing.T) {
 	}
 
 	t.Run("a new, empty control plane never inits", func(t *testing.T) {
-		lab.Eventually(t, "it to wait for the old cluster", func() error {
-			if status := empty.Status("--json"); !strings.Contains(status, "adopt: true") {
-				return errors.New(status)
-			}
-			return nil
-		})
+		awaitStatus(t, empty, "adopt: true")
 		empty.Exec(t, "test", "!", "-e", "/etc/kubernetes/pki/ca.crt")
 		empty.Terminate(t)
 	})

@@ -52,7 +52,7 @@ curl -fsS -H "X-aws-ec2-metadata-token: $token" "$imds/meta-data/`+path+`"`)
 		t.Fatal(err)
 	}
 	client := sts.Client{
-		Session:   &aws.Session{Config: awssdk.Config{Region: "eu-west-1", BaseEndpoint: new("http://" + lab.Gateway + ":4566")}},
+		Session:   &aws.Session{Config: awssdk.Config{Region: lab.Region, BaseEndpoint: new(lab.AWSEndpoint)}},
 		ClusterID: strings.TrimSpace(a.Parameter(t, "/nodeboot/attested/id")),
 		Identity: func(context.Context) (awssdk.Credentials, error) {
 			return awssdk.Credentials{AccessKeyID: keys.AccessKeyID, SecretAccessKey: keys.SecretAccessKey, SessionToken: keys.Token}, nil
@@ -148,7 +148,7 @@ func TestJoinsAcrossReleases(t *testing.T) {
 	l.WaitReady(t, plane, newer)
 
 	releaseInstallCheckout(t, plane)
-	dayTwoAwaitStatus(t, plane, "join proofs are not required yet")
+	awaitStatusWithin(t, time.Minute, plane, "join proofs are not required yet")
 	l.WaitReady(t, l.Launch(t, "worker", release.LaunchFlags()...))
 	awaitFleet(t, l, "join proofs are not required yet")
 

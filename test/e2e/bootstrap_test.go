@@ -135,7 +135,7 @@ func TestBootstrap(t *testing.T) {
 		}
 		for _, node := range nodes {
 			// The old Ready condition outlives a quick reboot. The boot ID shows that the kubelet is back.
-			boot := strings.TrimSpace(node.Exec(t, "cat", "/proc/sys/kernel/random/boot_id"))
+			boot := node.BootID(t)
 			l.WaitKubectl(t, boot+" True", "get", "node", node.PrivateDNS,
 				`--output=jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}`)
 		}

@@ -12,16 +12,6 @@ import (
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
-func awaitStatus(t *testing.T, n *lab.Node, text string) {
-	t.Helper()
-	lab.Eventually(t, n.Name+" to say "+text, func() error {
-		if !strings.Contains(n.Status("--json"), text) {
-			return errors.New(n.Status())
-		}
-		return nil
-	})
-}
-
 // As when the instances of an Auto Scaling group are all shut down, and the group replaces them.
 func TestThreeControlPlanesComeBack(t *testing.T) {
 	l := lab.Up(t, "name: demo\nargocd: {enabled: false}\n", "--infrastructure", "control-plane=3")

@@ -3,18 +3,11 @@
 package e2e
 
 import (
-	"crypto/x509/pkix"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
-
-	certutil "k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
@@ -71,17 +64,6 @@ func TestDayTwo(t *testing.T) {
 	t.Run("a worker joins after the token was deleted", d.deletedToken)
 	t.Run("a Spot notice moves pods in time", d.spot)
 	t.Run("scale-in drains, and the Node goes with its instance", d.scaleIn)
-}
-
-// dayTwoAwaitStatus waits until a node's status holds a phrase.
-func dayTwoAwaitStatus(t *testing.T, node *lab.Node, phrase string) {
-	t.Helper()
-	lab.Within(t, time.Minute, "the status of "+node.Name+" to say "+phrase, func() error {
-		if !strings.Contains(node.Status("--json"), phrase) {
-			return errors.New(node.Status())
-		}
-		return nil
-	})
 }
 
 func (d dayTwo) starts(t *testing.T) string {
@@ -143,54 +125,6 @@ func (d dayTwo) logs(t *testing.T) {
 	d.Kubectl(t, "logs", "--namespace", "kube-system", "--tail", "1", "etcd-"+d.plane.PrivateDNS)
 }
 
-func joinToken(t *testing.T, l *lab.Lab, cluster string) string {
-	var join struct{ Token string }
-	id := strings.TrimSpace(l.Parameter(t, "/nodeboot/"+cluster+"/id"))
-	if err := json.Unmarshal([]byte(l.Parameter(t, "/nodeboot/"+cluster+"/join/"+id)), &join); err != nil {
-		t.Fatal(err)
-	}
-	return join.Token
-}
-
-// withJoinToken returns the flags with which kubectl on a worker uses a join token.
-func withJoinToken(plane *lab.Node, token string) []string {
-	return []string{"--server=https://" + plane.Address + ":6443", "--certificate-authority=/etc/kubernetes/pki/ca.crt", "--token=" + token}
-}
-
-// certificateRequest asks for a node's client certificate or, with an address, its serving certificate.
-type certificateRequest struct {
-	name, node, address string
-	// prove, if set, makes the join proof.
-	prove func(csr []byte) string
-}
-
-// post has a node make the request, with the credentials that the flags give.
-func (r certificateRequest) post(t *testing.T, from *lab.Node, flags ...string) {
-	keyPEM, err := keyutil.MakeEllipticPrivateKeyPEM()
-	if err != nil {
-		t.Fatal(err)
-	}
-	key, err := keyutil.ParsePrivateKeyPEM(keyPEM)
-	if err != nil {
-		t.Fatal(err)
-	}
-	signer, usage, addresses := "kube-apiserver-client-kubelet", "client auth", []net.IP(nil)
-	if r.address != "" {
-		signer, usage, addresses = "kubelet-serving", "server auth", []net.IP{net.ParseIP(r.address)}
-	}
-	request, err := certutil.MakeCSR(key, &pkix.Name{CommonName: "system:node:" + r.node, Organization: []string{"system:nodes"}}, nil, addresses)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var annotations string
-	if r.prove != nil {
-		annotations = fmt.Sprintf("nodeboot/join-proof: %q", r.prove(request))
-	}
-	from.WriteFile(t, "/root/csr.yaml", fmt.Sprintf(`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest, metadata: {name: %s, annotations: {%s}},
-  spec: {signerName: kubernetes.io/%s, usages: [digital signature, %s], request: %s}}`, r.name, annotations, signer, usage, base64.StdEncoding.EncodeToString(request)))
-	from.Exec(t, append([]string{"kubectl", "create", "--validate=false", "--filename", "/root/csr.yaml"}, flags...)...)
-}
-
 func (d dayTwo) falseRequests(t *testing.T) {
 	const asKubelet = "--kubeconfig=/etc/kubernetes/kubelet.conf"
 	withToken := withJoinToken(d.plane, joinToken(t, d.Lab, "daytwo"))
@@ -201,7 +135,7 @@ func (d dayTwo) falseRequests(t *testing.T) {
 	certificateRequest{name: "true-address", node: d.worker.PrivateDNS, address: d.worker.Address}.post(t, d.worker, asKubelet)
 
 	d.WaitKubectl(t, "Approved", "get", "csr", "true-address", "--output", "jsonpath={.status.conditions[*].type}")
-	dayTwoAwaitStatus(t, d.plane, "is not an address of "+d.worker.InstanceID+" (and 2 more)")
+	awaitStatusWithin(t, time.Minute, d.plane, "is not an address of "+d.worker.InstanceID+" (and 2 more)")
 	if got := d.Kubectl(t, "get", "csr", "false-address", "false-plane", "false-registered", "--output", "jsonpath={.items[*].status.conditions}"); strings.TrimSpace(got) != "" {
 		t.Errorf("the false requests have the conditions %s", got)
 	}
@@ -215,7 +149,7 @@ kubectl --kubeconfig /root/.kube/config auth can-i delete pods`)
 	if got != "carol yes\nyes\n" {
 		t.Errorf("got %q", got)
 	}
-	dayTwoAwaitStatus(t, d.plane, "nobody-yet")
+	awaitStatusWithin(t, time.Minute, d.plane, "nobody-yet")
 	if _, err := d.worker.TryExec("agent", "kubeconfig"); lab.ExitCode(err) != 1 {
 		t.Errorf("on a worker: %v", err)
 	}
@@ -241,7 +175,7 @@ func (d dayTwo) spot(t *testing.T) {
 	d.awaitPodsOn(t, d.worker)
 	noticed := time.Now()
 	d.worker.Notice(t, "spot")
-	dayTwoAwaitStatus(t, d.worker, "a disruption budget holds default/web")
+	awaitStatusWithin(t, time.Minute, d.worker, "a disruption budget holds default/web")
 	d.awaitNode(t, d.worker, "{.spec.unschedulable}", "true")
 	d.awaitPodsOn(t, d.worker)
 

@@ -35,10 +35,7 @@ func TestOneStuckThingStopsNothingElse(t *testing.T) {
 	rollouts := l.Rollouts(t, "stuck")
 	l.WaitDone(t)
 
-	for _, part := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
+	for _, p := range []part{
 		{"a command hangs", s.hangingCommand},
 		{"a command prints a gigabyte", s.loudCommand},
 		{"agent apply waits for a mirror", s.applyWithoutMirror},
@@ -47,7 +44,7 @@ func TestOneStuckThingStopsNothingElse(t *testing.T) {
 		{"a step fails after a reboot", s.failingStepAtBoot},
 		{"the spec names a dead proxy", s.deadProxy},
 	} {
-		t.Run(part.name, part.run)
+		t.Run(p.name, p.run)
 		s.publish(t, "", "")
 		rollouts.Becomes(t, "done")
 		for _, node := range []*lab.Node{s.plane, s.worker} {

@@ -180,7 +180,7 @@ func (e exits) awaitHook(t *testing.T, node *lab.Node, limit time.Duration) {
 
 func (e exits) budget(t *testing.T, noticed time.Time) {
 	time.Sleep(time.Until(noticed.Add(50 * time.Second)))
-	dayTwoAwaitStatus(t, e.worker, "The disruption budget keep-one needs 1")
+	awaitStatusWithin(t, time.Minute, e.worker, "The disruption budget keep-one needs 1")
 	t.Log(e.worker.Status())
 	e.Kubectl(t, "delete", "poddisruptionbudget", "keep-one")
 	e.awaitHook(t, e.worker, 40*time.Second)

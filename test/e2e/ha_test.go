@@ -135,12 +135,7 @@ func (c *ha) guard(t *testing.T) {
 		{"mount -t tmpfs empty /var/lib/etcd", "holds no data", "umount /var/lib/etcd"},
 	} {
 		node.Shell(t, "systemctl stop nodeboot; "+harm.do+"; systemctl restart kubelet nodeboot")
-		lab.Eventually(t, "status to say "+harm.says, func() error {
-			if status := node.Status("--json"); !strings.Contains(status, harm.says) {
-				return errors.New(status)
-			}
-			return nil
-		})
+		awaitStatus(t, node, harm.says)
 		if _, err := node.TryExec("systemctl", "is-active", "kubelet"); err == nil {
 			t.Errorf("the kubelet runs after: %s", harm.do)
 		}
@@ -157,12 +152,7 @@ func (c *ha) guard(t *testing.T) {
 // the founder's address, and so its name.
 func (c *ha) replaceFounder(t *testing.T) {
 	worker := c.Launch(t, "worker", "--lifecycle", "Warmed:Stopped")
-	lab.Eventually(t, "a warm instance to wait", func() error {
-		if status := worker.Status("--json"); !strings.Contains(status, "bound for a warm pool") {
-			return errors.New(status)
-		}
-		return nil
-	})
+	awaitStatus(t, worker, "bound for a warm pool")
 	worker.Exec(t, "test", "!", "-e", "/etc/kubernetes/kubelet.conf")
 
 	instance := c.field(t, "state/"+c.id+"/cluster", "founder")

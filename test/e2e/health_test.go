@@ -207,13 +207,10 @@ backup: {bucket: backups, interval: 5m}
 		health{}.statusSays(t, time.Now(), node, 0, "The cluster is healthy")
 	}
 
-	steward := func() string {
-		return l.Kubectl(t, "get", "lease", "nodeboot-steward", "--namespace=kube-system", "--output=jsonpath={.spec.holderIdentity}")
-	}
-	start, stewards, looks := time.Now(), []string{steward()}, 0
+	start, stewards, looks := time.Now(), []string{l.Steward(t)}, 0
 	for ; time.Since(start) < *watchFor || len(stewards) < 3; time.Sleep(2 * time.Second) {
 		// Naming a holder that doesn't exist is what the others see when a steward dies.
-		if now := steward(); now != stewards[len(stewards)-1] && strings.HasPrefix(now, "i-") {
+		if now := l.Steward(t); now != stewards[len(stewards)-1] && strings.HasPrefix(now, "i-") {
 			stewards = append(stewards, now)
 		} else if due := *watchFor * time.Duration(len(stewards)) / 4; len(stewards) < 3 && time.Since(start) > due && strings.HasPrefix(now, "i-") {
 			l.Kubectl(t, "patch", "lease", "nodeboot-steward", "--namespace=kube-system", "--type=merge", `--patch={"spec":{"holderIdentity":"nobody"}}`)

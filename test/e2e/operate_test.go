@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -169,11 +168,8 @@ func operatePlan(t *testing.T, n *lab.Node) {
 
 func operateBundle(t *testing.T, l *lab.Lab, n *lab.Node) {
 	id := strings.TrimSpace(l.Parameter(t, "/nodeboot/ops/id"))
-	var join struct{ Token string }
-	if err := json.Unmarshal([]byte(l.Parameter(t, "/nodeboot/ops/join/"+id)), &join); err != nil {
-		t.Fatal(err)
-	}
-	_, tokenSecret, _ := strings.Cut(join.Token, ".")
+	token := joinToken(t, l, "ops")
+	_, tokenSecret, _ := strings.Cut(token, ".")
 	secrets := []string{
 		operateSeed, operatePassword, tokenSecret,
 		regexp.MustCompile(`[0-9a-f]{64}`).FindString(l.Parameter(t, "/nodeboot/ops/private/"+id+"/certificate-key")),
@@ -187,7 +183,7 @@ func operateBundle(t *testing.T, l *lab.Lab, n *lab.Node) {
 	}
 	// Programs that the agent doesn't control may log anything.
 	n.Shell(t, `log=$(ls /var/log/pods/kube-system_kube-scheduler-*/*/*.log | head -1)
-		{ echo "planted `+join.Token+`"; cat /etc/kubernetes/pki/ca.key /etc/kubernetes/admin.conf; } >>"$log"`)
+		{ echo "planted `+token+`"; cat /etc/kubernetes/pki/ca.key /etc/kubernetes/admin.conf; } >>"$log"`)
 
 	content := n.Shell(t, "agent bundle /root/bundle.tar.gz >/dev/null; tar -xzOf /root/bundle.tar.gz")
 	if err := operateHas(content, "planted", "kube-apiserver", "control-plane: done", n.InstanceID); err != nil {

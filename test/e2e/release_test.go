@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -50,7 +49,7 @@ func TestUpgradeFromRelease(t *testing.T) {
 	releaseAwaitSettled(t, worker, releaseCommit)
 	l.Kubectl(t, "create", "configmap", "before-backup", "--from-literal=song=tweet")
 	said := plane.Exec(t, "agent", "backup")
-	backup := regexp.MustCompile(`[\w-]+/\d{8}T\d{6}Z`).FindString(said)
+	backup := backupName.FindString(said)
 	if backup == "" {
 		t.Fatalf("agent backup named no backup: %s", said)
 	}

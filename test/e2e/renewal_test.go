@@ -115,7 +115,7 @@ func (r renewalCluster) inTurn(t *testing.T) {
 	for _, node := range r.planes {
 		renewalCheckEtcdServesItsFiles(t, node)
 	}
-	dayTwoAwaitStatus(t, r.planes[0], "expires "+renewalCertificate(t, r.planes[0], pki.Dir+"/apiserver.crt").NotAfter.Format(time.DateOnly))
+	awaitStatusWithin(t, time.Minute, r.planes[0], "expires "+renewalCertificate(t, r.planes[0], pki.Dir+"/apiserver.crt").NotAfter.Format(time.DateOnly))
 }
 
 // renewalCheckEtcdServesItsFiles checks that etcd presents the certificates that are on disk now, to

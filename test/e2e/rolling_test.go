@@ -79,20 +79,6 @@ func startRolling(t *testing.T, spec draft, planes, workers int) *rolling {
 	return c
 }
 
-// part is a subtest that needs those before it to have passed.
-type part struct {
-	name string
-	run  func(*testing.T)
-}
-
-func inOrder(t *testing.T, parts []part) {
-	for _, p := range parts {
-		if !t.Run(p.name, p.run) {
-			return
-		}
-	}
-}
-
 func (c *rolling) nodes() []*lab.Node { return slices.Concat(c.planes, c.workers) }
 
 // roll publishes the good spec, and follows it to its end.
@@ -160,17 +146,6 @@ func (c *rolling) wantField(t *testing.T, path, want string, nodes ...*lab.Node)
 	t.Helper()
 	for _, node := range nodes {
 		c.WaitKubectl(t, want, "get", "node", node.PrivateDNS, "--output=jsonpath="+path)
-	}
-}
-
-// wantScript waits until a script succeeds on each node.
-func wantScript(t *testing.T, script string, nodes ...*lab.Node) {
-	t.Helper()
-	for _, node := range nodes {
-		lab.Eventually(t, script+" on "+node.Name, func() error {
-			_, err := node.TryExec("bash", "-euc", script)
-			return err
-		})
 	}
 }
 

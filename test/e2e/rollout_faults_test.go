@@ -29,7 +29,7 @@ func TestRolloutFaults(t *testing.T) {
 
 // follower returns a control plane that isn't the steward.
 func (c *rolling) follower(t *testing.T) *lab.Node {
-	steward := c.Kubectl(t, "get", "lease", "nodeboot-steward", "--namespace=kube-system", "--output=jsonpath={.spec.holderIdentity}")
+	steward := c.Steward(t)
 	return c.planes[slices.IndexFunc(c.planes, func(n *lab.Node) bool { return !strings.HasPrefix(steward, n.InstanceID) })]
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +29,7 @@ func TestReaderOfTheAccountGetsNoSecret(t *testing.T) {
 
 	id := l.Parameter(t, prefix+"/id")
 	joinData, certificateKey := prefix+"/join/"+id, prefix+"/private/"+id+"/certificate-key"
-	backup := "/backups/vault/" + regexp.MustCompile(`[\w-]+/\d{8}T\d{6}Z`).FindString(plane.Exec(t, "agent", "backup")) + ".zip"
+	backup := "/backups/vault/" + backupName.FindString(plane.Exec(t, "agent", "backup")) + ".zip"
 	reads := [][]string{{"parameter", "get", joinData}, {"parameter", "get", certificateKey}, {"s3", "GET", backup}}
 	// readBy checks that the role gets each secret, or else that KMS refuses it.
 	readBy := func(role string, gets bool) func() error {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,10 +54,10 @@ func TestShipping(t *testing.T) {
 		"--file", "/srv/first.deb="+deb, "--file", "/srv/upgrade.deb="+upgrade,
 		"--file", "/srv/proxy.py="+filepath.Join(checkout, "test/e2e/testdata/proxy.py"))
 
-	shippingAwait(t, node, "/kubelet: its SHA-256 is")
+	awaitStatus(t, node, "/kubelet: its SHA-256 is")
 	mendCut := l.Fault(t, "cut", "/kubelet")
 	mend()
-	shippingAwait(t, node, "/kubelet: cut off after")
+	awaitStatus(t, node, "/kubelet: cut off after")
 	node.Shell(t, "test ! -e /usr/local/bin/kubelet")
 	mendCut()
 	worker := l.Launch(t, "worker", "--stock",
@@ -104,17 +103,6 @@ func TestShipping(t *testing.T) {
 	t.Run("upgrading and removing the package leave the node running", func(t *testing.T) { shippingUpgrade(t, l, node) })
 }
 
-// shippingAwait waits for status to say something, however its lines are wrapped.
-func shippingAwait(t *testing.T, node *lab.Node, text string) {
-	t.Helper()
-	lab.Eventually(t, fmt.Sprintf("status to say %q", text), func() error {
-		if status := node.Status("--json"); !strings.Contains(status, text) {
-			return fmt.Errorf("it says:\n%s", node.Status())
-		}
-		return nil
-	})
-}
-
 func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 	version := strings.TrimSpace(node.Exec(t, "kubeadm", "version", "-o", "short"))
 	list := func(flags ...string) []string {
@@ -151,7 +139,7 @@ fcntl.lockf(lock, fcntl.LOCK_EX)
 os.system("systemd-notify --ready")
 signal.pause()'`)
 	l.Publish(t, shippingSpec+"    packages: [greeting]\n")
-	shippingAwait(t, node, "(python3) to release /var/lib/dpkg/lock-frontend")
+	awaitStatus(t, node, "(python3) to release /var/lib/dpkg/lock-frontend")
 	node.Exec(t, "systemctl", "stop", "upgrades")
 	lab.Eventually(t, "the package", func() error {
 		_, err := node.TryExec("sh", "-c", "dpkg --status greeting | grep 'ok installed'")
@@ -164,7 +152,7 @@ func shippingUpgrade(t *testing.T, l *lab.Lab, node *lab.Node) {
 	const processes = "pidof containerd kubelet etcd kube-apiserver"
 	before := node.Shell(t, processes)
 	node.Exec(t, "dpkg", "--install", "/srv/upgrade.deb")
-	shippingAwait(t, node, "v0.0.2")
+	awaitStatus(t, node, "v0.0.2")
 	l.WaitDone(t, node)
 	node.Shell(t, `dpkg --purge nodeboot; test ! -e /usr/bin/agent; test -z "$(pidof agent)"`)
 	if after := node.Shell(t, processes); after != before {

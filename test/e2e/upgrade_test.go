@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +34,7 @@ func TestUpgrade(t *testing.T) {
 }
 
 func (u *upgrade) backups(t *testing.T) []string {
-	return regexp.MustCompile(`[\w-]+/\d{8}T\d{6}Z`).FindAllString(u.S3(t, "GET", "/backups?list-type=2", ""), -1)
+	return backupName.FindAllString(u.S3(t, "GET", "/backups?list-type=2", ""), -1)
 }
 
 func (u *upgrade) underLoad(t *testing.T) {

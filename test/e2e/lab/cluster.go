@@ -36,6 +36,12 @@ func (l *Lab) WaitKubectl(t testing.TB, want string, args ...string) {
 	})
 }
 
+// Steward returns the holder of the steward's Lease, which begins with an instance's ID.
+func (l *Lab) Steward(t testing.TB) string {
+	t.Helper()
+	return l.Kubectl(t, "get", "lease", "nodeboot-steward", "--namespace=kube-system", "--output=jsonpath={.spec.holderIdentity}")
+}
+
 // WaitReady waits until each node, by default each running one, has a Ready
 // Node with its provider ID.
 func (l *Lab) WaitReady(t testing.TB, nodes ...*Node) {
