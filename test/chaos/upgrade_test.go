@@ -106,7 +106,7 @@ type victim struct {
 	kills  []string
 }
 
-// victims gives each node its plan. Of several control planes, one that isn't the steward gets the whole.
+// victims gives each node its plan. Of several control planes, one that isn't the steward gets all of planePlan.
 func (c *cluster) victims(t *testing.T, u upgrade) (victims []*victim) {
 	steward := c.Steward(t)
 	chosen := false

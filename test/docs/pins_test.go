@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -12,8 +11,8 @@ import (
 func TestManualAndExamplesHaveThePinnedVersions(t *testing.T) {
 	wantIn := func(file, text string) {
 		t.Helper()
-		if content, err := os.ReadFile("../../" + file); err != nil || !strings.Contains(string(content), text) {
-			t.Errorf("%s lacks %q (%v)", file, text, err)
+		if !strings.Contains(read(t, file), text) {
+			t.Errorf("%s lacks %q", file, text)
 		}
 	}
 	for _, project := range []string{pins.Kubernetes, pins.Containerd, pins.Runc, pins.CNIPlugins, pins.Crictl, pins.ECRProvider, pins.Calico, pins.ArgoCD} {

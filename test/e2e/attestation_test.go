@@ -103,7 +103,7 @@ func (a attested) noSTS(t *testing.T) {
 
 func (a attested) disruptedZone(t *testing.T) {
 	lost := a.worker
-	if lost.Zone == "eu-west-1a" { // that of the next instance
+	if lost.Zone == "eu-west-1a" { // the worker that is launched below gets this zone
 		lost = a.next
 	}
 	a.Fault(t, "disrupt", lost.Zone)
@@ -147,7 +147,7 @@ func TestJoinsAcrossReleases(t *testing.T) {
 	plane, newer := l.Launch(t, "control-plane", release.LaunchFlags()...), l.Launch(t, "worker")
 	l.WaitReady(t, plane, newer)
 
-	releaseInstallCheckout(t, plane)
+	installCheckout(t, plane)
 	awaitStatusWithin(t, time.Minute, plane, "join proofs are not required yet")
 	l.WaitReady(t, l.Launch(t, "worker", release.LaunchFlags()...))
 	awaitFleet(t, l, "join proofs are not required yet")

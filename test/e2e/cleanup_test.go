@@ -33,7 +33,7 @@ func TestLabLeavesNothingBehind(t *testing.T) {
 		// Set sysctls as a kubelet does, and start a process in its own cgroup and namespaces as containerd does.
 		node.Shell(t, `echo 7 >/proc/sys/kernel/panic; echo 2 >/proc/sys/vm/overcommit_memory
 			systemd-run --quiet unshare --mount --pid --net --fork sleep 3600`)
-		return cleanupFind(t, l)
+		return findFootprint(t, l)
 	}
 
 	t.Run("down", func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestLabLeavesNothingBehind(t *testing.T) {
 		for lines := bufio.NewScanner(output); lines.Scan() && !strings.Contains(lines.Text(), "done: "); {
 			t.Log(lines.Text())
 		}
-		f := cleanupFind(t, l)
+		f := findFootprint(t, l)
 		if err := syscall.Kill(-demo.Process.Pid, syscall.SIGINT); err != nil {
 			t.Fatal(err)
 		}
@@ -99,8 +99,8 @@ func cleanupCache(t *testing.T) string {
 	return filepath.Join(cache, "nodeboot")
 }
 
-// cleanupStat returns a live process's parent and start time.
-func cleanupStat(pid int) (parent int, began string) {
+// processStat returns a live process's parent and start time.
+func processStat(pid int) (parent int, began string) {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(text)[strings.LastIndex(string(text), ")")+1:])
 	if len(fields) < 20 || fields[0] == "Z" {
@@ -110,8 +110,8 @@ func cleanupStat(pid int) (parent int, began string) {
 	return parent, fields[19]
 }
 
-// cleanupFind finds a lab's processes and cgroups in /proc and /sys, without trusting the lab's own record.
-func cleanupFind(t *testing.T, l *lab.Lab) footprint {
+// findFootprint finds a lab's processes and cgroups in /proc and /sys, without trusting the lab's own record.
+func findFootprint(t *testing.T, l *lab.Lab) footprint {
 	t.Helper()
 	namespace := strings.TrimSpace(l.Run(t, "run", "--", "readlink", "/proc/1/ns/pid"))
 	entries, err := os.ReadDir("/proc")
@@ -124,7 +124,7 @@ func cleanupFind(t *testing.T, l *lab.Lab) footprint {
 		if err != nil {
 			continue
 		}
-		parents[pid], _ = cleanupStat(pid)
+		parents[pid], _ = processStat(pid)
 		link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", pid))
 		if command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); link == namespace && string(command) == "lab\x00supervise\x00" {
 			f.supervisor = pid
@@ -132,7 +132,7 @@ func cleanupFind(t *testing.T, l *lab.Lab) footprint {
 	}
 	for pid := range parents {
 		for ancestor := pid; ancestor != 0; ancestor = parents[ancestor] {
-			if _, began := cleanupStat(pid); ancestor == f.supervisor && began != "" {
+			if _, began := processStat(pid); ancestor == f.supervisor && began != "" {
 				f.processes[pid] = began
 			}
 		}
@@ -158,7 +158,7 @@ func cleanupFind(t *testing.T, l *lab.Lab) footprint {
 func (f footprint) checkGone(t *testing.T) {
 	t.Helper()
 	for pid, began := range f.processes {
-		if _, now := cleanupStat(pid); now == began {
+		if _, now := processStat(pid); now == began {
 			t.Errorf("process %d is still there", pid)
 		}
 	}

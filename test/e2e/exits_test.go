@@ -147,7 +147,7 @@ func (e exits) raisedValidity(t *testing.T) {
 	stopped.Start(t)
 	for _, node := range e.planes {
 		lab.Eventually(t, node.Name+" to renew", func() error {
-			if time.Until(renewalCertificate(t, node, pki.Dir+"/etcd/peer.crt").NotAfter) < 2*8760*time.Hour {
+			if time.Until(readCertificate(t, node, pki.Dir+"/etcd/peer.crt").NotAfter) < 2*8760*time.Hour {
 				return errors.New(node.Status())
 			}
 			return nil
@@ -155,7 +155,7 @@ func (e exits) raisedValidity(t *testing.T) {
 	}
 	e.WaitDone(t, e.planes...)
 	for _, node := range e.planes {
-		renewalCheckEtcdServesItsFiles(t, node)
+		checkEtcdServesItsFiles(t, node)
 	}
 	if after := etcds(); after != before {
 		t.Errorf("etcd was restarted: its containers were\n%sand are\n%s", before, after)

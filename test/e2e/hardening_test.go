@@ -14,7 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
-// This file holds the roomy and the hardened defaults, by what the running programs do.
+// This file checks the hardened and the roomy defaults on the running programs.
 
 // adminCurl is curl with the rights of a cluster's administrator, on a control plane.
 const adminCurl = `for part in certificate key; do

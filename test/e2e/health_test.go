@@ -55,7 +55,7 @@ func TestBrokenIsNeverReady(t *testing.T) {
 	t.Run("etcd is full", h.fullEtcd)
 	t.Run("the controller manager has a bad flag", func(t *testing.T) { h.badFlag(t, "kube-controller-manager") })
 	t.Run("the daemon is stopped", h.stoppedDaemon)
-	t.Run("an instance hangs, and is started again", h.lostPower)
+	t.Run("an instance hangs, and is started again", h.hungInstance)
 	t.Run("a disk hides containerd's images", h.hiddenImages)
 	t.Run("the API server has a bad flag", func(t *testing.T) { h.badFlag(t, "kube-apiserver") })
 	t.Run("Felix crashes", h.crashingFelix)
@@ -74,7 +74,7 @@ func says(t *testing.T, what string, since time.Time, limit time.Duration, code 
 	t.Logf("%s exits %d after %.0f s", what, code, time.Since(since).Seconds())
 }
 
-func (health) statusSays(t *testing.T, since time.Time, node *lab.Node, code int, phrase string) {
+func statusSays(t *testing.T, since time.Time, node *lab.Node, code int, phrase string) {
 	t.Helper()
 	says(t, "status", since, inStatus, code, phrase, func() (string, error) { return node.TryExec("agent", "status") })
 }
@@ -90,14 +90,14 @@ func (h health) shows(t *testing.T, node *lab.Node, phrase string, mend func()) 
 	broken := time.Now()
 	mend = sync.OnceFunc(mend)
 	defer mend()
-	h.statusSays(t, broken, node, 3, phrase)
+	statusSays(t, broken, node, 3, phrase)
 	h.fleetSays(t, broken, 3, "")
 	out, _ := h.TryAgent("fleet", "ops")
 	t.Logf("\n%s\n%s", node.Status(), out)
 
 	mend()
 	mended := time.Now()
-	h.statusSays(t, mended, node, 0, "")
+	statusSays(t, mended, node, 0, "")
 	h.fleetSays(t, mended, 0, "")
 }
 
@@ -120,7 +120,7 @@ func (h health) kubeletLoop(t *testing.T) {
 }
 
 func (h health) droppedVXLAN(t *testing.T) {
-	// Wherever CoreDNS is, it is away from a worker, or beside one that must look further than DNS.
+	// A node must notice this even if it has a replica of CoreDNS, and so can still resolve names.
 	for _, node := range []*lab.Node{h.worker, h.plane} {
 		h.shows(t, node, "UDP 4789", sync.OnceFunc(h.Fault(t, "block-udp", "4789", "--node", node.Name)))
 	}
@@ -157,8 +157,8 @@ func (h health) stoppedDaemon(t *testing.T) {
 	h.shows(t, h.other, "daemon not running", func() { h.other.Exec(t, "systemctl", "start", "nodeboot") })
 }
 
-// lostPower leaves a tag that says ready. Nothing on the node can correct it.
-func (h health) lostPower(t *testing.T) {
+// hungInstance freezes the agent, so the status tag goes on saying ready.
+func (h health) hungInstance(t *testing.T) {
 	h.other.Exec(t, "systemctl", "kill", "--signal=STOP", "nodeboot", "kubelet")
 	h.other.Exec(t, "systemctl", "service-watchdogs", "no")
 	h.fleetSays(t, time.Now(), 3, "2 of 3")
@@ -204,7 +204,7 @@ backup: {bucket: backups, interval: 5m}
 	l.WaitDone(t)
 	health{Lab: l}.fleetSays(t, time.Now(), 0, "")
 	for _, node := range nodes[:3] {
-		health{}.statusSays(t, time.Now(), node, 0, "The cluster is healthy")
+		statusSays(t, time.Now(), node, 0, "The cluster is healthy")
 	}
 
 	start, stewards, looks := time.Now(), []string{l.Steward(t)}, 0

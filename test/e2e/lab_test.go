@@ -45,7 +45,7 @@ func TestLabsSideBySide(t *testing.T) {
 		checkUndisturbed(t)
 	})
 	t.Run("down ends only its own lab", func(t *testing.T) {
-		f := cleanupFind(t, theirs)
+		f := findFootprint(t, theirs)
 		theirs.Run(t, "down")
 		f.checkGone(t)
 		checkUndisturbed(t)
@@ -60,7 +60,7 @@ func TestLabsSideBySide(t *testing.T) {
 	})
 	t.Run("a lab ends with its checkout, and the next up removes what is left", func(t *testing.T) {
 		launch(t, theirs)
-		f, dir := cleanupFind(t, theirs), strings.TrimSpace(theirs.Run(t, "dir"))
+		f, dir := findFootprint(t, theirs), strings.TrimSpace(theirs.Run(t, "dir"))
 		// To the lab, moving is deleting. Moving back lets the test's cleanup run lab down.
 		if err := os.Rename(checkout, checkout+".moved"); err != nil {
 			t.Fatal(err)
@@ -71,7 +71,7 @@ func TestLabsSideBySide(t *testing.T) {
 			}
 		}()
 		lab.Eventually(t, "the supervisor to exit", func() error {
-			if _, began := cleanupStat(f.supervisor); began != "" {
+			if _, began := processStat(f.supervisor); began != "" {
 				return errors.New("it is running")
 			}
 			return nil

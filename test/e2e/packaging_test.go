@@ -15,8 +15,8 @@ import (
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
 
-// packagingRun runs a program on this machine, and returns what it printed.
-func packagingRun(t *testing.T, dir string, env []string, name string, args ...string) string {
+// runOnHost runs a program on this machine, and returns what it printed.
+func runOnHost(t *testing.T, dir string, env []string, name string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
@@ -27,7 +27,7 @@ func packagingRun(t *testing.T, dir string, env []string, name string, args ...s
 	return strings.TrimSpace(string(out))
 }
 
-func packagingRead(t *testing.T, path ...string) string {
+func readOnHost(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
 	if err != nil {
@@ -36,22 +36,22 @@ func packagingRead(t *testing.T, path ...string) string {
 	return string(data)
 }
 
-// packagingDeb builds the packages as `make dist` does, and returns the deb and its published sum.
-func packagingDeb(t *testing.T, version string) (path, sha256 string) {
+// buildDeb builds the packages as `make dist` does, and returns the deb and its published sum.
+func buildDeb(t *testing.T, version string) (path, sha256 string) {
 	t.Helper()
 	dir, name := t.TempDir(), "nodeboot_"+runtime.GOARCH+".deb"
-	packagingRun(t, lab.Checkout(t), nil, "packaging/dist.sh", version, dir, runtime.GOARCH)
-	sums := strings.Fields(packagingRead(t, dir, "SHA256SUMS"))
+	runOnHost(t, lab.Checkout(t), nil, "packaging/dist.sh", version, dir, runtime.GOARCH)
+	sums := strings.Fields(readOnHost(t, dir, "SHA256SUMS"))
 	return filepath.Join(dir, name), sums[slices.Index(sums, name)-1]
 }
 
-// packagingUserData returns a file of the stock user-data, for a control plane that has the deb as /srv/first.deb.
-func packagingUserData(t *testing.T, cluster, sha256 string) string {
+// stockUserData returns a file of the stock user-data, for a control plane that has the deb as /srv/first.deb.
+func stockUserData(t *testing.T, cluster, sha256 string) string {
 	t.Helper()
 	return lab.WriteFile(t, strings.NewReplacer(
 		"cluster: demo", "cluster: "+cluster, "profile: worker", "profile: control-plane",
 		"https://downloads.example.com/nodeboot_amd64.deb", "file:///srv/first.deb", strings.Repeat("0", 64), sha256,
-	).Replace(packagingRead(t, lab.Checkout(t), "cloud-init/stock.yaml")))
+	).Replace(readOnHost(t, lab.Checkout(t), "cloud-init/stock.yaml")))
 }
 
 // packagingGoInstall installs the checkout's last commit from a Git URL, as the docs say. It returns
@@ -60,15 +60,15 @@ func packagingGoInstall(t *testing.T) (path, version string) {
 	t.Helper()
 	const module = "github.com/nodeboot/nodeboot"
 	checkout, dir := lab.Checkout(t), t.TempDir()
-	commit := packagingRun(t, checkout, nil, "git", "rev-parse", "HEAD")
-	packagingRun(t, dir, []string{
+	commit := runOnHost(t, checkout, nil, "git", "rev-parse", "HEAD")
+	runOnHost(t, dir, []string{
 		"GOBIN=" + dir, "GOPRIVATE=" + module, "CGO_ENABLED=0",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + checkout + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 		"GIT_ALLOW_PROTOCOL=file",
 	}, "go", "install", "-tags", "grpcnotrace", module+"/agent@"+commit)
 	path = filepath.Join(dir, "agent")
-	version = strings.TrimPrefix(packagingRun(t, dir, nil, path, "version"), "nodeboot ")
-	tags := strings.Fields(packagingRun(t, checkout, nil, "git", "tag", "--points-at", commit))
+	version = strings.TrimPrefix(runOnHost(t, dir, nil, path, "version"), "nodeboot ")
+	tags := strings.Fields(runOnHost(t, checkout, nil, "git", "tag", "--points-at", commit))
 	if !strings.HasSuffix(version, "-"+commit[:12]) && !slices.Contains(tags, version) {
 		t.Errorf("commit %s calls itself %q", commit, version)
 	}
@@ -78,13 +78,13 @@ func packagingGoInstall(t *testing.T) (path, version string) {
 // TestInstalledOutsideTheCheckout forms a cluster on stock images that get no file of the checkout: the
 // control plane has only the deb, and the worker only what `go install` made.
 func TestInstalledOutsideTheCheckout(t *testing.T) {
-	deb, sha256 := packagingDeb(t, "v0.0.1")
+	deb, sha256 := buildDeb(t, "v0.0.1")
 	program, version := packagingGoInstall(t)
 
 	l := lab.Start(t)
 	l.Publish(t, "name: installed\nargocd: {enabled: false}\n")
 	packaged := l.Launch(t, "control-plane", "--stock", "--no-agent",
-		"--user-data", packagingUserData(t, "installed", sha256), "--file", "/srv/first.deb="+deb)
+		"--user-data", stockUserData(t, "installed", sha256), "--file", "/srv/first.deb="+deb)
 	bare := l.Launch(t, "worker", "--stock", "--no-agent", "--file", "/root/go/bin/agent="+program)
 	lab.Eventually(t, "the worker's D-Bus", func() error {
 		_, err := bare.TryExec("busctl", "status", "org.freedesktop.systemd1")
@@ -128,10 +128,10 @@ func TestPackerTemplateParses(t *testing.T) {
 	prefix := filepath.Join(cache, "nodeboot", "tools", "packer-"+release)
 	packer, dir := filepath.Join(prefix, "bin", "packer"), filepath.Join(lab.Checkout(t), "packaging", "packer")
 	if _, err := os.Stat(packer); err != nil {
-		packagingRun(t, dir, nil, "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "packer="+release)
+		runOnHost(t, dir, nil, "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "packer="+release)
 	}
 	offline := []string{"CHECKPOINT_DISABLE=1", "PACKER_CONFIG_DIR=" + t.TempDir()}
-	packagingRun(t, dir, offline, packer, "fmt", "-check", "-diff", ".")
-	packagingRun(t, dir, offline, packer, "validate", "-syntax-only", ".")
-	packagingRun(t, dir, nil, "sh", "-n", "provision.sh")
+	runOnHost(t, dir, offline, packer, "fmt", "-check", "-diff", ".")
+	runOnHost(t, dir, offline, packer, "validate", "-syntax-only", ".")
+	runOnHost(t, dir, nil, "sh", "-n", "provision.sh")
 }

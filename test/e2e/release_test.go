@@ -32,7 +32,8 @@ backup: {bucket: backups}
 `
 
 // The released agent builds a cluster and backs it up. The checkout's agent takes over the running
-// nodes without disturbing them, brings its own defaults when asked, rolls out a change, and then restores that backup on a new control plane.
+// nodes without disturbing them, brings its own defaults when asked, rolls out a change, and then
+// restores that backup on a new control plane.
 func TestUpgradeFromRelease(t *testing.T) {
 	release := lab.BuildRelease(t, releaseCommit)
 	l := lab.Start(t)
@@ -60,7 +61,7 @@ func TestUpgradeFromRelease(t *testing.T) {
 		before := releaseObserve(t, l, plane, worker)
 		version := strings.TrimPrefix(strings.TrimSpace(l.Run(t, "agent", "--", "version")), "nodeboot ")
 		for _, node := range []*lab.Node{plane, worker} {
-			releaseInstallCheckout(t, node)
+			installCheckout(t, node)
 			status := releaseAwaitSettled(t, node, version)
 			for _, step := range status.Steward {
 				if slices.Contains([]string{"coredns", "calico", "argocd", "seeds", "root-app", "node-labels"}, step.Name) && step.Applies > 0 {
@@ -131,14 +132,14 @@ func TestUpgradeFromRelease(t *testing.T) {
 	})
 }
 
-// releaseInstallCheckout does to a running node what installing the checkout's package does.
-func releaseInstallCheckout(t *testing.T, node *lab.Node) {
+// installCheckout does to a running node what installing the checkout's package does.
+func installCheckout(t *testing.T, node *lab.Node) {
 	t.Helper()
 	checkout := lab.Checkout(t)
-	node.WriteFile(t, "/usr/bin/agent.new", packagingRead(t, checkout, "bin/agent"))
-	node.WriteFile(t, "/usr/lib/systemd/system/nodeboot.service", packagingRead(t, checkout, "packaging/nodeboot.service"))
+	node.WriteFile(t, "/usr/bin/agent.new", readOnHost(t, checkout, "bin/agent"))
+	node.WriteFile(t, "/usr/lib/systemd/system/nodeboot.service", readOnHost(t, checkout, "packaging/nodeboot.service"))
 	node.Shell(t, "chmod 755 /usr/bin/agent.new; mv /usr/bin/agent.new /usr/bin/agent")
-	node.Exec(t, "sh", "-c", packagingRead(t, checkout, "packaging/scripts/postinstall.sh"))
+	node.Exec(t, "sh", "-c", readOnHost(t, checkout, "packaging/scripts/postinstall.sh"))
 }
 
 type releaseStatus struct {

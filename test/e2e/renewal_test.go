@@ -62,7 +62,7 @@ func TestRenewal(t *testing.T) {
 	t.Run("a terminating control plane leaves etcd", r.leavesEtcd)
 }
 
-func renewalCertificate(t *testing.T, node *lab.Node, file string) *x509.Certificate {
+func readCertificate(t *testing.T, node *lab.Node, file string) *x509.Certificate {
 	t.Helper()
 	certs, err := certutil.ParseCertsPEM([]byte(node.Exec(t, "cat", file)))
 	if err != nil {
@@ -81,14 +81,14 @@ func (r renewalCluster) inTurn(t *testing.T) {
 	command := []string{"systemd-run", "--unit=client", "--property=StandardOutput=file:/root/client.log", "python3", "/root/client.py", lab.Endpoint}
 	var first []*x509.Certificate
 	for _, node := range r.planes {
-		command, first = append(command, node.Address), append(first, renewalCertificate(t, node, pki.Dir+"/apiserver.crt"))
+		command, first = append(command, node.Address), append(first, readCertificate(t, node, pki.Dir+"/apiserver.crt"))
 	}
 	began := time.Now()
 	r.worker.Exec(t, command...)
 
 	for i, node := range r.planes {
 		lab.Within(t, time.Until(first[i].NotAfter), node.Name+" to renew before its expiry", func() error {
-			if renewalCertificate(t, node, pki.Dir+"/apiserver.crt").Equal(first[i]) {
+			if readCertificate(t, node, pki.Dir+"/apiserver.crt").Equal(first[i]) {
 				return errors.New("it has its first certificate")
 			}
 			return nil
@@ -113,14 +113,14 @@ func (r renewalCluster) inTurn(t *testing.T) {
 		return nil
 	})
 	for _, node := range r.planes {
-		renewalCheckEtcdServesItsFiles(t, node)
+		checkEtcdServesItsFiles(t, node)
 	}
-	awaitStatusWithin(t, time.Minute, r.planes[0], "expires "+renewalCertificate(t, r.planes[0], pki.Dir+"/apiserver.crt").NotAfter.Format(time.DateOnly))
+	awaitStatusWithin(t, time.Minute, r.planes[0], "expires "+readCertificate(t, r.planes[0], pki.Dir+"/apiserver.crt").NotAfter.Format(time.DateOnly))
 }
 
-// renewalCheckEtcdServesItsFiles checks that etcd presents the certificates that are on disk now, to
+// checkEtcdServesItsFiles checks that etcd presents the certificates that are on disk now, to
 // clients and to peers.
-func renewalCheckEtcdServesItsFiles(t *testing.T, node *lab.Node) {
+func checkEtcdServesItsFiles(t *testing.T, node *lab.Node) {
 	t.Helper()
 	for name, port := range map[string]string{"server": "2379", "peer": "2380"} {
 		served := node.Shell(t, "cd "+pki.Dir+"/etcd; openssl s_client -connect "+node.Address+":"+port+" -cert peer.crt -key peer.key </dev/null | openssl x509")
@@ -192,11 +192,11 @@ func (r renewalCluster) pastExpiry(t *testing.T) {
 	for _, node := range []*lab.Node{r.worker, plane} {
 		node.Exec(t, "systemctl", "stop", "nodeboot", "kubelet")
 		key := node.Exec(t, "sed", "-n", "/BEGIN.*PRIVATE/,/END.*PRIVATE/p", kubeletCert)
-		node.WriteFile(t, kubeletCert, string(r.expire(t, pki.ClusterCA, renewalCertificate(t, node, kubeletCert)))+key)
+		node.WriteFile(t, kubeletCert, string(r.expire(t, pki.ClusterCA, readCertificate(t, node, kubeletCert)))+key)
 	}
 	for _, leaf := range pki.Leaves() {
 		file := pki.Dir + "/" + leaf.Name + ".crt"
-		plane.WriteFile(t, file, string(r.expire(t, leaf.Authority, renewalCertificate(t, plane, file))))
+		plane.WriteFile(t, file, string(r.expire(t, leaf.Authority, readCertificate(t, plane, file))))
 	}
 	for _, name := range []string{"admin", "controller-manager", "scheduler"} {
 		r.expireKubeconfig(t, plane, "/etc/kubernetes/"+name+".conf")

@@ -57,7 +57,7 @@ func TestReaderOfTheAccountGetsNoSecret(t *testing.T) {
 	lab.Within(t, time.Minute, "the reader gets all that the release wrote", readBy("reader", true))
 	exposed := read(t, joinData, certificateKey)
 
-	releaseInstallCheckout(t, plane)
+	installCheckout(t, plane)
 	lab.Within(t, 2*time.Minute, "the reader gets nothing", readBy("reader", false))
 
 	t.Run("what is left in the parameters' history is of no use", func(t *testing.T) {

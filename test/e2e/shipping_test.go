@@ -41,16 +41,16 @@ profiles:
 // and a worker behind a proxy, with containerd 1.7.
 func TestShipping(t *testing.T) {
 	checkout := lab.Checkout(t)
-	deb, sha256 := packagingDeb(t, "v0.0.1")
-	upgrade, _ := packagingDeb(t, "v0.0.2")
+	deb, sha256 := buildDeb(t, "v0.0.1")
+	upgrade, _ := buildDeb(t, "v0.0.2")
 	old := t.TempDir()
-	packagingRun(t, filepath.Join(checkout, "test/e2e/testdata/containerd-1.7"), []string{"CGO_ENABLED=0"},
+	runOnHost(t, filepath.Join(checkout, "test/e2e/testdata/containerd-1.7"), []string{"CGO_ENABLED=0"},
 		"go", "build", "-ldflags", "-s -w", "-tags", "no_btrfs,no_aufs,no_zfs,no_devmapper", "-o", old, "tool")
 
 	l := lab.Start(t)
 	l.Publish(t, shippingSpec)
 	mend := l.Fault(t, "corrupt", "/kubelet")
-	node := l.Launch(t, "control-plane", "--stock", "--no-agent", "--address", "10.0.9.9", "--user-data", packagingUserData(t, "shipping", sha256),
+	node := l.Launch(t, "control-plane", "--stock", "--no-agent", "--address", "10.0.9.9", "--user-data", stockUserData(t, "shipping", sha256),
 		"--file", "/srv/first.deb="+deb, "--file", "/srv/upgrade.deb="+upgrade,
 		"--file", "/srv/proxy.py="+filepath.Join(checkout, "test/e2e/testdata/proxy.py"))
 
@@ -81,7 +81,7 @@ func TestShipping(t *testing.T) {
 	})
 	t.Run("user-data and units pass their own tools' checks", func(t *testing.T) {
 		for _, name := range []string{"baked.yaml", "stock.yaml"} {
-			node.WriteFile(t, "/srv/"+name, packagingRead(t, checkout, "cloud-init", name))
+			node.WriteFile(t, "/srv/"+name, readOnHost(t, checkout, "cloud-init", name))
 			node.Exec(t, "cloud-init", "schema", "--config-file", "/srv/"+name)
 		}
 		if out := node.Shell(t, "systemd-analyze verify nodeboot.service containerd.service kubelet.service nodeboot-stop-pods.service 2>&1"); out != "" {
@@ -117,7 +117,7 @@ func shippingRuntime(t *testing.T, node *lab.Node, golden string) {
 		t.Errorf("%s is not pinned, or not among %q", pause, defaults)
 	}
 	// The golden files name a pause image of their own, whatever version the node runs.
-	node.WriteFile(t, "/srv/config.toml", packagingRead(t, lab.Checkout(t), "internal/node/containerd/testdata", golden))
+	node.WriteFile(t, "/srv/config.toml", readOnHost(t, lab.Checkout(t), "internal/node/containerd/testdata", golden))
 	dump := node.Exec(t, "containerd", "--config", "/srv/config.toml", "config", "dump")
 	for _, setting := range []string{"SystemdCgroup = true", "max_concurrent_downloads = 5", "pause:3.10.1"} {
 		if !strings.Contains(dump, setting) {

@@ -27,7 +27,7 @@ func stampOf(name string) stamp {
 	return stamp{info.Ino, info.Ctim}
 }
 
-// traces are what events are told by, between one look and the next.
+// traces are what one look saw. An event is a difference between those of two looks.
 type traces struct {
 	turn    string
 	files   map[string]stamp

@@ -52,12 +52,6 @@ func (g *Group) Refresh(t testing.TB, flags ...string) {
 	g.lab.Run(t, append([]string{"group", "refresh", g.Name}, flags...)...)
 }
 
-// CancelRefresh cancels the refresh that is under way.
-func (g *Group) CancelRefresh(t testing.TB) {
-	t.Helper()
-	g.lab.Run(t, "group", "cancel", g.Name)
-}
-
 // State returns the group as it is now.
 func (g *Group) State(t testing.TB) GroupState {
 	t.Helper()

@@ -87,7 +87,7 @@ func StartIn(t testing.TB, checkout string) *Lab {
 
 // Up starts a lab, publishes the spec's text, and launches nodes, given as
 // PROFILE=COUNT. It does not wait for them. Nodes are named PROFILE-1 and so on.
-// The flag --aws-by-name may be among them.
+// The flags --infrastructure, --irsa and --aws-by-name may be among them.
 func Up(t testing.TB, spec string, nodes ...string) *Lab {
 	t.Helper()
 	l := Start(t)

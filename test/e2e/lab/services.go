@@ -9,7 +9,7 @@ import (
 )
 
 // Publish adds the lab's settings to the spec's text and runs agent publish.
-// Flags: --new-cluster, --balancer.
+// Flags: --new-cluster, --balancer, --infrastructure, --irsa.
 func (l *Lab) Publish(t testing.TB, spec string, flags ...string) {
 	t.Helper()
 	l.Run(t, append([]string{"publish", WriteFile(t, spec)}, flags...)...)
@@ -59,7 +59,7 @@ func (l *Lab) Push(t testing.TB, repository string, files map[string]string, fla
 
 // Fault injects a fault until lift is called or the test ends:
 //
-//	outage aws|ssm|ec2|s3|sts|imds|registry|mirror|git|dns|balancer
+//	outage aws|ssm|ec2|s3|autoscaling|sts|imds|registry|mirror|git|issuer|dns|balancer
 //	deny|throttle|lost-reply ACTION   such as ssm:GetParameters or ec2:*
 //	skew DURATION                     AWS's clock is that far ahead
 //	disrupt ZONE                      EC2 describes only other zones' instances, and only by ID

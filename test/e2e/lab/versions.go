@@ -5,7 +5,8 @@ import (
 	"testing"
 )
 
-// Versions that the mirror has on request, beside those that are baked.
+// Versions that the mirror has on request, beside those that are baked. They are also the ones
+// that the released agent installs.
 const (
 	OtherContainerd = "2.3.7"
 	OtherRunc       = "1.4.1"
