@@ -142,7 +142,6 @@ func (w *workspace) requireProtectedBucket(t *testing.T) {
 }
 
 func TestTerraformBackupsOutliveTheCluster(t *testing.T) {
-	type object = map[string]any
 	for _, tool := range []string{"terraform", "tofu"} {
 		t.Run(tool, func(t *testing.T) {
 			t.Parallel()
@@ -200,7 +199,6 @@ func TestTerraformBackupsOutliveTheCluster(t *testing.T) {
 }
 
 func TestTerraformDeletesBackupsOnlyWhenAsked(t *testing.T) {
-	type object = map[string]any
 	a := newAccount(t)
 	w := newWorkspace(t, "terraform", ".", a.Config)
 	set := func(backup string) {

@@ -3,7 +3,6 @@
 package shipping
 
 import (
-	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -28,14 +27,6 @@ func (p policyDocument) statement(t *testing.T, sid string) policyStatement {
 		t.Fatalf("no statement %s in %+v", sid, p)
 	}
 	return p.Statement[i]
-}
-
-func decodeJSON[T any](t *testing.T, text string) (value T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		t.Fatal(err)
-	}
-	return value
 }
 
 func (a account) oidcProviders(t *testing.T) []struct{ Arn string } {

@@ -3,177 +3,20 @@
 package shipping
 
 import (
-	"encoding/json"
 	"maps"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-
-	"github.com/nodeboot/nodeboot/internal/aws"
-	"github.com/nodeboot/nodeboot/internal/aws/ssm"
 )
 
 const (
-	releaseCommit = "abf42e0"
-	balancedSpec  = "name: demo\nkubernetes: {endpoint: api.demo.internal}\n"
-	addAPool      = "add a new pool"
-	newCluster    = "make another cluster"
+	balancedSpec = "name: demo\nkubernetes: {endpoint: api.demo.internal}\n"
+	addAPool     = "add a new pool"
+	newCluster   = "make another cluster"
 )
-
-// call makes one call to a service whose SDK the agent doesn't need, with moto's own boto3.
-func (a account) call(t *testing.T, service, operation string, input object, output any) {
-	t.Helper()
-	const script = `import boto3, json, sys
-client = boto3.client(sys.argv[1], endpoint_url=sys.argv[2], region_name=sys.argv[3], aws_access_key_id="test", aws_secret_access_key="test")
-json.dump(getattr(client, sys.argv[4])(**json.loads(sys.argv[5])), sys.stdout, default=str)`
-	text, err := json.Marshal(input)
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.Command(filepath.Join(terraformTools(t), "bin", "python"), "-c", script, service, *a.BaseEndpoint, a.Region, operation, string(text))
-	cmd.Env = []string{"AWS_EC2_METADATA_DISABLED=true", "HOME=" + t.TempDir()}
-	out, err := cmd.CombinedOutput()
-	if err == nil && output != nil {
-		err = json.Unmarshal(out, output)
-	}
-	if err != nil {
-		t.Fatalf("%s %s: %v\n%s", service, operation, err, out)
-	}
-}
-
-// report writes the status tag as the instances' agents would. Its warning has the words of other states.
-func (a account) report(t *testing.T, state string, instances ...string) {
-	t.Helper()
-	tags := []types.Tag{{Key: new("nodeboot:status"), Value: new("1 demo control-plane " + state + " - clock: failed to sync, waiting until the network is ready again @2027-01-01T00:00:00Z")}}
-	if _, err := a.ec2.CreateTags(t.Context(), &ec2.CreateTagsInput{Resources: instances, Tags: tags}); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// record writes state/ID/name as a control plane would.
-func (a account) record(t *testing.T, name, value string) {
-	t.Helper()
-	const prefix = "/nodeboot/demo"
-	write := ssm.Write{Name: prefix + "/state/" + storedSpec(t, a.Config, prefix).ID + "/" + name, Value: value, Overwrite: true}
-	if err := ssm.New(&aws.Session{Config: a.Config}).Put(t.Context(), write); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// A deployment is a cluster that Terraform has applied, and the variables that it has now.
-type deployment struct {
-	account
-	*workspace
-	applied object
-}
-
-// deployRelease applies the release's module, and then puts the checkout's in its place.
-func deployRelease(t *testing.T, spec string, pools object) *deployment {
-	t.Helper()
-	a := newAccount(t)
-	a.subnets = a.subnets[:3]
-	d := &deployment{a, newWorkspace(t, "terraform", ".", a.Config), a.variables(nil)}
-	d.useModule(t, releaseCommit)
-	d.change(t, object{"spec": spec, "pools": pools})
-	d.useModule(t, "")
-	return d
-}
-
-// edit sets the applied variables, with changes, for later commands.
-func (d *deployment) edit(t *testing.T, changes object) object {
-	t.Helper()
-	variables := maps.Clone(d.applied)
-	maps.Copy(variables, changes)
-	d.set(t, variables)
-	return variables
-}
-
-func (d *deployment) change(t *testing.T, changes object) {
-	t.Helper()
-	variables := d.edit(t, changes)
-	d.apply(t)
-	d.applied = variables
-}
-
-// A refusal is an edit, and the phrases that its error must have: what is wrong, and the safe way.
-type refusal struct {
-	name    string
-	changes object
-	want    []string
-}
-
-func (d *deployment) refuses(t *testing.T, refusals ...refusal) {
-	t.Helper()
-	for _, r := range refusals {
-		t.Run("refuses "+r.name, func(t *testing.T) {
-			d.edit(t, r.changes)
-			d.requireRefusal(t, r.want)
-		})
-	}
-}
-
-// requireDeletions checks which resources of the kinds that hold the cluster a plan destroys or replaces.
-func (d *deployment) requireDeletions(t *testing.T, changes object, want ...string) {
-	t.Helper()
-	d.edit(t, changes)
-	var got []string
-	for _, change := range d.planned(t) {
-		if actions, address, _ := strings.Cut(change, " "); strings.Contains(actions, "delete") && !strings.HasPrefix(address, "aws_lb_target_group_attachment") {
-			got = append(got, address)
-		}
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("the plan deletes %q, want %q", got, want)
-	}
-}
-
-func (d *deployment) upgrade(t *testing.T) {
-	t.Helper()
-	d.edit(t, nil)
-	for _, change := range d.planned(t) {
-		if strings.Contains(change, "delete") {
-			t.Errorf("the first plan over the release's state would %s", change)
-		}
-	}
-	d.run(t, "apply", "plan")
-	d.requireEmptyPlan(t)
-}
-
-// requireImport checks a command that evaluates the module without a plan, and so without a plan's time.
-func (d *deployment) requireImport(t *testing.T, address, id string) {
-	t.Helper()
-	t.Run("import still works", func(t *testing.T) {
-		d.edit(t, nil)
-		d.run(t, "state", "rm", address)
-		d.run(t, "import", address, id)
-	})
-}
-
-func (a account) newLaunchTemplate(t *testing.T) (name string) {
-	t.Helper()
-	out, err := a.ec2.CreateLaunchTemplate(t.Context(), &ec2.CreateLaunchTemplateInput{
-		LaunchTemplateName: new("own"),
-		LaunchTemplateData: &types.RequestLaunchTemplateData{ImageId: &a.images[0], InstanceType: types.InstanceTypeT3Medium},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return *out.LaunchTemplate.LaunchTemplateName
-}
-
-func (a account) newSubnet(t *testing.T, zone, cidr string) string {
-	t.Helper()
-	out, err := a.ec2.CreateSubnet(t.Context(), &ec2.CreateSubnetInput{VpcId: &a.vpc, AvailabilityZone: new(a.Region + zone), CidrBlock: &cidr})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return *out.Subnet.SubnetId
-}
 
 func withControlPlanes(pool object) object {
 	return object{"pools": object{"control-plane": pool, "worker": object{}}}

@@ -3,7 +3,6 @@
 package shipping
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -15,103 +14,6 @@ import (
 )
 
 type object = map[string]any
-
-// An account is a moto with what the module expects to exist: a network and images.
-type account struct {
-	aws.Config
-	ec2     *ec2.Client
-	vpc     string
-	subnets []string
-	images  []string
-}
-
-func newAccount(t *testing.T) account {
-	t.Helper()
-	a := account{Config: startMoto(t)}
-	a.ec2 = ec2.NewFromConfig(a.Config)
-	subnets, err := a.ec2.DescribeSubnets(t.Context(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, subnet := range subnets.Subnets {
-		a.vpc, a.subnets = *subnet.VpcId, append(a.subnets, *subnet.SubnetId)
-	}
-	images, err := a.ec2.DescribeImages(t.Context(), &ec2.DescribeImagesInput{Owners: []string{"amazon"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, image := range images.Images {
-		if image.RootDeviceType == types.DeviceTypeEbs {
-			a.images = append(a.images, *image.ImageId)
-		}
-	}
-	return a
-}
-
-// variables returns those that every configuration needs, and more.
-func (a account) variables(more map[string]any) map[string]any {
-	variables := map[string]any{"ami_id": a.images[0], "vpc_id": a.vpc, "subnet_ids": a.subnets}
-	maps.Copy(variables, more)
-	return variables
-}
-
-func (a account) instances(t *testing.T) []types.Instance {
-	t.Helper()
-	out, err := a.ec2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{
-		Filters: []types.Filter{{Name: new("instance-state-name"), Values: []string{"running"}}},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var instances []types.Instance
-	for _, reservation := range out.Reservations {
-		instances = append(instances, reservation.Instances...)
-	}
-	return instances
-}
-
-// A resourceChange is what a plan does to one resource, with the attributes that tests look at.
-type resourceChange struct {
-	Address string
-	Change  struct {
-		Actions       []string
-		Before, After struct {
-			Template           string   `json:"template_body"`
-			SuspendedProcesses []string `json:"suspended_processes"`
-			DisableAPIStop     bool     `json:"disable_api_stop"`
-		}
-	}
-}
-
-// plan returns every resource of a new plan, by its address in the module.
-func (w *workspace) plan(t *testing.T) map[string]resourceChange {
-	t.Helper()
-	w.run(t, "plan", "-out=plan")
-	var plan struct {
-		Resources []resourceChange `json:"resource_changes"`
-	}
-	if err := json.Unmarshal([]byte(w.run(t, "show", "-json", "plan")), &plan); err != nil {
-		t.Fatal(err)
-	}
-	resources := map[string]resourceChange{}
-	for _, r := range plan.Resources {
-		resources[strings.TrimPrefix(r.Address, "module.cluster.")] = r
-	}
-	return resources
-}
-
-// planned returns the addresses that a plan would change, with their actions. It leaves out the module's notes to itself.
-func (w *workspace) planned(t *testing.T) []string {
-	t.Helper()
-	var changes []string
-	for address, r := range w.plan(t) {
-		if actions := strings.Join(r.Change.Actions, "+"); actions != "no-op" && !strings.HasPrefix(address, "terraform_data.") {
-			changes = append(changes, actions+" "+address)
-		}
-	}
-	slices.Sort(changes)
-	return changes
-}
 
 func TestTerraformAndOpenTofuValidate(t *testing.T) {
 	moto := startMoto(t)
@@ -195,7 +97,6 @@ func TestTerraformKeepsTheBackupBucket(t *testing.T) {
 }
 
 func TestTerraformRefusesBadInput(t *testing.T) {
-	const balanced = "name: demo\nkubernetes: {endpoint: api.demo.internal}\n"
 	a := newAccount(t)
 	tagged, err := a.ec2.CreateSecurityGroup(t.Context(), &ec2.CreateSecurityGroupInput{
 		GroupName: new("own"), Description: new("own"), VpcId: &a.vpc,
@@ -219,12 +120,12 @@ func TestTerraformRefusesBadInput(t *testing.T) {
 		{"an address as the endpoint", object{"spec": "name: demo\nkubernetes: {endpoint: 10.0.0.9}"}, "must be a DNS name"},
 		{
 			"a lone control plane in a group",
-			object{"spec": balanced, "pools": object{"control-plane": object{"autoscaling": object{"min": 1, "max": 1}}}},
+			object{"spec": balancedSpec, "pools": object{"control-plane": object{"autoscaling": object{"min": 1, "max": 1}}}},
 			"autoscaling.min of 3 or more",
 		},
 		{
 			"Spot control planes",
-			object{"spec": balanced, "pools": object{"control-plane": object{"autoscaling": object{"min": 3, "max": 3}, "spot": true}}},
+			object{"spec": balancedSpec, "pools": object{"control-plane": object{"autoscaling": object{"min": 3, "max": 3}, "spot": true}}},
 			"can't be Spot instances",
 		},
 		{"a misspelt field of a pool", object{"pools": object{"worker": object{"disk_gb": 100}}}, `pools.worker has the unknown field "disk_gb"`},

@@ -279,3 +279,54 @@ func (w *workspace) requireOrder(t *testing.T, first, second string) {
 	}
 	t.Errorf("%s doesn't wait for %s", second, first)
 }
+
+// A resourceChange is what a plan does to one resource, with the attributes that tests look at.
+type resourceChange struct {
+	Address string
+	Change  struct {
+		Actions       []string
+		Before, After struct {
+			Template           string   `json:"template_body"`
+			SuspendedProcesses []string `json:"suspended_processes"`
+			DisableAPIStop     bool     `json:"disable_api_stop"`
+		}
+	}
+}
+
+// plan returns every resource of a new plan, by its address in the module.
+func (w *workspace) plan(t *testing.T) map[string]resourceChange {
+	t.Helper()
+	w.run(t, "plan", "-out=plan")
+	var plan struct {
+		Resources []resourceChange `json:"resource_changes"`
+	}
+	if err := json.Unmarshal([]byte(w.run(t, "show", "-json", "plan")), &plan); err != nil {
+		t.Fatal(err)
+	}
+	resources := map[string]resourceChange{}
+	for _, r := range plan.Resources {
+		resources[strings.TrimPrefix(r.Address, "module.cluster.")] = r
+	}
+	return resources
+}
+
+// planned returns the addresses that a plan would change, with their actions. It leaves out the module's notes to itself.
+func (w *workspace) planned(t *testing.T) []string {
+	t.Helper()
+	var changes []string
+	for address, r := range w.plan(t) {
+		if actions := strings.Join(r.Change.Actions, "+"); actions != "no-op" && !strings.HasPrefix(address, "terraform_data.") {
+			changes = append(changes, actions+" "+address)
+		}
+	}
+	slices.Sort(changes)
+	return changes
+}
+
+func decodeJSON[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
