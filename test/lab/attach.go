@@ -4,12 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -56,10 +54,7 @@ func (s *session) attachGuest(profile, archive string, o launchOptions, volumes 
 		instance.Volumes = append(instance.Volumes, vpc.Volume{Device: device, ID: id, Encrypted: encrypted})
 	}
 	files := map[string]machine.File{}
-	for path, source := range map[string]string{
-		"/usr/bin/agent": s.agent(),
-		unitPath:         filepath.Join(s.checkout.Root, "packaging/nodeboot.service"),
-	} {
+	for path, source := range s.agentSources() {
 		if files[path], err = readFile(source); err != nil {
 			return err
 		}
@@ -110,22 +105,5 @@ func kubeconfigCommand(w *workspace) *cobra.Command {
 			}
 			return machine.WriteLayer("/", map[string]machine.File{s.dir.Kubeconfig(args[0]): {Content: text, Mode: 0o600}})
 		}),
-	}
-}
-
-func imageCommand(w *workspace) *cobra.Command {
-	return &cobra.Command{
-		Use:   "image",
-		Short: "Build what the cache lacks, and print the directories of the baked image, as JSON",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := interruptible(cmd.Context())
-			defer stop()
-			config, err := w.build(ctx, false)
-			if err != nil {
-				return err
-			}
-			return json.NewEncoder(os.Stdout).Encode(config.Baked)
-		},
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -56,6 +57,23 @@ func mirrorCommand(w *workspace) *cobra.Command {
 				fmt.Println(parts.Mirror)
 			}
 			return err
+		},
+	}
+}
+
+func imageCommand(w *workspace) *cobra.Command {
+	return &cobra.Command{
+		Use:   "image",
+		Short: "Build what the cache lacks, and print the directories of the baked image, as JSON",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			config, err := w.build(ctx, false)
+			if err != nil {
+				return err
+			}
+			return json.NewEncoder(os.Stdout).Encode(config.Baked)
 		},
 	}
 }

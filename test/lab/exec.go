@@ -17,7 +17,7 @@ func execCommand(w *workspace) *cobra.Command {
 		Example: "  lab exec worker-1 -- agent status",
 		Args:    cobra.MinimumNArgs(2),
 		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
-			return attach(s.OnNode(ctx, args[0], args[1:]...))
+			return runOnTerminal(s.OnNode(ctx, args[0], args[1:]...))
 		}),
 	}
 }
@@ -28,7 +28,7 @@ func kubectlCommand(w *workspace) *cobra.Command {
 		Short:   "Run kubectl against any living control plane",
 		Example: "  lab kubectl -- get nodes",
 		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
-			return attach(s.kubectl(ctx, args...))
+			return runOnTerminal(s.kubectl(ctx, args...))
 		}),
 	}
 }
@@ -49,7 +49,7 @@ func agentCommand(w *workspace) *cobra.Command {
 		Short:   "Run the agent as from an administrator's laptop",
 		Example: "  lab agent -- fleet --help",
 		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
-			return attach(s.OnLaptop(ctx, append([]string{w.agent()}, args...)...))
+			return runOnTerminal(s.OnLaptop(ctx, append([]string{w.agent()}, args...)...))
 		}),
 	}
 }
@@ -62,7 +62,7 @@ func runCommand(w *workspace) *cobra.Command {
 			"LAB_MOTO there is moto's own address, without the lab's front.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: w.inLab(func(ctx context.Context, s *session, args []string) error {
-			return attach(s.OnLaptop(ctx, args...))
+			return runOnTerminal(s.OnLaptop(ctx, args...))
 		}),
 	}
 }

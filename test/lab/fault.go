@@ -16,7 +16,7 @@ func faultCommand(w *workspace) *cobra.Command {
 		Short: "Make something go wrong, or lift that fault",
 		Long: `Make something go wrong, or lift that fault.
 
-  outage SERVICE     aws, ssm, ec2, s3, autoscaling, sts, imds, registry, mirror, git, dns or balancer
+  outage SERVICE     aws, ssm, ec2, s3, autoscaling, sts, imds, registry, mirror, git, issuer, dns or balancer
   deny ACTION        IAM refuses an action, such as ssm:GetParameters or ec2:*
   throttle ACTION    AWS says that the rate is exceeded
   lost-reply ACTION  the call takes effect, and the connection drops

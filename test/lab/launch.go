@@ -176,9 +176,14 @@ func userData(template, cluster, profile string) string {
 	return template
 }
 
+// agentSources returns where the checkout has the agent and its unit, by their paths on a node.
+func (s *session) agentSources() map[string]string {
+	return map[string]string{"/usr/bin/agent": s.agent(), unitPath: filepath.Join(s.checkout.Root, "packaging/nodeboot.service")}
+}
+
 // withAgent lays the checkout's agent and unit over an image. Nodes share the layer until either changes.
 func (s *session) withAgent(image machine.Image) (machine.Image, error) {
-	sources := map[string]string{"/usr/bin/agent": s.agent(), unitPath: filepath.Join(s.checkout.Root, "packaging/nodeboot.service")}
+	sources := s.agentSources()
 	var stamp int64
 	for _, source := range sources {
 		info, err := os.Stat(source)

@@ -65,8 +65,8 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
-// attach runs a program on this terminal, and passes its exit code on.
-func attach(cmd *exec.Cmd, err error) error {
+// runOnTerminal runs a program with this one's input and output, and passes its exit code on.
+func runOnTerminal(cmd *exec.Cmd, err error) error {
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func suiteCommand(w *workspace) *cobra.Command {
 				filepath.Join(parts.Suites, args[0]+".test"), "--",
 				"--provider=skeleton", "--kubeconfig=" + access.Kubeconfig, "--host=" + access.Server, "--kubectl-path=" + parts.Kubectl,
 			}
-			return attach(s.OnLaptop(ctx, slices.Concat(ginkgo, args[1:], suite)...))
+			return runOnTerminal(s.OnLaptop(ctx, slices.Concat(ginkgo, args[1:], suite)...))
 		}),
 	}
 }

@@ -217,6 +217,12 @@ func (f *Front) passOn(w http.ResponseWriter, req *request) {
 	}
 }
 
+func (f *Front) askMoto(r *http.Request) *httptest.ResponseRecorder {
+	reply := httptest.NewRecorder()
+	f.moto.ServeHTTP(reply, r)
+	return reply
+}
+
 // Authorization returns the header of an unsigned request from the laptop, for Bypass.
 func Authorization(service string) string {
 	return fmt.Sprintf("AWS4-HMAC-SHA256 Credential=%s/20250101/%s/%s/aws4_request, SignedHeaders=host, Signature=0",

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"strings"
 
@@ -73,10 +72,4 @@ func (f *Front) keyOf(v parameterVersion) string {
 	f.puts.Lock()
 	defer f.puts.Unlock()
 	return f.parameterKeys[v]
-}
-
-func (f *Front) askMoto(r *http.Request) *httptest.ResponseRecorder {
-	reply := httptest.NewRecorder()
-	f.moto.ServeHTTP(reply, r)
-	return reply
 }

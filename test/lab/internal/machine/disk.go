@@ -73,15 +73,15 @@ func cloneContainerd(from, to string) error {
 		return err
 	}
 	for _, name := range databases {
-		if err := unlink(filepath.Join(to, name)); err != nil {
+		if err := replaceWithCopy(filepath.Join(to, name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unlink replaces a hard link with a copy.
-func unlink(path string) error {
+// replaceWithCopy gives a hard link content of its own.
+func replaceWithCopy(path string) error {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodeboot/nodeboot/test/lab/internal/vpc"
 )
 
 //go:embed *.json
@@ -22,9 +24,6 @@ var golden embed.FS
 
 // Bucket stands for the bucket that the module makes when the spec names none.
 const Bucket = "lab-backups"
-
-// IssuerBucket stands for the bucket that the module makes with irsa = true.
-const IssuerBucket = "lab-issuer"
 
 // Key is the name, for For, of the KMS key's policy. The role administrator is in key_administrators.
 const Key = "key"
@@ -62,7 +61,7 @@ func For(role string, text []byte) ([]byte, error) {
 		"golden-cluster-worker-0", "worker",
 		"golden-cluster", s.Name,
 		"golden-bucket", cmp.Or(s.Backup.Bucket, Bucket),
-		"golden-issuer", cmp.Or(s.IRSA.Bucket, IssuerBucket),
+		"golden-issuer", cmp.Or(s.IRSA.Bucket, vpc.IssuerBucket),
 		"golden-prefix/golden-cluster", path.Join(strings.Trim(s.Backup.Prefix, "/"), s.Name),
 		parameterARN+"golden-secret", cmp.Or(strings.Join(controlPlane, `", "`), parameterARN+"golden-secret"),
 		parameterARN+"golden-worker-secret", cmp.Or(strings.Join(worker, `", "`), parameterARN+"golden-worker-secret"),

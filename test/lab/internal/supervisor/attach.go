@@ -10,9 +10,3 @@ func (l *Lab) Attach(instance vpc.Instance, attached *vpc.Instance) (err error) 
 	l.setState(attached.Name, vpc.Running)
 	return nil
 }
-
-// Kubeconfig returns where the supervisor finds a control plane's admin.conf. For a virtual machine,
-// somebody must put it there.
-func (d Dir) Kubeconfig(name string) string {
-	return d.Path("nodes", name, "root/etc/kubernetes/admin.conf")
-}

@@ -39,6 +39,12 @@ func (d Dir) Path(names ...string) string {
 // Node returns a node's own directory.
 func (d Dir) Node(name string) string { return d.Path("nodes", name) }
 
+// Kubeconfig returns where the supervisor finds a control plane's admin.conf. For a virtual machine,
+// somebody must put it there.
+func (d Dir) Kubeconfig(name string) string {
+	return d.Path("nodes", name, "root/etc/kubernetes/admin.conf")
+}
+
 // Log returns the file with the supervisor's and its services' output.
 func (d Dir) Log() string { return d.Path("lab.log") }
 
