@@ -34,6 +34,8 @@ func (h *Handler) drain(ctx context.Context, p *progress, deadline time.Time) er
 	if err := leftToKarpenter(node, p.Since, deadline); err != nil {
 		return err
 	}
+	p.Cordoned = p.Cordoned || !node.Spec.Unschedulable
+	_ = h.save(*p)
 	if p.Excluded.IsZero() {
 		// A policy that refuses the label must not stop the drain.
 		if own, _ := h.node().LeaveBalancers(ctx); own {
@@ -41,9 +43,6 @@ func (h *Handler) drain(ctx context.Context, p *progress, deadline time.Time) er
 		}
 	}
 	if !node.Spec.Unschedulable {
-		p.Cordoned = true
-		// A full disk must not stop the drain. The caller saves again, and reports the error.
-		_ = p.save(h.Records)
 		if err := h.node().Cordon(ctx, true); err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ const (
 	turnLength = 20 * time.Second
 )
 
-// Handler takes one node out of service, and puts it back.
+// Handler takes one node out of service, and puts it back. It is not for concurrent use.
 type Handler struct {
 	// Name is the name of the Node.
 	Name    string
@@ -45,6 +45,9 @@ type Handler struct {
 	ExtendHook func(context.Context) (ec2.HookTimeouts, error)
 	// CompleteHook completes the lifecycle hook, so that Auto Scaling stops holding the instance.
 	CompleteHook func(context.Context) error
+
+	// unsaved is the progress while it can't be saved. A full disk must not have each round start afresh.
+	unsaved *progress
 }
 
 // progress is how far leaving has come.
@@ -70,16 +73,19 @@ func (h *Handler) Check(ctx context.Context, v host.View) (engine.Finding, error
 		return engine.Finding{}, err
 	}
 	p := readProgress(v)
+	if h.unsaved != nil {
+		p = *h.unsaved
+	}
 	if n.reason == "" {
-		if !v.Exists(progressFile) {
+		if !v.Exists(progressFile) && h.unsaved == nil {
 			return engine.Finding{}, nil
 		}
-		return engine.Fix(engine.OnCluster(func(ctx context.Context) error { return h.comeBack(ctx, p) }), "return to service"), nil
+		return engine.Fix(engine.OnCluster(func(ctx context.Context) error { return h.comeBack(ctx, p, inCluster) }), "return to service"), nil
 	}
 
 	finding := engine.Finding{Warning: "this node is leaving: " + n.reason, Apply: engine.OnCluster(func(ctx context.Context) error {
 		err := h.leave(ctx, n, &p, inCluster)
-		return errors.Join(err, p.save(h.Records))
+		return errors.Join(err, h.save(p))
 	})}
 	if p.Hook.Refusal != "" && !p.Released {
 		finding.Warning += "; its lifecycle hook can't be extended: " + p.Hook.Refusal
@@ -95,8 +101,8 @@ func (h *Handler) Check(ctx context.Context, v host.View) (engine.Finding, error
 	return finding, nil
 }
 
-func (h *Handler) comeBack(ctx context.Context, p progress) error {
-	if !p.Excluded.IsZero() {
+func (h *Handler) comeBack(ctx context.Context, p progress, inCluster bool) error {
+	if inCluster { // a power cut may have come between the label and its record
 		if err := h.node().RejoinBalancers(ctx); err != nil {
 			return err
 		}
@@ -106,6 +112,7 @@ func (h *Handler) comeBack(ctx context.Context, p progress) error {
 			return err
 		}
 	}
+	h.unsaved = nil
 	return h.Records.Write(host.File{Path: progressFile, Absent: true})
 }
 
@@ -126,9 +133,7 @@ func (h *Handler) leave(ctx context.Context, n notice, p *progress, inCluster bo
 	p.Drained = true
 	if !p.LeftEtcd && n.final && h.LeaveEtcd != nil {
 		// The drain is recorded first. It needs the local API server, which stops with the etcd member.
-		if err := p.save(h.Records); err != nil {
-			return err
-		}
+		_ = h.save(*p)
 		deadline := p.deadline(n, h.Limit+etcdTime)
 		if err := h.leaveEtcdInTurn(ctx, n, p, deadline, inCluster); err != nil && p.timeLeft(deadline) > 0 {
 			return err
@@ -184,10 +189,14 @@ func readProgress(v host.View) progress {
 	return p
 }
 
-func (p progress) save(records host.Records) error {
+// save is called after each round, and its error is reported then. No stage waits for it to succeed.
+func (h *Handler) save(p progress) error {
 	data, err := json.Marshal(p)
-	if err != nil {
-		return err
+	if err == nil {
+		err = h.Records.Write(host.File{Path: progressFile, Data: data})
 	}
-	return records.Write(host.File{Path: progressFile, Data: data})
+	if h.unsaved = nil; err != nil {
+		h.unsaved = &p
+	}
+	return err
 }

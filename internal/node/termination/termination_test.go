@@ -1,6 +1,7 @@
 package termination
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/aws/ec2"
 	"github.com/nodeboot/nodeboot/internal/etcd"
+	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
@@ -48,6 +50,8 @@ type scene struct {
 	events []string
 	// status is what the last attempt would show.
 	status string
+	// agent is set if the agent keeps running between attempts.
+	agent *Handler
 }
 
 // hookHolds is Auto Scaling's side of the hook.
@@ -118,13 +122,17 @@ func newScene(t *testing.T, cordoned bool) *scene {
 	return s
 }
 
-// attempt is one check and apply, by an agent that has just restarted. It reports whether anything was due.
-func (s *scene) attempt() bool {
-	h := &Handler{
+func (s *scene) startAgent() *Handler {
+	return &Handler{
 		Name: "a", Notices: s, Kube: s.cluster.Client, Records: s.host.Records(), Limit: s.limit,
 		LeaveEtcd:  func(context.Context, bool) error { return s.leaveEtcd() },
 		ExtendHook: s.extendHook, CompleteHook: s.completeHook,
 	}
+}
+
+// attempt is one check and apply, by default by an agent that has just restarted. It reports whether anything was due.
+func (s *scene) attempt() bool {
+	h := cmp.Or(s.agent, s.startAgent())
 	finding, err := h.Check(s.t.Context(), s.host.View())
 	if err != nil {
 		s.t.Fatal(err)
@@ -333,6 +341,27 @@ func TestNodeLeavesLoadBalancersFirstAndRejoinsThem(t *testing.T) {
 			t.Errorf("back in service, it has the labels %v", s.node().Labels)
 		}
 	})
+}
+
+func TestNodeWithAFullDiskStillLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, false)
+		s.setLabels(nil)
+		s.host.Put(host.StateDir, "no file can be written below this one")
+		s.agent, s.state, s.pods = s.startAgent(), "Terminated", s.pods[:1]
+		if got, want := s.run(), "evict free 0s, etcd 5s, hook 30s"; got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	})
+}
+
+func TestReturningNodeLiftsALabelThatItNeverRecorded(t *testing.T) {
+	s := newScene(t, false)
+	s.setLabels(map[string]string{corev1.LabelNodeExcludeBalancers: "nodeboot"})
+	s.host.Put(progressFile, `{"format": 1}`)
+	if s.attempt(); len(s.node().Labels) > 0 {
+		t.Errorf("it has the labels %v", s.node().Labels)
+	}
 }
 
 func TestOneOfKarpenterAndTheAgentDrains(t *testing.T) {
