@@ -19,7 +19,7 @@ func kubeletService(e *Env) engine.Step {
 	pods := controlplane.New(e.Config, e.View)
 	var monitor kubelet.Monitor
 	return engine.Step{
-		Name:     "kubelet",
+		Name:     kubelet.StepName,
 		Needs:    slices.Concat(e.untilJoined("images", "commands-before", "containerd", "pod-imds"), e.inTurn("files", "binaries"), e.onDisks(), []string{"proxy"}),
 		Interval: 5 * time.Second,
 		Check: func(ctx context.Context, v host.View) (engine.Finding, error) {

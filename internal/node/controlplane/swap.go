@@ -20,9 +20,7 @@ import (
 const (
 	// stagingDir is outside the manifests' directory, all of which the kubelet runs.
 	stagingDir = kubeadm.Dir + "/nodeboot/staged"
-	// kubeletStep is the step that starts a stopped kubelet. A swap holds its lock, so that the kubelet stays
-	// stopped. If the agent crashes during a swap, that step starts the kubelet again.
-	kubeletStep = "kubelet"
+
 
 	// stopGrace is short because the API server would wait out any longer time for watches that never end.
 	stopGrace = 3 * time.Second
@@ -117,7 +115,7 @@ func (s swap) replace(m *host.Machine) error {
 // run stops the kubelet, calls removePods, and replaces the files. It starts the kubelet again whatever
 // happens, unless something else had stopped it for good reason.
 func (s swap) run(ctx context.Context, m *host.Machine, removePods func() error) (err error) {
-	release, err := m.LockStep(ctx, kubeletStep, func() { engine.Progress(ctx, "waiting for the step "+kubeletStep) })
+	release, err := kubelet.Lock(ctx, m)
 	if err != nil {
 		return err
 	}

@@ -107,6 +107,11 @@ func (k *Keeper) setAside(want etcd.Identity, data etcd.Data) engine.OnMachine {
 		if _, err := want.Match(ctx, data); !errors.Is(err, etcd.ErrForeignData) {
 			return err
 		}
+		release, err := kubelet.Lock(ctx, m)
+		if err != nil {
+			return err
+		}
+		defer release()
 		if err := k.Stop(ctx, m); err != nil {
 			return err
 		}

@@ -48,6 +48,12 @@ func newControlPlane(t *testing.T, adopted bool) *controlPlane {
 		StopAPIServer: func(context.Context, *host.Machine) error { p.apiServerStopped = true; return nil },
 		Stop: func(ctx context.Context, m *host.Machine) error {
 			p.stopped = true
+			over, cancel := context.WithCancel(ctx)
+			cancel()
+			if release, err := kubelet.Lock(over, m); err == nil {
+				release()
+				t.Error("the kubelet's step is free to start etcd again")
+			}
 			return m.Units.Stop(ctx, kubelet.Unit)
 		},
 	}

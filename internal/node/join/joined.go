@@ -107,6 +107,11 @@ func (n *Joiner) movedTo(ctx context.Context, v host.View, joinState state.Join)
 // follow points a worker's kubelet at another endpoint.
 func follow(endpoint string) engine.OnMachine {
 	return func(ctx context.Context, m *host.Machine) error {
+		release, err := kubelet.Lock(ctx, m)
+		if err != nil {
+			return err
+		}
+		defer release()
 		// The kubelet is stopped first, so that a crash can't leave it running with the old address.
 		// If it is left stopped, the kubelet step starts it.
 		if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
