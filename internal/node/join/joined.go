@@ -18,11 +18,20 @@ func (n *Joiner) checkJoined(ctx context.Context, v host.View, joinState state.J
 	if joinState.Adopted {
 		return engine.Finding{Note: "adopted"}, nil
 	}
+	// A registered worker gets a new certificate only by showing the key of an old one.
+	if earlier := kubelet.EarlierClientCert(v); earlier != "" && !n.ControlPlane {
+		return engine.Fix(engine.OnMachine(func(ctx context.Context, m *host.Machine) error {
+			if err := m.Symlink(earlier, kubelet.ClientCert); err != nil {
+				return err
+			}
+			return m.Units.Restart(ctx, kubelet.Unit)
+		}), "give the kubelet %s in place of its damaged client certificate", earlier), nil
+	}
 	if err := n.checkCredentials(v); err != nil {
 		renew := func(ctx context.Context, m *host.Machine) error { return n.replaceCredentials(ctx, m, joinState) }
 		return engine.Fix(engine.OnMachine(renew), "give the kubelet new credentials: %v", err), nil
 	}
-	if kubelet.ServingCertDamaged(v) {
+	if len(kubelet.DamagedServingFiles(v)) > 0 {
 		drop := func(ctx context.Context, m *host.Machine) error {
 			if n.ControlPlane {
 				return n.startKubelet(ctx, m)
@@ -79,10 +88,12 @@ func (n *Joiner) replaceCredentials(ctx context.Context, m *host.Machine, joinSt
 }
 
 func dropDamagedServingCert(m *host.Machine) error {
-	if !kubelet.ServingCertDamaged(m) {
-		return nil
+	for _, name := range kubelet.DamagedServingFiles(m) {
+		if err := m.Remove(name); err != nil {
+			return err
+		}
 	}
-	return m.Remove(kubelet.ServingCert)
+	return nil
 }
 
 // movedTo returns the endpoint at which a worker's cluster has been restored, if it has. SSM is

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"path"
 	"testing"
 	"time"
 
@@ -123,6 +124,23 @@ func TestWorkerFollowsOnlyItsOwnClusterToANewAddress(t *testing.T) {
 		w.published = own
 		if got := server(); got != "https://10.0.0.9:6443" {
 			w.t.Errorf("it stayed at %s", got)
+		}
+	})
+}
+
+func TestWorkerOutlivesAPowerCutAfterItsKubeletMadeCertificates(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m, dir := w.withCluster().launch(false).converge(), path.Dir(kubelet.ClientCert)
+		before := must(m.ReadFile(kubelet.ClientCert))
+		for _, name := range []string{"kubelet-client-2099-01-01-00-00-00.pem", "kubelet.crt", "kubelet.key"} {
+			m.Put(path.Join(dir, name), "")
+		}
+		if err := m.Machine.Symlink("kubelet-client-2099-01-01-00-00-00.pem", kubelet.ClientCert); err != nil {
+			w.t.Fatal(err)
+		}
+		m.approving = false
+		if after := must(m.converge().ReadFile(kubelet.ClientCert)); string(after) != string(before) || m.Exists(path.Join(dir, "kubelet.crt")) {
+			w.t.Errorf("it has %d bytes of a client certificate, after %q", len(after), m.calls)
 		}
 	})
 }

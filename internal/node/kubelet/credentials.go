@@ -99,14 +99,3 @@ func Kubeconfig(name, server string, ca []byte, user clientcmdapi.AuthInfo) (hos
 	})
 	return host.File{Path: name, Data: data, Mode: 0o600}, err
 }
-
-// ServingCertDamaged reports whether power loss cut the serving certificate short. An older kubelet
-// doesn't sync it. The kubelet exits on a bad one, and asks for a new one if there is none.
-func ServingCertDamaged(v host.View) bool {
-	data, err := v.ReadFile(ServingCert)
-	if err != nil {
-		return false
-	}
-	_, err = tls.X509KeyPair(data, data)
-	return err != nil
-}

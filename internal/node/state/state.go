@@ -68,5 +68,5 @@ func EtcdTag(v host.View) string {
 // run.
 func KubeletShouldRun(v host.View) bool {
 	j, _ := ReadJoin(v)
-	return j.Stage == Joined && j.CheckData(v) == nil && kubelet.CheckCredentials(v) == nil && !kubelet.ServingCertDamaged(v)
+	return j.Stage == Joined && j.CheckData(v) == nil && kubelet.CheckCredentials(v) == nil && len(kubelet.DamagedServingFiles(v)) == 0
 }
