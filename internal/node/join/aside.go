@@ -20,8 +20,8 @@ import (
 // be a volume of its own, and a rename can't cross volumes.
 const asideDir = "set-aside"
 
-// These begin the names of set-aside attempts that never became a cluster of their own, so that
-// nobody can need their keys or data.
+// These begin the names of set-aside attempts whose keys and data nobody can need: they never became a
+// cluster of their own, or a reset is deleting them.
 const (
 	unstartedAttempt = "unstarted"
 	abandonedAttempt = "abandoned-"
@@ -72,8 +72,10 @@ func (n *Joiner) setAside(ctx context.Context, m *host.Machine, prefix string) e
 	if err := n.Stop(ctx, m); err != nil {
 		return err
 	}
-	return moveAside(m, prefix+time.Now().UTC().Format("20060102-150405.000"), append(kubeadmFiles(m), datedKubeletKeys(m)...))
+	return moveAside(m, attemptName(prefix), append(kubeadmFiles(m), datedKubeletKeys(m)...))
 }
+
+func attemptName(prefix string) string { return prefix + time.Now().UTC().Format("20060102-150405.000") }
 
 // clearUnstarted sets aside the files of an earlier attempt that never started a pod. It then writes
 // the join state, which shows that the files kubeadm writes next are the agent's. Only the latest such

@@ -17,6 +17,10 @@ import (
 // erase deletes this machine's keys, credentials and etcd data, for a cluster that is known to go on
 // without it. Of what was set aside earlier, it spares only what may be the last copy.
 func erase(m *host.Machine) error {
+	// etcd would start a cluster of its own on what a cut-off deletion leaves, so its data goes by one rename.
+	if err := moveAside(m, attemptName(abandonedAttempt), present(m, []string{kubeadm.EtcdMemberDir})); err != nil {
+		return err
+	}
 	caHash, _ := pki.CAHash(m) // without it, no attempt can be shown to be this cluster's
 	// An attempt is judged by its CA, which is in the first directory, so that directory goes last.
 	doomed := slices.DeleteFunc(SetAside(m), func(dir string) bool { return mayBeLastCopy(m, dir, caHash) })
@@ -25,7 +29,7 @@ func erase(m *host.Machine) error {
 	// cluster is alive, so those two go last.
 	last := []string{kubeadm.AdminConf, pki.CACert}
 	own := slices.DeleteFunc(kubeadmFiles(m), func(name string) bool { return slices.Contains(last, name) })
-	slices.Reverse(own) // etcd's data first
+	slices.Reverse(own)
 	for _, name := range slices.Concat(doomed, own, datedKubeletKeys(m), last) {
 		if err := errors.Join(os.RemoveAll(m.Path(name)), m.Sync(path.Dir(name))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
