@@ -129,3 +129,11 @@ func TestRecordsWritesOnlyTheAgentsOwnFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretsAreRemovedDespiteARecordThatWasCutOff(t *testing.T) {
+	h := hosttest.New(t)
+	h.Put(host.StateDir+"/secret-files-v1/.0123456789", "")
+	if err := errors.Join(h.Write(host.File{Path: "/etc/token", Secret: true}), h.RemoveSecrets()); err != nil || h.Exists("/etc/token") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"strings"
 )
 
 // secretRecords has one file for each [File] that was written as a secret, and each holds that file's
@@ -32,6 +33,9 @@ func SecretFiles(v View) ([]string, error) {
 	}
 	var names []string
 	for _, record := range records {
+		if strings.HasPrefix(record.Name(), ".") {
+			continue // it is left from a write that was cut off
+		}
 		name, err := v.ReadFile(path.Join(secretRecords, record.Name()))
 		if err != nil {
 			return nil, err

@@ -3,7 +3,6 @@ package kubeconfig
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -172,7 +171,9 @@ func (p pending) write(m *host.Machine) error {
 	if err := home.Lchown(homeDir, p.uid, p.gid); err != nil {
 		return err
 	}
-	temporary := homeFile + "." + rand.Text()
+	// The name is fixed, so that no power cut leaves a copy of the key for longer than until the next write.
+	const temporary = homeFile + ".nodeboot"
+	_ = home.Remove(temporary)
 	file, err := home.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

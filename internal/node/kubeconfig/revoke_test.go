@@ -43,6 +43,14 @@ func TestUnlistedUserLosesTheFile(t *testing.T) {
 	}
 }
 
+func TestWriteThatWasCutOffLeavesNoCopyOfTheKey(t *testing.T) {
+	h := controlPlane(t)
+	h.Put(alicesFile+".nodeboot", "the key")
+	if listUsers(t, h, Homes{Users: []string{"alice"}}); h.Exists(alicesFile+".nodeboot") || !h.Exists(alicesFile) {
+		t.Error("the copy is still there, or has stopped the write")
+	}
+}
+
 func TestUnlistedUserKeepsHerOtherCredentialsAndCanBeListedAgain(t *testing.T) {
 	h, elsewhere := controlPlane(t), controlPlane(t)
 	listUsers(t, h, Homes{Users: []string{"alice"}})
