@@ -92,14 +92,13 @@ func (r *Runner) start(w *worker, after []*run) {
 	r.running = append(r.running, own)
 	r.group.Go(func() {
 		defer r.forget(own)
+		// Even a run that is replaced meanwhile waits, since its successor waits only for it.
 		for _, old := range after {
-			select {
-			case <-old.over:
-			case <-active.Done():
-				return
-			}
+			<-old.over
 		}
-		w.keep(active, applying)
+		if active.Err() == nil {
+			w.keep(active, applying)
+		}
 	})
 }
 
