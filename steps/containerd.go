@@ -11,6 +11,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/host/system/undo"
 	"github.com/nodeboot/nodeboot/internal/node/containerd"
+	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/secret"
 )
 
@@ -28,6 +29,7 @@ func containerRuntime(e *Env) engine.Step {
 			switch err = cmp.Or(err, templatesErr); {
 			case err == nil:
 				finding, err := settings.Check(ctx, v, files)
+				kubelet.MarkNewDefaults(v, finding.Changes)
 				dropIns, mirrors := e.containerdUndoable(ctx, v, files)
 				finding, err = mirrors.Extend(v, finding, err)
 				return dropIns.Extend(v, finding, err)

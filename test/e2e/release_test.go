@@ -80,12 +80,12 @@ func TestUpgradeFromRelease(t *testing.T) {
 		}
 	})
 	hardened := upgraded && t.Run("the new defaults come with a resume, and not with a reboot", func(t *testing.T) {
-		const settings = "/etc/kubernetes/nodeboot/kubelet.conf.d/50-nodeboot.conf"
-		before := worker.Exec(t, "cat", settings)
+		const settings = "cat /etc/kubernetes/nodeboot/kubelet.conf.d/50-nodeboot.conf /etc/containerd/config.toml"
+		before := worker.Shell(t, settings)
 		worker.Reboot(t)
 		l.WaitDone(t)
-		if after := worker.Exec(t, "cat", settings); after != before {
-			t.Errorf("a reboot changed the kubelet's settings to:\n%s", after)
+		if after := worker.Shell(t, settings); after != before {
+			t.Errorf("a reboot changed the settings of the kubelet or containerd to:\n%s", after)
 		}
 
 		rollouts.Run(t, "resume")

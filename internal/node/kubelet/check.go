@@ -67,9 +67,7 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	service := k.service
 	service.Files, service.IfStarted = slices.Concat(service.Files, UnitFile(v)), !k.ShouldRun(v)
 	more, err := k.checkService(ctx, v, service)
-	for i := range more.Changes {
-		more.Changes[i].NewDefault = hasEarlierDefaults(v)
-	}
+	MarkNewDefaults(v, more.Changes)
 	if finding.Then(more); err != nil || len(finding.Changes) > 0 || service.IfStarted {
 		return finding, err
 	}

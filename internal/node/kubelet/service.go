@@ -48,10 +48,15 @@ type Settings struct {
 // configHeader shows which of the agent's defaults a node was set up with. Raise its number when they change.
 const configHeader = "# Written by nodeboot, with its defaults number 2.\n"
 
-// hasEarlierDefaults reports whether the kubelet's configuration was written by an agent with other defaults.
-func hasEarlierDefaults(v host.View) bool {
+// MarkNewDefaults marks some changes as new defaults, if the node was set up by an agent with other ones.
+func MarkNewDefaults(v host.View, changes []host.Change) {
+	if len(changes) == 0 {
+		return
+	}
 	text, err := v.ReadFile(configFile)
-	return err == nil && !bytes.HasPrefix(text, []byte(configHeader))
+	for i := range changes {
+		changes[i].NewDefault = err == nil && !bytes.HasPrefix(text, []byte(configHeader))
+	}
 }
 
 // Service returns the unit with the files that it must restart for.
