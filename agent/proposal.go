@@ -50,14 +50,7 @@ func (f publishFlags) check(c *cobra.Command) error {
 
 // follow returns the command that waits for a cluster's rollout.
 func (f publishFlags) follow(cluster string) string {
-	command := "agent rollout status " + cluster + " --wait"
-	if f.prefix != "" {
-		command += " --prefix " + f.prefix
-	}
-	if f.region != "" {
-		command += " --region " + f.region
-	}
-	return command
+	return strings.Join(append([]string{"agent rollout status", cluster, "--wait"}, placeFlags(f.prefix, f.region)...), " ")
 }
 
 // proposal is a valid spec, and what AWS holds of its cluster.

@@ -48,11 +48,23 @@ func onCluster(command *cobra.Command, run func(*cobra.Command, *rollout.Cluster
 			return err
 		}
 		store := rendezvous.New(ssm.New(session), cmp.Or(prefix, rendezvous.DefaultPrefix(name)))
-		return run(c, &rollout.Cluster{Name: name, Store: store, EC2: ec2.New(session)})
+		return run(c, &rollout.Cluster{Name: name, Store: store, EC2: ec2.New(session), Flags: placeFlags(prefix, region)})
 	}
 	command.Flags().StringVar(&prefix, "prefix", "", "the cluster's path in SSM (default /nodeboot/CLUSTER)")
 	command.Flags().StringVar(&region, "region", "", "the AWS region (default from the environment or profile)")
 	return command
+}
+
+// placeFlags returns those of --prefix and --region that were given. Without them, a suggested command might
+// reach another cluster of the same name.
+func placeFlags(prefix, region string) (flags []string) {
+	if prefix != "" {
+		flags = append(flags, "--prefix", prefix)
+	}
+	if region != "" {
+		flags = append(flags, "--region", region)
+	}
+	return flags
 }
 
 // refuseEmpty keeps an unset variable in a script from standing for a flag's default, such as every profile.

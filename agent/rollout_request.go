@@ -59,7 +59,7 @@ new kernel. It is refused while another rollout is unfinished.` + requestExits,
 func ask(c *cobra.Command, cluster *rollout.Cluster, verb rendezvous.Verb, profile string) error {
 	err := cluster.Ask(c.Context(), verb, profile, func(text string) { _, _ = fmt.Fprint(c.OutOrStdout(), text) })
 	if errors.Is(err, rollout.ErrNotTaken) {
-		c.PrintErrf("%v\n  see: agent fleet %s\n", err, cluster.Name)
+		c.PrintErrf("%v\n  see: agent fleet %s\n", err, cluster.Args())
 		return exitNotYet
 	}
 	return err

@@ -88,7 +88,7 @@ func undo(c *cobra.Command, cluster *rollout.Cluster, to string, yes bool) error
 	_, err = fmt.Fprintf(c.OutOrStdout(), `Published revision %s again. To follow it: agent rollout status %s --wait
 %s the same change there,
 or its next apply will put the spec back. To print this one: agent spec %[2]s
-`, to, cluster.Name, owner)
+`, to, cluster.Args(), owner)
 	return err
 }
 

@@ -21,7 +21,6 @@ const (
 	// stagingDir is outside the manifests' directory, all of which the kubelet runs.
 	stagingDir = kubeadm.Dir + "/nodeboot/staged"
 
-
 	// stopGrace is short because the API server would wait out any longer time for watches that never end.
 	stopGrace = 3 * time.Second
 	// etcdGrace lets a leader hand over. etcd ends as soon as it has.

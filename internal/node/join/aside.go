@@ -75,7 +75,9 @@ func (n *Joiner) setAside(ctx context.Context, m *host.Machine, prefix string) e
 	return moveAside(m, attemptName(prefix), append(kubeadmFiles(m), datedKubeletKeys(m)...))
 }
 
-func attemptName(prefix string) string { return prefix + time.Now().UTC().Format("20060102-150405.000") }
+func attemptName(prefix string) string {
+	return prefix + time.Now().UTC().Format("20060102-150405.000")
+}
 
 // clearUnstarted sets aside the files of an earlier attempt that never started a pod. It then writes
 // the join state, which shows that the files kubeadm writes next are the agent's. Only the latest such

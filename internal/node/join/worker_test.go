@@ -3,8 +3,8 @@ package join
 import (
 	"errors"
 	"maps"
-	"strings"
 	"path"
+	"strings"
 	"testing"
 	"time"
 

@@ -5,6 +5,7 @@ package rollout
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/aws"
@@ -27,12 +28,17 @@ type Cluster struct {
 	Name  string
 	Store *rendezvous.Store
 	EC2   *ec2.Client
+	// Flags are those by which the cluster was found, for the commands that are suggested.
+	Flags []string
 
 	// published is the last spec that was read, which makes a reread one call.
 	published rendezvous.Spec
 	// named says that the prefix is known to be this cluster's.
 	named bool
 }
+
+// Args returns the words by which another command finds this cluster.
+func (c *Cluster) Args() string { return strings.Join(append([]string{c.Name}, c.Flags...), " ") }
 
 // State is what SSM holds of a cluster's revisions at one moment.
 type State struct {

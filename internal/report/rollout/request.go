@@ -38,7 +38,7 @@ func (c *Cluster) Ask(ctx context.Context, verb rendezvous.Verb, profile string,
 			say(s.acceptance())
 		}
 	case rendezvous.VerbReboot:
-		err = cmp.Or(s.Unreadable, s.refuseReboot(c.Name, profile))
+		err = cmp.Or(s.Unreadable, s.refuseReboot(c.Args(), profile))
 	}
 	// A damaged request is replaced. One in a later format may have an ID that this one wouldn't exceed.
 	if err == nil && !errors.Is(s.requestErr, rendezvous.ErrDamaged) {
@@ -62,11 +62,11 @@ func (c *Cluster) Ask(ctx context.Context, verb rendezvous.Verb, profile string,
 	case !taken:
 		return ErrNotTaken
 	case s.Account.Handled > request.ID:
-		return fault.Fail("a later request has replaced this one, perhaps before the steward saw it").Hint("see agent rollout status %s", c.Name)
+		return fault.Fail("a later request has replaced this one, perhaps before the steward saw it").Hint("see agent rollout status %s", c.Args())
 	case s.Account.Refusal != "":
-		return fault.Fail("the steward refused to %s: %s", verb, s.Account.Refusal).Hint("see agent rollout status %s", c.Name)
+		return fault.Fail("the steward refused to %s: %s", verb, s.Account.Refusal).Hint("see agent rollout status %s", c.Args())
 	}
-	say(s.answer(c.Name, verb))
+	say(s.answer(c.Args(), verb))
 	return nil
 }
 

@@ -44,7 +44,7 @@ func (c *Cluster) progress(ctx context.Context) (Status, error) {
 	if err = cmp.Or(err, s.Unreadable); err != nil {
 		return Status{}, err
 	}
-	status := Status{FormatVersion: 1, Cluster: c.Name, Rollout: s.rollout(c.Name), Nodes: []fleet.Instance{}}
+	status := Status{FormatVersion: 1, Cluster: c.Name, Rollout: s.rollout(c.Args()), Nodes: []fleet.Instance{}}
 	if err := s.NoAccount(ctx); err != nil {
 		status.Why, status.Hint = err.Error(), fault.Remedy(err)
 	}
