@@ -184,7 +184,7 @@ func (c *rolling) handEdit(t *testing.T) {
 
 	c.rollouts.Run(t, "resume")
 	c.rollouts.Done(t)
-	plane.Shell(t, `! grep -qxz -- --v=3 "/proc/$(pidof kube-scheduler)/cmdline"`)
+	plane.Shell(t, `pid=$(pidof kube-scheduler) && ! grep -qxz -- --v=3 "/proc/$pid/cmdline"`)
 	c.WaitNoDrift(t)
 	wantRestarted(1)
 }

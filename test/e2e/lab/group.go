@@ -39,12 +39,6 @@ func (l *Lab) CreateGroup(t testing.TB, name, profile string, flags ...string) *
 	return &Group{name, l}
 }
 
-// Scale sets the desired capacity.
-func (g *Group) Scale(t testing.TB, desired int) {
-	t.Helper()
-	g.lab.Run(t, "group", "scale", g.Name, strconv.Itoa(desired))
-}
-
 // Refresh gives the group a new image and starts replacing its nodes. It takes the flags of Launch that
 // choose the image.
 func (g *Group) Refresh(t testing.TB, flags ...string) {
