@@ -64,6 +64,23 @@ func TestUninterruptibleApplyFinishesBeforeItsSuccessorStarts(t *testing.T) {
 	})
 }
 
+func TestRenamedStepWaitsForItsPredecessorThroughAnotherSpec(t *testing.T) {
+	bubble(t, func(t *testing.T, e *Engine) {
+		old := slowFile("a", "old", time.Minute)
+		old.Uninterruptible = true
+		r := start(t, e, old)
+		for range 2 {
+			time.Sleep(time.Second)
+			replace(t, r, file("b"))
+		}
+		time.Sleep(time.Second)
+		early := e.View.Exists("/b")
+		if time.Sleep(time.Minute); early || !e.View.Exists("/b") {
+			t.Errorf("it ran beside its predecessor: %t", early)
+		}
+	})
+}
+
 func TestStepBehindAHungOneDoesNotStayDone(t *testing.T) {
 	bubble(t, func(t *testing.T, e *Engine) {
 		r := start(t, e, file("a"), file("b", "a"))
