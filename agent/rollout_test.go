@@ -172,7 +172,7 @@ func TestUndoGoesBackToWhatCompleted(t *testing.T) {
 	wantCommand(t, 0, "Terraform made this cluster", "rollout", "undo", "demo")
 	r.wantPublished(firstSpec)
 	wantCommand(t, 0, "the published one already", "rollout", "undo", "demo", "--to-revision", nameOfRevision(firstSpec))
-	wantCommand(t, 0, "Published revision", "rollout", "undo", "demo", "--to-revision", nameOfRevision(thirdSpec)[:5])
+	wantCommand(t, 0, "agent rollout status demo --region eu-west-1 --wait", "rollout", "undo", "demo", "--region=eu-west-1", "--to-revision", nameOfRevision(thirdSpec)[:5])
 	r.wantPublished(thirdSpec)
 }
 
