@@ -18,6 +18,10 @@ import (
 // demoLimit allows for three nodes, Argo CD and moto on an emulated CPU.
 const demoLimit = 3 * time.Hour
 
+// slowClock tells the kernel that its CPU runs at 20 GHz, so its time passes about seven times too slowly. The
+// demo's programs then meet their usual deadlines. Only a guest that talks to no other machine can do that.
+const slowClock = "tsc_early_khz=20000000"
+
 // moveIn gives the guest the checkout and the cache at their paths on this machine. Nodes share
 // containerd's files by hard links, so those come from the guest's own disk, which has the same.
 const moveIn = `checkout=%q cache=%q containerd=%q
@@ -45,6 +49,8 @@ func bootLaptop(t *testing.T) laptop {
 	s.memory = "8G"
 	if s.accelerated() {
 		s.cpus = 4
+	} else {
+		s.kernelArgs = slowClock
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {

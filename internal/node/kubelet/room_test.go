@@ -17,7 +17,8 @@ func TestPodsThatNewSettingsWouldEndAreForeseen(t *testing.T) {
 	if err := h.Write(host.File{Path: configFile, Data: []byte(earlier)}); err != nil {
 		t.Fatal(err)
 	}
-	if !hasEarlierDefaults(h.Machine) {
+	changes := make([]host.Change, 1)
+	if MarkNewDefaults(h.Machine, changes); !changes[0].NewDefault {
 		t.Error("the first release's file passes for this agent's")
 	}
 
