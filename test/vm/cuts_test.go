@@ -40,10 +40,10 @@ type activity struct {
 
 var victims = []victim{
 	{"founder", "control-plane", "worker", []activity{
-		{"bootstrap", 24, bootstrap(founderMilestones)}, {"rollout", 16, (*cluster).rollOut}, {"backup", 20, (*cluster).backUp},
+		{"bootstrap", 24, bootstrap(founderMilestones)}, {"rollout", 16, (*cluster).rollOut}, {"backup", 10, (*cluster).backUp},
 	}},
 	{"worker", "worker", "control-plane", []activity{
-		{"bootstrap", 14, bootstrap(workerMilestones)}, {"rollout", 14, (*cluster).rollOut},
+		{"bootstrap", 24, bootstrap(workerMilestones)}, {"rollout", 14, (*cluster).rollOut},
 	}},
 	// With two voters, each cut after the promotion also takes etcd's quorum away.
 	{"second", "control-plane", "control-plane", []activity{
