@@ -9,7 +9,7 @@ mkdir -p packages/partial share/{checkout,cache,tools/usr/{bin,sbin,lib}}
 ln -s usr/{bin,sbin,lib} share/tools
 apt-get install --quiet --yes --download-only --no-install-recommends -o APT::Sandbox::User=root -o Debug::NoLocking=true \
   -o Dir::State::status="$rootfs/var/lib/dpkg/status" -o Dir::Cache::archives="$PWD/packages" -o Dir::Cache::pkgcache= \
-  make git haproxy mmdebstrap >/dev/null
+  make git haproxy mmdebstrap gcc pkgconf libc6-dev libseccomp-dev >/dev/null
 for package in packages/*.deb; do
   dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory share/tools
 done
