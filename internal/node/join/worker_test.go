@@ -135,7 +135,7 @@ func TestWorkerOutlivesAPowerCutAfterItsKubeletMadeCertificates(t *testing.T) {
 		for _, name := range []string{"kubelet-client-2099-01-01-00-00-00.pem", "kubelet.crt", "kubelet.key"} {
 			m.Put(path.Join(dir, name), "")
 		}
-		if err := m.Machine.Symlink("kubelet-client-2099-01-01-00-00-00.pem", kubelet.ClientCert); err != nil {
+		if err := m.Symlink("kubelet-client-2099-01-01-00-00-00.pem", kubelet.ClientCert); err != nil {
 			w.t.Fatal(err)
 		}
 		m.approving = false
