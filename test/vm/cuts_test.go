@@ -38,12 +38,13 @@ type activity struct {
 	run  func(*cluster, *testing.T, *cutter)
 }
 
+// A control plane gets half of the cuts, though each takes it twice as long as a worker.
 var victims = []victim{
 	{"founder", "control-plane", "worker", []activity{
-		{"bootstrap", 24, bootstrap(founderMilestones)}, {"rollout", 16, (*cluster).rollOut}, {"backup", 10, (*cluster).backUp},
+		{"bootstrap", 19, bootstrap(founderMilestones)}, {"rollout", 11, (*cluster).rollOut}, {"backup", 8, (*cluster).backUp},
 	}},
 	{"worker", "worker", "control-plane", []activity{
-		{"bootstrap", 24, bootstrap(workerMilestones)}, {"rollout", 14, (*cluster).rollOut},
+		{"bootstrap", 32, bootstrap(workerMilestones)}, {"rollout", 18, (*cluster).rollOut},
 	}},
 	// With two voters, each cut after the promotion also takes etcd's quorum away.
 	{"second", "control-plane", "control-plane", []activity{
