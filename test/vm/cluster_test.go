@@ -74,7 +74,7 @@ func TestAWholeClusterOnCgroupV2(t *testing.T) {
 
 	for g, programs := range map[*guest]string{plane: "etcd kube-apiserver kube-controller kube-scheduler kube-proxy", worker: "kube-proxy"} {
 		g.expect(t, "the hierarchies", "findmnt --noheadings --output FSTYPE --types cgroup,cgroup2", "cgroup2")
-		g.shell(t, `for program in `+programs+`; do grep '^0::/kubepods.slice/.*/cri-containerd-.*\.scope$' "/proc/$(pgrep --exact "$program")/cgroup"; done`)
+		g.shell(t, `for program in `+programs+`; do grep '^0::/kubepods.slice/.*/cri-containerd-.*\.scope$' "/proc/$(pgrep --oldest --exact "$program")/cgroup"; done`)
 	}
 	lab.Within(t, convergeLimit, "a pod to see its limits", func() error {
 		got, err := l.TryKubectl("logs", "limited")
