@@ -48,21 +48,18 @@ var kubeadmDepartures = []departure{
 
 // conformanceDepartures fail because of the lab.
 var conformanceDepartures = []departure{
-	{
-		test:    "ConfigMap should be consumable as environment variable names with various prefixes [Conformance]",
-		state:   failed,
-		message: `expected "data-1=value-1" in container output`,
-		cause:   oldBusyBox,
-	},
-	{
-		test:    "Secrets should be consumable as environment variable names variable names with various prefixes [Conformance]",
-		state:   failed,
-		message: `expected "data-1=value-1" in container output`,
-		cause:   oldBusyBox,
-	},
+	lacksHyphens("ConfigMap should be consumable as environment variable names with various prefixes [Conformance]"),
+	lacksHyphens("ConfigMap should be consumable via the environment [NodeConformance] [Conformance]"),
+	lacksHyphens("Secrets should be consumable as environment variable names variable names with various prefixes [Conformance]"),
+	lacksHyphens("Secrets should be consumable via the environment [NodeConformance] [Conformance]"),
 }
 
-const oldBusyBox = "the shell of Debian 12's BusyBox drops variables with a hyphen in their names"
+func lacksHyphens(test string) departure {
+	return departure{
+		test: test, state: failed, message: `expected "data-1=value-1" in container output`,
+		cause: "the shell of Debian 12's BusyBox drops variables with a hyphen in their names",
+	}
+}
 
 func TestUpstream(t *testing.T) {
 	// The suites are those of the default version.
