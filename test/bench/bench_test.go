@@ -82,7 +82,7 @@ func race(t *testing.T, l *lab.Lab, c contender, r *results) []*lab.Node {
 	finish()
 
 	l.WaitKubectl(t, "Hello from Git", "get", "configmap", "greeting", "--namespace=hello", "--output=jsonpath={.data.text}")
-	l.Kubectl(t, "wait", "pods", "--all", "--all-namespaces", "--for=condition=Ready", "--timeout=3m")
+	l.WaitPods(t)
 	if c.rerun != nil {
 		began = time.Now()
 		if err := c.rerun(l, nodes); err != nil {

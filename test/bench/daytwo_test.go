@@ -81,7 +81,7 @@ func raceDayTwo(t *testing.T, o operator, r *results) {
 	l.StartProber(t, nodes[planes]).Stop(t) // its pods and their budget give the drains work
 
 	timed := func(measure, failures string, work func(*testing.T, *lab.Lab, []*lab.Node) error) {
-		l.Kubectl(t, "wait", "pods", "--all", "--all-namespaces", "--for=condition=Ready", "--timeout=3m")
+		l.WaitPods(t)
 		writer, began := l.StartWriter(t), time.Now()
 		if err := work(t, l, nodes); err != nil {
 			t.Fatal(err)

@@ -95,10 +95,7 @@ func (s *shop) waves(t *testing.T) {
 func (s *shop) everyPodReady(t *testing.T) {
 	s.WaitReady(t)
 	s.WaitDone(t)
-	lab.Eventually(t, "every pod to be Ready", func() error {
-		_, err := s.TryKubectl("wait", "pods", "--all", "-A", "--for=condition=Ready", "--timeout=0")
-		return err
-	})
+	s.WaitPods(t)
 	s.want(t, "k8s-api-auth=auth k8s-database=data k8s-ingress=ingress-gateway k8s-worker-ai-1=worker-ai k8s-worker-ai-2=worker-ai",
 		"get", "nodes", "-l", "role!=control-plane", "-o", "jsonpath={range .items[*]}{.metadata.name}={.spec.taints[*].value} {end}")
 	s.want(t, strings.TrimSpace(strings.Repeat("k8s-master ", 7)), "-n", "argocd", "get", "pods", "-o", "jsonpath={.items[*].spec.nodeName}")

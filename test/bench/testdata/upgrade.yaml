@@ -36,6 +36,10 @@
     - name: Drain
       ansible.builtin.command: kubectl drain {{ node_name }} --ignore-daemonsets --delete-emptydir-data --timeout 5m
       delegate_to: "{{ other }}"
+      register: drained
+      until: drained is success # the last kubelet may be restarting its API server
+      retries: 30
+      delay: 1
     - name: Install the programs, and restart the kubelet
       ansible.builtin.shell: |
         set -e
@@ -56,6 +60,7 @@
       delegate_to: "{{ other }}"
       register: waited
       until: waited is success # a watch ends with its API server
+      retries: 30
       delay: 1
 
 - name: Wait for the add-ons

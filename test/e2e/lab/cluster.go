@@ -36,6 +36,15 @@ func (l *Lab) WaitKubectl(t testing.TB, want string, args ...string) {
 	})
 }
 
+// WaitPods waits until every pod is ready. One long `kubectl wait` would never get over a pod that is deleted.
+func (l *Lab) WaitPods(t testing.TB) {
+	t.Helper()
+	Eventually(t, "every pod to be ready", func() error {
+		_, err := l.TryKubectl("wait", "pods", "--all", "--all-namespaces", "--for=condition=Ready", "--timeout=0")
+		return err
+	})
+}
+
 // Steward returns the holder of the steward's Lease, which begins with an instance's ID.
 func (l *Lab) Steward(t testing.TB) string {
 	t.Helper()
