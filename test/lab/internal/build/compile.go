@@ -17,19 +17,8 @@ import (
 // share compiled packages, as far as their modules agree on versions.
 const toolchain = "go1.27.3"
 
-// sharedModule has the pinned programs that can agree on their libraries, so that each library is
-// compiled once. Kubernetes can't: Argo CD needs a newer client-go than its own.
+// sharedModule has the pinned containerd and the CNI plugins, which share many libraries.
 const sharedModule = "pinned"
-
-// unoptimized are large libraries of sharedModule, which compile faster that way. Little of their code
-// runs in the lab, and none of it where containerd spends its time.
-var unoptimized = []string{
-	"cloud.google.com", "code.gitea.io", "github.com/Azure", "github.com/AzureAD", "github.com/argoproj", "github.com/aws",
-	"github.com/gfleury", "github.com/go-git", "github.com/google/go-github", "github.com/google/go-jsonnet", "github.com/microsoft",
-	"github.com/nats-io", "github.com/onsi", "github.com/quic-go", "github.com/redis", "github.com/slack-go", "github.com/tetratelabs",
-	"gitlab.com", "google.golang.org/api", "k8s.io/api", "k8s.io/apiextensions-apiserver", "k8s.io/apiserver", "k8s.io/client-go",
-	"k8s.io/kube-aggregator", "k8s.io/kubectl", "k8s.io/kubernetes", "sigs.k8s.io/controller-runtime", "sigs.k8s.io/kustomize",
-}
 
 // source returns the directory of the Go module that m is built from.
 func (b *builder) source(m module) string {
@@ -50,13 +39,7 @@ func (b *builder) flags(m module) []string {
 		ldflags += " -X " + stamp
 	}
 	// Nobody debugs these programs, and debug information is slow to make.
-	flags := []string{"-mod=readonly", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", tags, ldflags}
-	if filepath.Base(b.source(m)) == sharedModule {
-		for _, library := range unoptimized {
-			flags = append(flags, "-gcflags="+library+"/...=-dwarf=false -N -l")
-		}
-	}
-	return flags
+	return []string{"-mod=readonly", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", tags, ldflags}
 }
 
 // goCommand prepares the go command in m's Go module.
