@@ -117,21 +117,3 @@ func TestInstalledOutsideTheCheckout(t *testing.T) {
 		l.WaitDone(t, bare)
 	})
 }
-
-// Packer's Amazon plugin can't be fetched without the internet, so its settings go unchecked.
-func TestPackerTemplateParses(t *testing.T) {
-	const release = "1.15.1"
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		t.Fatal(err)
-	}
-	prefix := filepath.Join(cache, "nodeboot", "tools", "packer-"+release)
-	packer, dir := filepath.Join(prefix, "bin", "packer"), filepath.Join(lab.Checkout(t), "packaging", "packer")
-	if _, err := os.Stat(packer); err != nil {
-		runOnHost(t, dir, nil, "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "packer="+release)
-	}
-	offline := []string{"CHECKPOINT_DISABLE=1", "PACKER_CONFIG_DIR=" + t.TempDir()}
-	runOnHost(t, dir, offline, packer, "fmt", "-check", "-diff", ".")
-	runOnHost(t, dir, offline, packer, "validate", "-syntax-only", ".")
-	runOnHost(t, dir, nil, "sh", "-n", "provision.sh")
-}

@@ -43,10 +43,14 @@ func TestTerraformPassesTrivy(t *testing.T) {
 	}
 }
 
+// Packer's Amazon plugin can't be fetched without the internet, so its settings go unchecked.
 func TestPackerTemplateSuitsEachPartition(t *testing.T) {
 	const dir = "packaging/packer"
 	scan(t, dir, "", "packer", "fmt", "-check", "-diff", ".")
 	scan(t, dir, "", "packer", "validate", "-syntax-only", ".")
+	if out, err := exec.Command("sh", "-n", filepath.Join(lab.Checkout(t), dir, "provision.sh")).CombinedOutput(); err != nil {
+		t.Errorf("provision.sh: %v\n%s", err, out)
+	}
 	for region, want := range map[string]string{
 		"eu-west-1":     "099720109477 s3.eu-west-1.amazonaws.com",
 		"us-gov-west-1": "513442679011 s3.us-gov-west-1.amazonaws.com",
