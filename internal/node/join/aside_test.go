@@ -71,6 +71,16 @@ func TestResetLeavesNoKeyOfAClusterThatGoesOn(t *testing.T) {
 	}
 }
 
+func TestResetDropsTheRevisionThatTheNodeHeld(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.withCluster().launch(false).converge()
+		m.Put(state.TurnPath, "{}")
+		if m.reset(false); m.Exists(state.TurnPath) {
+			w.t.Error("the record of turns outlasts the join state")
+		}
+	})
+}
+
 func TestResetDeletesNothingThatMayBeTheOnlyCopy(t *testing.T) {
 	for name, before := range map[string]func(*machine){
 		"the last member":     func(m *machine) { m.members = m.members[1:] },

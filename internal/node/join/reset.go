@@ -69,6 +69,9 @@ func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (ResetR
 	} else {
 		err = n.setAside(ctx, m, "")
 	}
+	if err == nil {
+		err = m.Remove(state.TurnPath) // first, or the node might join again on the revision that it held
+	}
 	if err != nil {
 		return ResetResult{}, err
 	}

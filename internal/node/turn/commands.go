@@ -98,10 +98,8 @@ func edit(ctx context.Context, m *host.Machine, change func(*state.Turns) error)
 	return record.Write(m.Records())
 }
 
-// Forget removes all that turns have recorded, for a node that leaves its cluster.
-func Forget(m *host.Machine) error {
-	return errors.Join((&Local{Machine: m}).Discard(true), m.Remove(state.TurnPath))
-}
+// Forget removes the files that turns have saved or fetched, for a node that has left its cluster.
+func Forget(m *host.Machine) error { return (&Local{Machine: m}).Discard(true) }
 
 // Abandon ends the node's turn, and drops the revision that it holds, so that it takes a new node's. It is
 // for a restore, which holds the machine's lock.
