@@ -23,6 +23,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/node/turn"
 	"github.com/nodeboot/nodeboot/internal/report/diagnose"
 	"github.com/nodeboot/nodeboot/internal/report/status"
+	"github.com/nodeboot/nodeboot/internal/spec"
 	"github.com/nodeboot/nodeboot/internal/validate"
 )
 
@@ -67,7 +68,7 @@ SIGHUP (systemctl reload nodeboot) has it read the spec and check every step now
 			d.Observe = func(r checkpoint.Record) {
 				rollouts.turns.Wake()
 				if announcer.Observe(r); r.Ready() {
-					economise()
+					economise(spec.Role(r.Role))
 				}
 			}
 			defer onHangup(func() { poller.Reread(); rollouts.turns.Wake() })()
@@ -91,13 +92,19 @@ func daemonSteps(poller *daemon.Poller, launches *launch.Keeper, turns *turn.Run
 	return append(slices.Insert(poller.Steps(), 1, launches.Step("identity")), turns.Step("identity"))
 }
 
+var economised sync.Once
+
 // economise trades speed, which a ready node's daemon doesn't need, for memory and CPU that its
 // pods can use. With several processors, each small check would wake threads that have no work.
-var economise = sync.OnceFunc(func() {
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(25)
-	debug.FreeOSMemory()
-})
+func economise(role spec.Role) {
+	economised.Do(func() {
+		runtime.GOMAXPROCS(1)
+		if role == spec.Worker { // a steward may hold thousands of Nodes, which each collection goes through
+			debug.SetGCPercent(25)
+		}
+		debug.FreeOSMemory()
+	})
+}
 
 func onHangup(do func()) (stop func()) {
 	hangups := make(chan os.Signal, 1)

@@ -31,6 +31,8 @@ const (
 	// unmarkedFor is how long a new control plane's Node may lack the label of its role. A kubelet
 	// may not set that label, so the agent adds it once the Node exists.
 	unmarkedFor = 2 * time.Minute
+	// restPerNode spaces out the checks of Nodes that haven't changed, by a minute at 5,000.
+	restPerNode = 12 * time.Millisecond
 )
 
 // Labeller makes the labels and taints of Nodes follow their profiles.
@@ -45,6 +47,10 @@ type Labeller struct {
 	seen kube.Derived[*corev1.Node, *seenNode]
 	// edited holds the names of the Nodes that the last check found to edit.
 	edited map[string]bool
+	// conforming are the Nodes as the last check saw them, if it had nothing to do or to say. While they
+	// stay so, they are not checked again before restUntil.
+	conforming []*corev1.Node
+	restUntil  time.Time
 }
 
 // seenNode is what the Labeller remembers of one version of a Node.
@@ -67,6 +73,9 @@ func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	nodes, err := l.Kube.CachedNodes().List(ctx)
 	if err != nil {
 		return finding, fmt.Errorf("list the Nodes: %w", err)
+	}
+	if time.Now().Before(l.restUntil) && slices.Equal(nodes, l.conforming) {
+		return finding, nil
 	}
 	named, err := l.lookUp(ctx, nodes)
 	if err != nil {
@@ -107,6 +116,9 @@ func (l *Labeller) Check(ctx context.Context, _ host.View) (engine.Finding, erro
 	}
 	finding, l.edited = engine.Batch(fixes), edited
 	finding.Warning = roleWarning(mistagged)
+	if l.conforming = nil; len(fixes)+len(mistagged) == 0 {
+		l.conforming, l.restUntil = nodes, time.Now().Add(time.Duration(len(nodes))*restPerNode)
+	}
 	return finding, nil
 }
 

@@ -153,3 +153,22 @@ func TestStartupTaintsAndKarpentersKeysAreLeftToOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestANewNodeIsLabelledAtOnceWhileTheOthersRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var strangers []runtime.Object
+		for i := range 1000 {
+			strangers = append(strangers, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("stranger-", i)}})
+		}
+		cluster, cloud := kubetest.New(t, strangers...), &instancestest.EC2{Instances: []ec2.Instance{instancestest.Instance(1, "worker")}}
+		go cluster.CachedNodes().Watch(t.Context(), func() {})
+		labeller := &Labeller{Kube: cluster.Client, Instances: cloud.Cache(t, "defaults: {labels: {tier: a}}")}
+		for want := range 2 {
+			synctest.Wait()
+			if finding, err := labeller.Check(t.Context(), nil); err != nil || len(finding.Changes) != want {
+				t.Fatalf("planned %v, %v", finding.Changes, err)
+			}
+			_ = cluster.Typed.Tracker().Add(foreignNode()) // it is there already the second time
+		}
+	})
+}
