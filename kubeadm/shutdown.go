@@ -11,16 +11,24 @@ import (
 
 const (
 	shutdownDelayFlag = "--shutdown-delay-duration"
+	watchGraceFlag    = "--shutdown-watch-termination-grace-period"
 	// defaultShutdownDelay is what the Terraform module's balancer takes to drop a target, by two checks
 	// that are five seconds apart, and one interval more.
 	defaultShutdownDelay = 15 * time.Second
 )
 
 // delayShutdown has an API server behind a load balancer go on serving for a while after it is told to stop.
-// Its /readyz fails at once.
+// Its /readyz fails at once. Afterwards it ends its watches, for which it would otherwise wait until it is killed.
 func delayShutdown(container *corev1.Container, config *v1beta4.ClusterConfiguration) {
-	if config.ControlPlaneEndpoint != "" && !commandLine(slices.Concat(container.Command, container.Args)).has(shutdownDelayFlag) {
+	if config.ControlPlaneEndpoint == "" {
+		return
+	}
+	words := commandLine(slices.Concat(container.Command, container.Args))
+	if !words.has(shutdownDelayFlag) {
 		container.Command = append(container.Command, shutdownDelayFlag+"="+defaultShutdownDelay.String())
+	}
+	if !words.has(watchGraceFlag) {
+		container.Command = append(container.Command, watchGraceFlag+"=1s")
 	}
 }
 

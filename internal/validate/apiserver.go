@@ -45,7 +45,7 @@ func (c checker) checkAPIServer(s component) {
 	c.checkFlagTypes(s.flag, flagTypes{
 		integers:  "audit-log-maxage audit-log-maxbackup audit-log-maxsize max-mutating-requests-inflight max-requests-inflight v",
 		booleans:  "audit-log-compress profiling",
-		durations: "event-ttl request-timeout service-account-max-token-expiration shutdown-delay-duration",
+		durations: "event-ttl request-timeout service-account-max-token-expiration shutdown-delay-duration shutdown-watch-termination-grace-period",
 	})
 	c.refuseFlag(s, "secure-port", not(strconv.Itoa(kubeadm.APIPort)), "must be %d, where the agent finds each API server; set the balancer's port in kubernetes.endpoint", kubeadm.APIPort)
 	c.refuseFlag(s, "advertise-address", func(v *yamldoc.Value) bool { return !isUnspecified(v.Text()) }, perNode+"use kubernetes.endpoint")

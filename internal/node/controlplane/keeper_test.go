@@ -199,7 +199,7 @@ func TestNewNamesAreIssuedUnderTheSameKey(t *testing.T) {
 	m := newMachine(t)
 	m.config.Spec.Kubernetes.Endpoint, m.config.Spec.Kubernetes.CertSANs = "api.test:6443", []string{"10.9.9.9"}
 	m.configure("etcd: {local: {peerCertSANs: [peer.test]}}")
-	if drift := m.drift(); drift != "restart etcd: etcd/peer.crt gains peer.test\nrestart kube-apiserver: add --shutdown-delay-duration; apiserver.crt gains 10.9.9.9, api.test\n" {
+	if drift := m.drift(); drift != "restart etcd: etcd/peer.crt gains peer.test\nrestart kube-apiserver: add --shutdown-delay-duration, add --shutdown-watch-termination-grace-period; apiserver.crt gains 10.9.9.9, api.test\n" {
 		t.Errorf("got %q", drift)
 	}
 	m.ok(m.fix())
