@@ -25,7 +25,7 @@ const (
 	// The time between rounds, and how old a read of SSM and a survey may be: while a rollout is going,
 	// and at other times.
 	goingRound, idleRound   = 500 * time.Millisecond, 5 * time.Second
-	goingRead, idleRead     = 2 * time.Second, 10 * time.Second
+	goingRead, idleRead     = 2 * time.Second, 5 * time.Second
 	goingSurvey, idleSurvey = 2 * time.Second, time.Minute
 
 	// reloadAfter is how often both copies of the state are compared with the one in memory.

@@ -14,7 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
-// patience is how long a command waits for the steward, which looks every 10 seconds.
+// patience is how long a command waits for the steward, which looks every 5 seconds.
 const patience = 30 * time.Second
 
 // ErrNotTaken is Ask's error for a request that is stored, and still waits for a steward.

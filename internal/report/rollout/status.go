@@ -13,7 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/report/fleet"
 )
 
-// stewardOverdue is how long a new spec or a request may go unnoticed. The steward looks every 10 seconds.
+// stewardOverdue is how long a new spec or a request may go unnoticed. The steward looks every 5 seconds.
 const stewardOverdue = time.Minute
 
 // Status is how far the published revision has come. It is what --json prints.
