@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,10 @@ const (
 	mostPodsAtOnce = 50
 )
 
+// ErrUnderWay says that nothing is left but the update of a seamless workload, whose first new pod is available,
+// and none of whose new pods has had trouble.
+var ErrUnderWay = errors.New("the others follow")
+
 // Settled returns nil once each workload has observed its spec, has all its pods updated and available,
 // and is healthy. Pods on nodes that are not Ready don't count, unless the node failed just after it got
 // its new pod.
@@ -38,7 +43,7 @@ func (c *Client) Settled(ctx context.Context, workloads ...Workload) (progress s
 			}
 			return c.settled(ctx, w, status)
 		})
-		if err == nil || fault.Failed(unsettled) && !fault.Failed(err) {
+		if err == nil || unsettled != nil && errors.Is(err, ErrUnderWay) || fault.Failed(unsettled) && !fault.Failed(err) {
 			err = unsettled
 		}
 	}
@@ -75,12 +80,19 @@ func (c *Client) settled(ctx context.Context, w Workload, status workloadStatus)
 			return fault.Wait("%s: %w", count, trouble)
 		}
 	}
+	if w.Seamless && len(u.good) > 0 && !slices.ContainsFunc(u.starting, restarted) {
+		return fault.Wait("%s; %w", count, ErrUnderWay)
+	}
 	if len(u.good)+len(u.starting) == 0 {
 		if refusal, _ := c.creationRefused(ctx, w, status); refusal != "" { // without the reason, the count is still true
 			return fault.Wait("%s: its pods can't be created: %s", count, Brief(refusal))
 		}
 	}
 	return fault.Wait("%s", count)
+}
+
+func restarted(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(containerStatuses(pod), func(container corev1.ContainerStatus) bool { return container.RestartCount > 0 })
 }
 
 // broken reports whether a pod has failed for longer than an ordinary start explains.

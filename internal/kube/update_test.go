@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -129,6 +130,30 @@ func TestSettled(t *testing.T) {
 			progress, err := cluster.Settled(t.Context(), w)
 			if progress != tc.progress || fault.Failed(err) != tc.failed || (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %q, %v, failed: %t", progress, err, fault.Failed(err))
+			}
+		})
+	}
+}
+
+func TestOnlyASeamlessUpdateThatGoesWellIsUnderWay(t *testing.T) {
+	absent := kube.Workload{Kind: kube.Deployment, Namespace: "system", Name: "absent"}
+	for name, tc := range map[string]struct {
+		updating
+		disruptive, want bool
+		others           []kube.Workload
+	}{
+		"the first is good":          {updating: daemons(replaced, newPod(podReady, time.Second), oldPod), want: true},
+		"the first has only started": {updating: daemons(newPod(podReady, time.Second), oldPod)},
+		"the second has crashed":     {updating: daemons(replaced, newPod(podCrashed, time.Second), oldPod)},
+		"a node died of its new pod": {updating: daemons(replaced, nodeKiller, oldPod)},
+		"it isn't seamless":          {updating: daemons(replaced, oldPod), disruptive: true},
+		"another workload waits":     {updating: daemons(replaced, oldPod), others: []kube.Workload{absent}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster, w := tc.build(t)
+			w.Seamless = !tc.disruptive
+			if _, err := cluster.Settled(t.Context(), append([]kube.Workload{w}, tc.others...)...); err == nil || errors.Is(err, kube.ErrUnderWay) != tc.want {
+				t.Errorf("got %v", err)
 			}
 		})
 	}

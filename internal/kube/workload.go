@@ -34,6 +34,8 @@ type Workload struct {
 	Namespace, Name string
 	// Optional says that a cluster may do without it, so that its absence is no failure.
 	Optional bool
+	// Seamless says that a node goes on working while its pod is replaced.
+	Seamless bool
 }
 
 func (w Workload) String() string { return string(w.Kind) + " " + w.Namespace + "/" + w.Name }

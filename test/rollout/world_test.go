@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/rollout"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/spec"
@@ -162,6 +163,9 @@ type world struct {
 	harmed     map[string]bool
 	// keysRefused is why the issuer's keys can't be published.
 	keysRefused error
+	// proxyReplaced is when all of kube-proxy's pods have proxyTemplate.
+	proxyTemplate string
+	proxyReplaced time.Time
 	// signed has every issuer of which a token may be about.
 	signed kubeadm.Issuers
 }
@@ -302,18 +306,30 @@ func (w *world) deliver(orders map[string]rollout.Given) {
 	}
 }
 
+// addons answers as the add-ons would, of which only kube-proxy takes time or can fail.
+func (w *world) addons(names []string) (mark string, err error) {
+	if !slices.Contains(names, "kube-proxy") {
+		return "", nil
+	}
+	if specs().editions[w.state.Addons].change == badProxySetting {
+		return "", errors.New("kube-proxy exits")
+	}
+	if template := w.state.Addons + w.state.Gate.Kubernetes; template != w.proxyTemplate {
+		w.proxyTemplate, w.proxyReplaced = template, w.now.Add(time.Duration(len(w.machines))*tick)
+	}
+	if left := w.proxyReplaced.Sub(w.now); left > 0 {
+		return left.String(), kube.ErrUnderWay
+	}
+	return "", nil
+}
+
 func (w *world) facts() rollout.Facts {
 	f := rollout.Facts{
 		Now: w.now, Published: w.published, Next: specs().library.Get(w.published), Request: w.request,
 		Steward: w.steward.name, Library: &specs().library, Backup: w.backup,
 		RemovedAPIs: func(string) ([]string, error) { return nil, nil },
 		Keys:        func(*spec.Cluster) error { return w.keysRefused },
-		Addons: func(names []string) (string, error) {
-			if slices.Contains(names, "kube-proxy") && specs().editions[w.state.Addons].change == badProxySetting {
-				return "", errors.New("kube-proxy exits")
-			}
-			return "", nil
-		},
+		Addons:      w.addons,
 	}
 	for _, m := range w.machines {
 		n := rollout.Node{Name: m.name, ControlPlane: m.controlPlane, Created: m.created, Ready: m.kubeletUp(), Kubelet: m.has.kubelet, Order: m.order, Report: m.report}

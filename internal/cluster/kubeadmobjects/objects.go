@@ -29,7 +29,7 @@ type objects struct {
 func workloadOf(name string) kube.Workload {
 	w := kube.Workload{Kind: kube.Deployment, Namespace: metav1.NamespaceSystem, Name: name}
 	if name == kubeProxy {
-		w.Kind = kube.DaemonSet
+		w.Kind, w.Seamless = kube.DaemonSet, true // its rules stay in the kernel
 	}
 	return w
 }

@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/spec"
 )
@@ -37,6 +39,10 @@ func (p *planner) changedAddons() (names []string) {
 	return append(names, effect.Addons...)
 }
 
+// addonsAhead reports whether an upgrade may go on to the kubelets. kube-proxy takes ten seconds for each node,
+// so its update goes on beside their turns, and holds them up only while it has trouble.
+func (p *planner) addonsAhead() bool { return p.Upgrade == "" || p.addonsUpdated() || p.proxyUnderWay }
+
 // addonsUpdated has the steward's steps follow the target, and waits for the add-ons that this changes.
 // If they aren't healthy in time, the steps follow the last good revision again.
 func (p *planner) addonsUpdated() bool {
@@ -51,10 +57,14 @@ func (p *planner) addonsUpdated() bool {
 			changing = append(changing, p.facts.AddonsPending...)
 		}
 		gate.Changing = slices.Compact(slices.Sorted(slices.Values(changing)))
-		p.Addons, gate.Kubernetes, gate.Mark, gate.Since = p.Target, p.ControlPlanes.Kubernetes, "", p.facts.Now
+		p.Addons, gate.Kubernetes, gate.Trailing, gate.Mark, gate.Since = p.Target, p.ControlPlanes.Kubernetes, false, "", p.facts.Now
 		return p.wait("the add-ons are taking revision %s", p.Target)
 	}
-	mark, err := p.facts.Addons(gate.Changing)
+	judged := gate.Changing
+	if gate.Trailing {
+		judged = []string{kubeProxy}
+	}
+	mark, err := p.facts.Addons(judged)
 	if err == nil {
 		p.Progress.Addons = true
 		*gate = Gate{Kubernetes: gate.Kubernetes, Good: rendezvous.Baseline{Revision: p.Target, Kubernetes: gate.Kubernetes}}
@@ -68,6 +78,8 @@ func (p *planner) addonsUpdated() bool {
 		limit = min(limit, failedLimit)
 	}
 	if p.facts.Now.Sub(gate.Since) < limit {
+		p.proxyUnderWay = p.Upgrade != "" && errors.Is(err, kube.ErrUnderWay)
+		gate.Trailing = gate.Trailing || p.proxyUnderWay
 		return p.wait("%v", err)
 	}
 	p.Addons, gate.Kubernetes, gate.Since = gate.Good.Revision, gate.Good.Kubernetes, time.Time{}

@@ -37,6 +37,7 @@ type Facts struct {
 	// Keys returns nil once the cluster's keys are in the bucket of a spec's irsa.
 	Keys func(*spec.Cluster) error
 	// Addons returns nil once the named add-ons are up to date and healthy. mark changes as they advance.
+	// The error is kube.ErrUnderWay while only kube-proxy is left, and going well.
 	Addons func(names []string) (mark string, err error)
 }
 

@@ -28,6 +28,8 @@ type planner struct {
 	target          *spec.Cluster
 	planes, workers []Node
 	backUp          bool
+	// proxyUnderWay says that this call has found kube-proxy's update to be going well.
+	proxyUnderWay bool
 }
 
 // Next returns the state that follows from the facts. The caller stores it, and only then hands out
@@ -72,7 +74,7 @@ func (p *planner) advance() {
 		{"control-planes", p.controlPlanesUpdated},
 		// An upgrade's add-ons come before the kubelets. Otherwise they come last, since they may need
 		// the labels that the same revision gives to the workers.
-		{"add-ons", func() bool { return p.Upgrade == "" || p.addonsUpdated() }},
+		{"add-ons", p.addonsAhead},
 		{kubeletsStage, p.kubeletsUpdated},
 		{"workers", p.workersUpdated},
 		{"add-ons", p.addonsUpdated},

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/revision"
 	"github.com/nodeboot/nodeboot/internal/validate"
@@ -199,6 +200,37 @@ func TestAddonsDifferencesWaitForResume(t *testing.T) {
 	c.mustStand(rendezvous.Paused, "the settings of coredns differ")
 	c.resume()
 	c.mustBeDoneAt("1.34.3")
+}
+
+func TestKubeletsGoOnBesideKubeProxyOnlyWhileThatGoesWell(t *testing.T) {
+	c := newObedient(t, first)
+	var judged []string
+	answer := func(err error) {
+		c.facts.Addons = func(names []string) (string, error) { judged = names; return "", err }
+		c.run()
+	}
+	expect := func(why, plane, worker string) {
+		t.Helper()
+		if !strings.Contains(c.state.Why, why) || c.facts.Nodes[0].Kubelet != plane || c.worker().Kubelet != worker || c.state.Workers.Kubernetes != "1.34.3" {
+			t.Fatalf("the rollout is %s (%s) after %+v, and new workers get %s", c.state.Phase, c.state.Why, c.turns, c.state.Workers.Kubernetes)
+		}
+	}
+	answer(errors.New("the first pod is starting"))
+	c.publish(patched)
+	expect("the first pod", "1.34.3", "1.34.3")
+
+	// A turn that is out goes on, and no other begins.
+	c.facts.Addons = func([]string) (string, error) { return "", kube.ErrUnderWay }
+	c.state, _ = Next(c.state, c.facts)
+	answer(errors.New("the second pod exits"))
+	if expect("the second pod", "1.34.4", "1.34.3"); !slices.Equal(judged, []string{kubeProxy}) {
+		t.Errorf("%v are judged while nodes drain", judged)
+	}
+
+	answer(kube.ErrUnderWay)
+	expect(kube.ErrUnderWay.Error(), "1.34.4", "1.34.4")
+	answer(nil)
+	c.mustBeDoneAt("1.34.4")
 }
 
 func TestRemovedAPIsHaltAnUpgradeUntilResume(t *testing.T) {

@@ -76,6 +76,9 @@ type Gate struct {
 	Good rendezvous.Baseline `json:"good,omitzero"`
 	// Changing names the add-ons that may be restarted, and are judged.
 	Changing []string `json:"changing,omitempty"`
+	// Trailing says that only kube-proxy has pods left to replace, and that its first new one is good. From then
+	// on the others aren't judged, since a drain moves their pods.
+	Trailing bool `json:"trailing,omitempty"`
 	// Mark changes whenever their update advances, which it last did at Since.
 	Mark  string    `json:"mark,omitempty"`
 	Since time.Time `json:"since,omitzero"`
