@@ -62,11 +62,24 @@ func (n *Joiner) seed(ctx context.Context, m *host.Machine, settings kubeadm.Set
 			return applySeedObjects(ctx, m, client)
 		})
 		all.Go(func() error { return n.evictNamesake(ctx, m, client) })
+		all.Go(func() error { return freeLeases(ctx, m, client) })
 		for _, phase := range phases {
 			all.Go(func() error { return p.Init(ctx, phase, "--kubeconfig", temporaryConf) })
 		}
 		return all.Wait()
 	})
+}
+
+// freeLeases takes the time of etcd's manifest for that of the restore: nothing could write to this etcd before.
+func freeLeases(ctx context.Context, v host.View, client *kube.Client) error {
+	manifest, err := v.Stat(kubeadm.Etcd.Manifest())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	seed.FreeLeases(ctx, client, manifest.ModTime())
+	return nil
 }
 
 // requireJoinProof makes a new cluster require that workers prove their instance. A restored cluster,
