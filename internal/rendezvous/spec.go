@@ -21,9 +21,9 @@ type Spec struct {
 	Text  []byte
 	Facts spec.Facts
 	ID    string
-	// Revision is a digest of the stored spec and its facts, by which ReadSpec sees that Text is unchanged.
+	// Digest is that of the stored spec and its facts, by which ReadSpec sees that Text is unchanged.
 	// It is not the name that revision.Name gives. Only compare it for equality.
-	Revision string
+	Digest string
 	// Published is when the spec or its facts were last stored, by SSM's clock.
 	Published time.Time
 	// Infrastructure is the stored form of [Infrastructure], or "" if there is none.
@@ -74,12 +74,12 @@ func (s *Store) ReadSpec(ctx context.Context, known Spec) (Spec, error) {
 	}
 
 	version := digest(read.Facts.With([]byte(stored.Value)))
-	if read.Text = known.Text; version != known.Revision || known.Text == nil {
+	if read.Text = known.Text; version != known.Digest || known.Text == nil {
 		if read.Text, err = s.decodeRevision(ctx, stored.Value, read.Facts); err != nil {
 			return read, err
 		}
 	}
-	read.Revision, read.Published = version, stored.Modified
+	read.Digest, read.Published = version, stored.Modified
 	if changed := found[infrastructureName].Modified; !read.Facts.Empty() && changed.After(read.Published) {
 		read.Published = changed
 	}

@@ -176,7 +176,7 @@ func TestFactsFromTerraformArePartOfTheRevision(t *testing.T) {
 
 	plain := must(store.ReadSpec(t.Context(), rendezvous.Spec{}))
 	set(`,"backupBucket":"a"`)
-	if same := must(store.ReadSpec(t.Context(), plain)); same.Revision != plain.Revision || string(same.Text) != "name: demo" {
+	if same := must(store.ReadSpec(t.Context(), plain)); same.Digest != plain.Digest || string(same.Text) != "name: demo" {
 		t.Errorf("a bucket for backups gives the revision %q", same.Text)
 	}
 

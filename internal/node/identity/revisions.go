@@ -55,7 +55,7 @@ func (r Resolver) readSpec(ctx context.Context, v host.View, a *Answer, member m
 		}
 	}
 	if bytes.Equal(published.Text, a.Saved.Spec) {
-		a.Saved.Revision = published.Revision
+		a.Saved.Revision = published.Digest
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (r Resolver) readSpec(ctx context.Context, v host.View, a *Answer, member m
 // readPublished returns damage, and no text, if only the spec itself can't be read.
 func (r Resolver) readPublished(ctx context.Context, a *Answer, member membership) (stored rendezvous.Spec, damage, err error) {
 	saved := &a.Saved
-	known := rendezvous.Spec{Text: saved.Spec, ID: saved.ClusterID, Revision: saved.Revision, Infrastructure: saved.Infrastructure}
+	known := rendezvous.Spec{Text: saved.Spec, ID: saved.ClusterID, Digest: saved.Revision, Infrastructure: saved.Infrastructure}
 	stored, damage = rendezvous.New(r.Parameters, saved.Prefix).ReadSpec(ctx, known)
 	switch {
 	case errors.Is(damage, rendezvous.ErrNoID) && member.ClusterID != "":
