@@ -104,13 +104,14 @@ func addonPoints() []trip.Point {
 	}
 }
 
-// minorPlanePlan has the points that only a minor upgrade passes, each in a turn of its own.
+// minorPlanePlan has the points that only a minor upgrade passes.
 func minorPlanePlan() plan {
 	const etcd = manifests + "etcd.yaml"
 	return plan{first: []trip.Point{
 		{Name: "etcd-floor", Replaced: etcd, Text: "etcd:3.5.32"},
 		{Name: "etcd-minor", Replaced: etcd, Text: "etcd:3.6."},
 		entered("draining"),
+		replaced("kubelet", applying, programs+"kubelet"), // the static pods have yet to be stopped for it
 	}}
 }
 
