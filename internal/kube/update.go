@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 const (
@@ -25,7 +26,12 @@ const (
 
 // ErrUnderWay says that nothing is left but the update of a seamless workload, whose first new pod is available,
 // and none of whose new pods has had trouble.
-var ErrUnderWay = errors.New("the others follow")
+var ErrUnderWay = errors.New("an update is under way")
+
+// underWay is ErrUnderWay in the words of another error.
+type underWay struct{ error }
+
+func (underWay) Is(target error) bool { return target == ErrUnderWay }
 
 // Settled returns nil once each workload has observed its spec, has all its pods updated and available,
 // and is healthy. Pods on nodes that are not Ready don't count, unless the node failed just after it got
@@ -80,13 +86,13 @@ func (c *Client) settled(ctx context.Context, w Workload, status workloadStatus)
 			return fault.Wait("%s: %w", count, trouble)
 		}
 	}
-	if w.Seamless && len(u.good) > 0 && !slices.ContainsFunc(u.starting, restarted) {
-		return fault.Wait("%s; %w", count, ErrUnderWay)
-	}
-	if len(u.good)+len(u.starting) == 0 {
+	if len(u.starting) == 0 {
 		if refusal, _ := c.creationRefused(ctx, w, status); refusal != "" { // without the reason, the count is still true
 			return fault.Wait("%s: its pods can't be created: %s", count, Brief(refusal))
 		}
+	}
+	if w.Seamless && len(u.good) > 0 && !slices.ContainsFunc(u.starting, restarted) {
+		return underWay{fault.Wait("%s", count)}
 	}
 	return fault.Wait("%s", count)
 }
@@ -172,18 +178,21 @@ func (c *Client) updateOf(ctx context.Context, w Workload, status workloadStatus
 	if err != nil {
 		return u, fmt.Errorf("list the nodes: %w", err)
 	}
-	downSince := map[string]time.Time{}
+	downSince, heard := map[string]time.Time{}, map[string]bool{}
 	for _, node := range nodes {
 		if ready, since := NodeReady(node); !ready {
 			downSince[node.Name] = since
+			// A seamless pod can take its node down only by cutting it off, and then no word of trouble gets out.
+			heard[node.Name] = w.Seamless && revision.ReportOf(node.Annotations).Trouble != ""
 		}
 	}
 	for _, pod := range pods {
-		since, down := downSince[cmp.Or(pod.Spec.NodeName, pinnedNode(pod))]
+		node := cmp.Or(pod.Spec.NodeName, pinnedNode(pod))
+		since, down := downSince[node]
 		updated, deleted := pod.Labels[label] == hash, pod.DeletionTimestamp != nil
 		lasted := since.Sub(pod.CreationTimestamp.Time)
 		switch {
-		case down && w.Kind == DaemonSet && updated && !deleted && lasted > 0 && lasted < suspectFor:
+		case down && w.Kind == DaemonSet && updated && !deleted && lasted > 0 && lasted < suspectFor && !heard[node]:
 			u.suspect, u.starting = pod, append(u.starting, pod)
 		case down && (w.Kind != Deployment || updated && !deleted): // a Deployment replaces the others at once
 			u.excused++
@@ -225,13 +234,13 @@ func available(pod *corev1.Pod, minReady time.Duration) bool {
 func (c *Client) templateHash(ctx context.Context, w Workload, status workloadStatus) (label, hash string, err error) {
 	selector := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(status.selector)}
 	if w.Kind == Deployment {
-		const revision = "deployment.kubernetes.io/revision"
+		const number = "deployment.kubernetes.io/revision"
 		sets, err := c.AppsV1().ReplicaSets(w.Namespace).List(ctx, selector)
 		if err != nil {
 			return "", "", err
 		}
 		for _, set := range sets.Items {
-			if metav1.IsControlledBy(&set, &status.ObjectMeta) && set.Annotations[revision] == status.Annotations[revision] {
+			if metav1.IsControlledBy(&set, &status.ObjectMeta) && set.Annotations[number] == status.Annotations[number] {
 				hash = set.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 			}
 		}
@@ -243,9 +252,9 @@ func (c *Client) templateHash(ctx context.Context, w Workload, status workloadSt
 	}
 	// A template that comes back gets the highest number again.
 	var newest appsv1.ControllerRevision
-	for _, revision := range history.Items {
-		if metav1.IsControlledBy(&revision, &status.ObjectMeta) && revision.Revision > newest.Revision {
-			newest = revision
+	for _, template := range history.Items {
+		if metav1.IsControlledBy(&template, &status.ObjectMeta) && template.Revision > newest.Revision {
+			newest = template
 		}
 	}
 	if newest.Name == "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/internal/revision"
 )
 
 // updating describes the workload "app" on its way from the template "old" to "new". The node "up" is
@@ -26,6 +27,8 @@ type updating struct {
 	// missing is the number of pods that it wants beyond those, and is negative during a surge.
 	missing            int32
 	unobserved, manual bool
+	// trouble is what the agent on the dead node reports.
+	trouble string
 }
 
 func (u updating) build(t *testing.T) (*kubetest.Cluster, kube.Workload) {
@@ -34,7 +37,8 @@ func (u updating) build(t *testing.T) (*kubetest.Cluster, kube.Workload) {
 	owner := []metav1.OwnerReference{{UID: "app", Controller: new(true)}}
 	node := func(name string, ready corev1.ConditionStatus) *corev1.Node {
 		condition := corev1.NodeCondition{Type: corev1.NodeReady, Status: ready, LastTransitionTime: ago(10 * time.Minute)}
-		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{condition}}}
+		report := map[string]string{revision.ReportAnnotation: revision.Annotation(revision.Report{Trouble: u.trouble})}
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: report}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{condition}}}
 	}
 	objects := []runtime.Object{node("up", corev1.ConditionTrue), node("dead", corev1.ConditionUnknown)}
 	for i, hash := range []string{"old", "new"} {
@@ -53,7 +57,7 @@ func (u updating) build(t *testing.T) (*kubetest.Cluster, kube.Workload) {
 		if p.revision == "new" {
 			updated++
 		}
-		if p.status == podReady && p.deleted == 0 {
+		if strings.Contains(p.status, podReady) && p.deleted == 0 {
 			pod.Status.Conditions[0].LastTransitionTime = ago(p.age)
 			if ready++; p.age > minReady*time.Second {
 				available++
@@ -145,7 +149,9 @@ func TestOnlyASeamlessUpdateThatGoesWellIsUnderWay(t *testing.T) {
 		"the first is good":          {updating: daemons(replaced, newPod(podReady, time.Second), oldPod), want: true},
 		"the first has only started": {updating: daemons(newPod(podReady, time.Second), oldPod)},
 		"the second has crashed":     {updating: daemons(replaced, newPod(podCrashed, time.Second), oldPod)},
+		"the second runs again":      {updating: daemons(replaced, newPod(podReady+"\ncontainerStatuses: [{name: main, restartCount: 1}]", time.Second), oldPod)},
 		"a node died of its new pod": {updating: daemons(replaced, nodeKiller, oldPod)},
+		"a node says why it is down": {updating: updating{kind: kube.DaemonSet, pods: []testPod{replaced, nodeKiller, oldPod}, trouble: "kubelet"}, want: true},
 		"it isn't seamless":          {updating: daemons(replaced, oldPod), disruptive: true},
 		"another workload waits":     {updating: daemons(replaced, oldPod), others: []kube.Workload{absent}},
 	} {

@@ -160,8 +160,11 @@ func (c *Client) podsOf(ctx context.Context, w Workload, status workloadStatus) 
 	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		pod := item.(*corev1.Pod)
 		if PodReady(pod) { // a DaemonSet may have thousands, of which only these fields matter
-			pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}
-			pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
+			kept := corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
+			for _, container := range pod.Status.ContainerStatuses {
+				kept.ContainerStatuses = append(kept.ContainerStatuses, corev1.ContainerStatus{RestartCount: container.RestartCount})
+			}
+			pod.ManagedFields, pod.Spec, pod.Status = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}, kept
 		}
 		if pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
 			pods = append(pods, pod)

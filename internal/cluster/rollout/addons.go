@@ -17,8 +17,12 @@ const (
 	coreDNS   = "coredns"
 )
 
-// failedLimit is how long to wait for an add-on whose failure needs a person, such as a pod that keeps crashing.
-const failedLimit = time.Minute
+const (
+	// failedLimit is how long to wait for an add-on whose failure needs a person, such as a pod that keeps crashing.
+	failedLimit = time.Minute
+	// stalledAfter is how long kube-proxy's update may stand still, and still count as going well.
+	stalledAfter = time.Minute
+)
 
 // changedAddons names the add-ons that the rollout changes.
 func (p *planner) changedAddons() (names []string) {
@@ -73,16 +77,25 @@ func (p *planner) addonsUpdated() bool {
 	if mark != gate.Mark {
 		gate.Mark, gate.Since, p.Moved = mark, p.facts.Now, p.facts.Now
 	}
-	limit := p.target.Rollout.Timeout
-	if fault.Failed(err) {
-		limit = min(limit, failedLimit)
-	}
-	if p.facts.Now.Sub(gate.Since) < limit {
-		p.proxyUnderWay = p.Upgrade != "" && errors.Is(err, kube.ErrUnderWay)
+	if !p.addonsOverdue(err) {
+		p.proxyUnderWay = p.Upgrade != "" && errors.Is(err, kube.ErrUnderWay) && p.facts.Now.Sub(gate.Since) < stalledAfter
 		gate.Trailing = gate.Trailing || p.proxyUnderWay
 		return p.wait("%v", err)
 	}
 	p.Addons, gate.Kubernetes, gate.Since = gate.Good.Revision, gate.Good.Kubernetes, time.Time{}
 	p.conclude(rendezvous.Halted)
 	return p.halt(fault.Fail("the add-ons went back to revision %s: %w", p.Addons, err).Hint(afterHalt))
+}
+
+// addonsOverdue reports whether the add-ons have had their time to get over an error.
+func (p *planner) addonsOverdue(err error) bool {
+	limit, waited := p.target.Rollout.Timeout, p.facts.Now.Sub(p.Gate.Since)
+	switch {
+	case fault.Failed(err):
+		return waited >= min(limit, failedLimit)
+	case p.Gate.Trailing:
+		// A turn may keep a node or the API away, which is no fault of kube-proxy's. So its time runs from the last turn's end.
+		return !slices.ContainsFunc(p.facts.Nodes, p.inTurn) && p.facts.Now.Sub(p.Moved) >= limit
+	}
+	return waited >= limit
 }

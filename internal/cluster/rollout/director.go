@@ -256,18 +256,19 @@ func (b basis) same(other basis) bool {
 
 // addonsAnswer is why the add-ons were last found to be unsettled.
 type addonsAnswer struct {
-	mark  string
-	err   error
-	until time.Time
+	rollout int
+	mark    string
+	err     error
+	until   time.Time
 }
 
 // askAddons repeats a "not yet" for a while. Asking renders manifests and lists pods, which takes the longer the
 // larger the cluster is.
 func (d *Director) askAddons(ctx context.Context, names []string) (string, error) {
-	if last := &d.addons; last.err == nil || time.Now().After(last.until) {
+	if last := &d.addons; last.err == nil || last.rollout != d.state.Number || time.Now().After(last.until) {
 		began := time.Now()
 		last.mark, last.err = d.Addons(ctx, d.Memory.Following(), names)
-		last.until = time.Now().Add(max(time.Second, 4*time.Since(began)))
+		last.rollout, last.until = d.state.Number, time.Now().Add(max(time.Second, 4*time.Since(began)))
 	}
 	return d.addons.mark, d.addons.err
 }

@@ -233,6 +233,31 @@ func TestKubeletsGoOnBesideKubeProxyOnlyWhileThatGoesWell(t *testing.T) {
 	c.mustBeDoneAt("1.34.4")
 }
 
+func TestTheTimeOfATurnIsNotCountedAgainstKubeProxy(t *testing.T) {
+	c := newObedient(t, first)
+	c.facts.Addons = func([]string) (string, error) { return "", errors.New("the first pod is starting") }
+	c.publish(patched)
+	c.facts.Addons = func([]string) (string, error) { return "", kube.ErrUnderWay }
+	later := func(d time.Duration) rendezvous.Phase {
+		c.facts.Now = c.facts.Now.Add(d)
+		c.state, _ = Next(c.state, c.facts)
+		return c.state.Phase
+	}
+	later(0)
+	plane := &c.facts.Nodes[0]
+	order := c.state.Orders[plane.Name].Order
+	plane.Order, plane.Report.Turn = order, revision.Turn{ID: order.ID, Stage: revision.Applying}
+	if later(time.Hour) != rendezvous.Going {
+		t.Fatalf("during a long turn: %s", c.state.Why)
+	}
+	if c.obey(plane, order); later(time.Second) != rendezvous.Going || len(c.state.Orders) > 0 {
+		t.Fatalf("with kube-proxy standing still after it: %s, and the orders %v", c.state.Why, c.state.Orders)
+	}
+	if later(time.Hour) != rendezvous.Halted || !strings.Contains(c.state.Why, "the add-ons went back") {
+		t.Fatalf("after kube-proxy's own time: %s", c.state.Why)
+	}
+}
+
 func TestRemovedAPIsHaltAnUpgradeUntilResume(t *testing.T) {
 	c := newObedient(t, first)
 	c.facts.RemovedAPIs = func(string) ([]string, error) { return nil, errors.New("no answer") }
