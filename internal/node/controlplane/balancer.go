@@ -9,8 +9,13 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// longestLeave keeps a user's own delay from using up the time of a turn.
-const longestLeave = 2 * time.Minute
+const (
+	// longestLeave keeps a user's own delay from using up the time of a turn.
+	longestLeave = 2 * time.Minute
+	// goodbye leaves the processors to the API server as its delay ends. From then until it has told a client
+	// to go elsewhere, it answers that client with 503.
+	goodbye = 250 * time.Millisecond
+)
 
 // TimeToLeave returns how long this node's API server needs, once it is told to stop, to be dropped by the
 // load balancer. It needs none if it isn't ready, or if no other can take its requests.
@@ -31,7 +36,7 @@ func (k *Keeper) TimeToLeave(ctx context.Context, v host.View) time.Duration {
 	return delay
 }
 
-// leaveBalancer tells the API server to stop, and returns as it stops taking connections. The kubelet still
+// leaveBalancer tells the API server to stop, and returns once it has stopped taking connections. The kubelet still
 // runs, so the Node stays Ready, and after a crash here the server only starts again as it was.
 func (k *Keeper) leaveBalancer(ctx context.Context, v host.View) {
 	delay := k.TimeToLeave(ctx, v)
@@ -40,7 +45,7 @@ func (k *Keeper) leaveBalancer(ctx context.Context, v host.View) {
 		return
 	}
 	engine.Progress(ctx, "waiting for the load balancer to drop "+string(kubeadm.APIServer))
-	ctx, cancel := context.WithTimeout(ctx, delay)
+	ctx, cancel := context.WithTimeout(ctx, delay+goodbye)
 	defer cancel()
 	// The runtime sends its signal once, and kills nothing if its caller gives up. The swap ends the pod.
 	_ = k.runtime.Stop(ctx, server.ID, delay+time.Minute)
