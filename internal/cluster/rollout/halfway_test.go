@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -93,5 +94,34 @@ func TestAccountBringsBackAPauseAndAnUndo(t *testing.T) {
 	account.Held, account.ControlPlanes.Revision = true, "0badbad0"
 	if s := Recover(account); !s.Held || !s.Progress.Open {
 		t.Errorf("got %+v", s)
+	}
+}
+
+func TestAddonsAreJudgedAgainAfterARestoreInMidRollout(t *testing.T) {
+	for name, text := range map[string]string{
+		"an upgrade":    patched,
+		"a new setting": "name: demo\nkubernetes: {version: 1.34.3, kubeProxy: {mode: nftables}}\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newObedient(t, first)
+			good := c.facts.Published
+			c.facts.Addons = func(names []string) (string, error) {
+				if slices.Contains(names, kubeProxy) {
+					return "", errors.New("kube-proxy doesn't start")
+				}
+				return "", nil
+			}
+			c.publish(text)
+			c.state, c.turns = Recover(c.state.Rollout), nil
+			c.run()
+			c.mustStand(rendezvous.Going, "kube-proxy doesn't start")
+
+			c.facts.Now = c.facts.Now.Add(time.Hour)
+			c.run()
+			c.mustStand(rendezvous.Halted, "the add-ons went back to revision "+good)
+			if c.state.Gate.Kubernetes != "1.34.3" {
+				t.Errorf("the add-ons follow Kubernetes %s", c.state.Gate.Kubernetes)
+			}
+		})
 	}
 }

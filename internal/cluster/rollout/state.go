@@ -104,7 +104,8 @@ func Recover(account rendezvous.Rollout) State {
 	s := State{Rollout: account}
 	reached := []string{account.ControlPlanes.Revision, account.Workers.Revision, account.Addons}
 	s.Progress.Open = slices.ContainsFunc(reached, func(name string) bool { return name != account.Target }) || account.Upgrade != "" || account.Reboot != nil
-	s.Gate = Gate{Kubernetes: account.ControlPlanes.Kubernetes, Good: rendezvous.Baseline{Revision: account.Addons, Kubernetes: account.ControlPlanes.Kubernetes}}
+	// The workers' baseline moves only once the add-ons have been judged, so it is the last that is known to be good.
+	s.Gate = Gate{Kubernetes: account.Workers.Kubernetes, Good: account.Workers}
 	return s
 }
 
