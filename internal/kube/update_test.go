@@ -29,6 +29,8 @@ type updating struct {
 	unobserved, manual bool
 	// trouble is what the agent on the dead node reports.
 	trouble string
+	// refusal is why its controller can't make a pod.
+	refusal string
 }
 
 func (u updating) build(t *testing.T) (*kubetest.Cluster, kube.Workload) {
@@ -49,6 +51,12 @@ func (u updating) build(t *testing.T) (*kubetest.Cluster, kube.Workload) {
 		objects = append(objects, &appsv1.ControllerRevision{ObjectMeta: meta, Revision: int64(i + 1)}, &appsv1.ReplicaSet{ObjectMeta: meta})
 	}
 	objects = append(objects, &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: "foreign", Namespace: "system", Labels: labels}, Revision: 9})
+	if u.refusal != "" {
+		objects = append(objects, &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Name: "refusal", Namespace: "system"}, InvolvedObject: corev1.ObjectReference{UID: "app"},
+			Type: corev1.EventTypeWarning, Reason: "FailedCreate", Message: u.refusal, LastTimestamp: ago(time.Second),
+		})
+	}
 
 	var updated, ready, available int32
 	for i, p := range u.pods {
@@ -152,6 +160,8 @@ func TestOnlyASeamlessUpdateThatGoesWellIsUnderWay(t *testing.T) {
 		"the second runs again":      {updating: daemons(replaced, newPod(podReady+"\ncontainerStatuses: [{name: main, restartCount: 1}]", time.Second), oldPod)},
 		"a node died of its new pod": {updating: daemons(replaced, nodeKiller, oldPod)},
 		"a node says why it is down": {updating: updating{kind: kube.DaemonSet, pods: []testPod{replaced, nodeKiller, oldPod}, trouble: "kubelet"}, want: true},
+		"the second is being made":   {updating: updating{kind: kube.DaemonSet, pods: []testPod{replaced, oldPod}, missing: 1}, want: true},
+		"the second is refused":      {updating: updating{kind: kube.DaemonSet, pods: []testPod{replaced, oldPod}, missing: 1, refusal: "exceeded quota"}},
 		"it isn't seamless":          {updating: daemons(replaced, oldPod), disruptive: true},
 		"another workload waits":     {updating: daemons(replaced, oldPod), others: []kube.Workload{absent}},
 	} {

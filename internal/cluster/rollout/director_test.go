@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -385,5 +386,24 @@ func TestHaltShowsInGaugesAndAWarning(t *testing.T) {
 		if got, _ := r.director.Check(r.Context(), nil); got.Gauges["rollout_halted"] != 0 || got.Gauges["rollout_nodes_updated"] != 1 || got.Warning != "" {
 			r.Errorf("after the correction, got %+v", got)
 		}
+	})
+}
+
+func TestAnAnswerAboutTheAddonsIsRepeatedOnlyWithinItsRollout(t *testing.T) {
+	withRig(t, func(r *rig) {
+		unsettled := errors.New("a pod is starting")
+		answer := unsettled
+		r.director.Addons = func(context.Context, Following, []string) (string, error) { return "", answer }
+		expect := func(want error) {
+			r.Helper()
+			if _, err := r.director.askAddons(r.Context(), nil); !errors.Is(err, want) {
+				r.Fatalf("got %v, want %v", err, want)
+			}
+		}
+		expect(unsettled)
+		answer = nil
+		expect(unsettled)
+		r.director.state.Number++
+		expect(nil)
 	})
 }
