@@ -2,12 +2,14 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,7 +41,10 @@ func newCache[T metav1.Object, List runtime.Object](objects Collection[List], tr
 	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		// With a resource version, an API server may ignore the limit.
 		page, err := objects.List(ctx, metav1.ListOptions{Limit: pageSize, Continue: options.Continue})
-		if err != nil {
+		if apierrors.IsResourceExpired(err) {
+			// At that error, client-go would ask for everything at once, and take one page for the whole list.
+			return nil, errors.New("etcd was compacted during the list")
+		} else if err != nil {
 			return nil, err
 		}
 		return page, meta.EachListItem(page, func(item runtime.Object) error { trim(item.(T)); return nil })

@@ -8,7 +8,10 @@ import (
 	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
@@ -78,6 +81,30 @@ func TestWatchersShareOneWatchUntilTheLastLeaves(t *testing.T) {
 			t.Error("a cache that nobody watches was believed")
 		}
 	})
+}
+
+// This test runs on the real clock, since client-go paces its errors by a time that all tests share.
+func TestCacheHoldsEveryPageAfterACompactionInMidList(t *testing.T) {
+	cluster, compacted := kubetest.New(t), false
+	page := func(name, next string) *corev1.NodeList {
+		return &corev1.NodeList{ListMeta: metav1.ListMeta{Continue: next}, Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: name}}}}
+	}
+	cluster.Typed.PrependReactor("list", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		switch {
+		case action.(clienttesting.ListActionImpl).ListOptions.Continue == "":
+			return true, page("a", "b"), nil
+		case !compacted:
+			compacted = true
+			return true, nil, apierrors.NewResourceExpired("the continue token is too old")
+		}
+		return true, page("b", ""), nil
+	})
+	listed := make(kube.Signal, 1)
+	go cluster.CachedNodes().Watch(t.Context(), listed.Send)
+	<-listed
+	if nodes, err := cluster.CachedNodes().List(t.Context()); len(nodes) != 2 || err != nil {
+		t.Errorf("got %d of 2 Nodes, and %v", len(nodes), err)
+	}
 }
 
 func TestDerivedWorksOnlyOnWhatHasChanged(t *testing.T) {
