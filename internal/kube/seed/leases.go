@@ -10,14 +10,16 @@ import (
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
-// FreeLeases deletes the leaders' Leases that nobody has renewed since a restore. Their holders are gone, and
-// the new ones would first watch them for 15 seconds. Any that it can't delete expire in that way.
+// FreeLeases takes the holders off the leaders' Leases that nobody has renewed since a restore. They are gone, and
+// the new ones would first watch the Leases for 15 seconds. Any that it can't free expire in that way.
+// The time of the last renewal stays, since the health checks tell by it that nobody leads yet.
 func FreeLeases(ctx context.Context, client *kube.Client, restored time.Time) {
 	leases := client.CoordinationV1().Leases(metav1.NamespaceSystem)
 	for _, name := range []string{string(kubeadm.ControllerManager), string(kubeadm.Scheduler), kube.StewardLease} {
 		lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 		if err == nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.Time.Before(restored) {
-			_ = leases.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
+			lease.Spec.HolderIdentity = nil
+			_, _ = leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
 	}
 }

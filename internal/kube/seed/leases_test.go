@@ -17,7 +17,7 @@ func TestOnlyTheLeadersOfTheBackupLoseTheirLeases(t *testing.T) {
 	lease := func(name string, renewed time.Duration) *coordinationv1.Lease {
 		return &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name},
-			Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(restored.Add(renewed)))},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("leader"), RenewTime: new(metav1.NewMicroTime(restored.Add(renewed)))},
 		}
 	}
 	cluster := kubetest.New(t,
@@ -30,11 +30,19 @@ func TestOnlyTheLeadersOfTheBackupLoseTheirLeases(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var left []string
+	var held, dated []string
 	for _, lease := range list.Items {
-		left = append(left, lease.Name)
+		if lease.Spec.HolderIdentity != nil {
+			held = append(held, lease.Name)
+		}
+		if lease.Spec.RenewTime != nil {
+			dated = append(dated, lease.Name)
+		}
 	}
-	if slices.Sort(left); !slices.Equal(left, []string{"kube-scheduler", "somebody-elses"}) {
-		t.Errorf("%v are left", left)
+	if slices.Sort(held); !slices.Equal(held, []string{"kube-scheduler", "somebody-elses"}) {
+		t.Errorf("%v are still held", held)
+	}
+	if len(dated) != 4 {
+		t.Errorf("only %v still show the health checks when their leaders last worked", dated)
 	}
 }
