@@ -158,7 +158,7 @@ func (p *planner) approved() bool {
 			return p.pause(differences, "on %s, the rollout would also change settings of %s that differed before it", n.Name, strings.Join(both, " and "))
 		}
 	}
-	if !p.Progress.Open || p.Progress.Addons || len(p.Gate.Changing) > 0 {
+	if !p.Progress.Open || p.Progress.Addons || len(p.Gate.Changing) > 0 || p.addonsBegun() {
 		return true
 	}
 	if both := shared(p.facts.AddonsPending, p.changedAddons()); len(both) > 0 {

@@ -112,7 +112,12 @@ func TestAddonsAreJudgedAgainAfterARestoreInMidRollout(t *testing.T) {
 				return "", nil
 			}
 			c.publish(text)
-			c.state, c.turns = Recover(c.state.Rollout), nil
+			// The backup has the old kube-proxy, and that difference is the rollout's own.
+			before := c.state.Gate.Kubernetes
+			c.state, c.turns, c.facts.AddonsPending = Recover(c.state.Rollout), nil, []string{kubeProxy}
+			if c.state.Gate.Kubernetes != before {
+				t.Errorf("the restore took the add-ons from Kubernetes %s to %s", before, c.state.Gate.Kubernetes)
+			}
 			c.run()
 			c.mustStand(rendezvous.Going, "kube-proxy doesn't start")
 

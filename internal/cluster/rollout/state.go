@@ -106,6 +106,9 @@ func Recover(account rendezvous.Rollout) State {
 	s.Progress.Open = slices.ContainsFunc(reached, func(name string) bool { return name != account.Target }) || account.Upgrade != "" || account.Reboot != nil
 	// The workers' baseline moves only once the add-ons have been judged, so it is the last that is known to be good.
 	s.Gate = Gate{Kubernetes: account.Workers.Kubernetes, Good: account.Workers}
+	if s.addonsBegun() {
+		s.Gate.Kubernetes = account.ControlPlanes.Kubernetes
+	}
 	return s
 }
 
@@ -114,6 +117,9 @@ func (s State) clone() State {
 	s.Progress.Accepted = slices.Clone(s.Progress.Accepted)
 	return s
 }
+
+// addonsBegun reports whether the add-ons have been told to take the target, and have yet to prove it.
+func (s State) addonsBegun() bool { return s.Addons == s.Target && s.Gate.Good.Revision != s.Target }
 
 func (s State) accepted(q Question) bool { return slices.Contains(s.Progress.Accepted, q) }
 
