@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,9 +22,7 @@ func finish(t *testing.T, h *hosttest.Host) {
 	k := NewKeeper(h.Machine, "test")
 	k.SetSteps([]engine.Step{{Name: "swap"}})
 	k.Node().Put(engine.Status{Name: "swap", State: engine.Done, Applies: 1})
-	if err := k.write(); err != nil {
-		t.Fatal(err)
-	}
+	k.Flush()
 }
 
 func TestRestartedDaemonGoesOnButRebootStartsAfresh(t *testing.T) {
@@ -68,7 +68,7 @@ func TestUnwritableDiskStillShowsInStatusAndMends(t *testing.T) {
 		k.damaged = ""
 		go k.Run(ctx, func(Record) {})
 		k.Node().Put(engine.Status{Name: "swap", State: engine.Done, Applies: 1})
-		synctest.Wait()
+		time.Sleep(time.Second)
 		if r, err := Load(h); err != nil || len(r.Steps) != 1 || len(r.Warnings) != 1 {
 			t.Fatalf("got %+v, %v; want the step and a warning", r, err)
 		}
@@ -81,6 +81,42 @@ func TestUnwritableDiskStillShowsInStatusAndMends(t *testing.T) {
 			t.Errorf("got %+v, %v; want it saved with no warning", r, err)
 		}
 	})
+}
+
+func TestAFailureShowsWhileOneCopyCantBeWritten(t *testing.T) {
+	for name, c := range map[string]struct {
+		path     string
+		write    func(context.Context) error
+		warnings int
+	}{
+		"the disk has stopped answering": {path: Path, write: func(ctx context.Context) error { <-ctx.Done(); return syscall.EIO }},
+		"/run is full":                   {path: LivePath, write: func(context.Context) error { return syscall.ENOSPC }, warnings: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := hosttest.New(t)
+			finish(t, h)
+			synctest.Test(t, func(t *testing.T) {
+				k := NewKeeper(h.Machine, "test")
+				write := k.write
+				k.write = func(name string, data []byte) error {
+					if name == c.path {
+						return c.write(t.Context())
+					}
+					return write(name, data)
+				}
+				var observedReady atomic.Bool
+				go k.Run(t.Context(), func(r Record) { observedReady.Store(r.Ready()) })
+				for _, state := range []engine.State{engine.Done, engine.Failed} {
+					k.Node().Put(engine.Status{Name: "swap", State: state})
+					time.Sleep(time.Second)
+					r, err := Load(h)
+					if want := state == engine.Done; err != nil || r.Ready() != want || observedReady.Load() != want || len(r.Warnings) != c.warnings {
+						t.Errorf("with a step %s, status reads %+v, %v, and the metrics say ready: %t", state, r, err, observedReady.Load())
+					}
+				}
+			})
+		})
+	}
 }
 
 func TestReadyNeedsTheWholeListButNoAdvisoryStep(t *testing.T) {

@@ -2,8 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -23,17 +21,21 @@ const countsLag = 2 * time.Second
 // disk; Run writes it out.
 type Keeper struct {
 	machine *host.Machine
+	// write replaces a file.
+	write   func(name string, data []byte) error
 	changed chan struct{}
 
-	mu        sync.Mutex
-	record    Record
-	damaged   string
-	unwritten string
+	mu      sync.Mutex
+	record  Record
+	damaged string
+	// unwritten has, by its path, a warning for each copy that can't be written.
+	unwritten map[string]string
 }
 
 // NewKeeper continues from the machine's checkpoint if that is of this boot, and else starts afresh.
 func NewKeeper(m *host.Machine, agentVersion string) *Keeper {
-	k := &Keeper{machine: m, changed: make(chan struct{}, 1)}
+	k := &Keeper{machine: m, changed: make(chan struct{}, 1), unwritten: map[string]string{}}
+	k.write = func(name string, data []byte) error { return m.WriteFrom(name, 0o644, bytes.NewReader(data)) }
 	onDisk, err := load(m, Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		k.damaged = err.Error() + "; it was rebuilt by looking at the machine"
@@ -70,7 +72,7 @@ func (k *Keeper) Record() Record {
 	defer k.mu.Unlock()
 	r := k.record
 	r.Steps, r.Steward = slices.Clone(r.Steps), slices.Clone(r.Steward)
-	r.Warnings = slices.DeleteFunc([]string{k.damaged, k.unwritten}, func(s string) bool { return s == "" })
+	r.Warnings = slices.DeleteFunc([]string{k.damaged, k.unwritten[Path], k.unwritten[LivePath]}, func(s string) bool { return s == "" })
 	return r
 }
 
@@ -128,69 +130,14 @@ func (k *Keeper) update(change func(*Record) (changed bool)) {
 		return
 	}
 	k.record.Updated = time.Now()
+	signal(k.changed)
+}
+
+func signal(c chan<- struct{}) {
 	select {
-	case k.changed <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
-}
-
-// Flush writes the record now. A failure shows in the record's warnings.
-func (k *Keeper) Flush() { _ = k.write() }
-
-// Run writes the record whenever it changes, and once more when ctx ends. It hands each version
-// to observe.
-func (k *Keeper) Run(ctx context.Context, observe func(Record)) {
-	// Steps change in bursts; one write serves a burst.
-	const gather, retry = 50 * time.Millisecond, 5 * time.Second
-	var again <-chan time.Time
-	for ctx.Err() == nil {
-		select {
-		case <-k.changed:
-		case <-again:
-		case <-ctx.Done():
-		}
-		again = nil
-		if err := k.write(); err != nil {
-			again = time.After(retry)
-		}
-		observe(k.Record())
-		select {
-		case <-time.After(gather):
-		case <-ctx.Done():
-			k.Flush()
-		}
-	}
-}
-
-func (k *Keeper) write() error {
-	k.setUnwritten("")
-	err := k.writeTo(Path)
-	if err != nil {
-		k.setUnwritten("the checkpoint can't be saved: " + cause(err).Error())
-	}
-	return errors.Join(err, k.writeTo(LivePath))
-}
-
-// cause drops the name of the temporary file, which differs at each try.
-func cause(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
-}
-
-func (k *Keeper) setUnwritten(warning string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.unwritten = warning
-}
-
-func (k *Keeper) writeTo(name string) error {
-	data, err := json.MarshalIndent(k.Record(), "", "  ")
-	if err != nil {
-		return err
-	}
-	return k.machine.WriteFrom(name, 0o644, bytes.NewReader(append(data, '\n')))
 }
 
 // list is one of the record's two lists of statuses.

@@ -16,7 +16,7 @@ const diskRemedy = "free some space or grow the volume; see df -h and df -i"
 func Disks(v host.View) []error {
 	var faults []error
 	var seen []syscall.Fsid
-	for _, dir := range []string{"/", "/etc", "/var/lib", host.StateDir, "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/etcd", "/var/log"} {
+	for _, dir := range []string{"/", "/etc", "/var/lib", host.StateDir, "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/etcd", "/var/log", "/run"} {
 		var disk syscall.Statfs_t
 		if syscall.Statfs(v.Path(dir), &disk) != nil {
 			continue // not every node has each of them
