@@ -87,7 +87,7 @@ anonymous:
 // They can't be in the ClusterConfiguration: a control plane with an older agent would take them from
 // there without the files, and only the finished pod shows what a user's patches have added.
 func harden(pod *corev1.Pod, container *corev1.Container) {
-	words := commandLine(slices.Concat(container.Command, container.Args))
+	words := commandOf(container)
 
 	var flags []string
 	// A user's policy may record bodies, and their old logs are not the agent's to delete. Under kubeadm's
@@ -107,17 +107,6 @@ func harden(pod *corev1.Pod, container *corev1.Container) {
 	if slices.Contains(flags, "--audit-log-path="+AuditLog) {
 		mountHostDir(pod, container, corev1.VolumeMount{Name: "nodeboot-audit-log", MountPath: auditLogDir})
 	}
-}
-
-// commandLine is the words of a container's command.
-type commandLine []string
-
-// has reports whether a flag is given, in either of the spellings that Kubernetes' programs take.
-func (c commandLine) has(flag string) bool {
-	return slices.ContainsFunc(c, func(word string) bool {
-		name, _, _ := strings.Cut(word, "=")
-		return strings.ReplaceAll(name, "_", "-") == flag
-	})
 }
 
 // canLimitAnonymous is false wherever the API server might refuse to start with [AuthenticationFile].

@@ -1,8 +1,6 @@
 package kubeadm
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +21,7 @@ func delayShutdown(container *corev1.Container, config *v1beta4.ClusterConfigura
 	if config.ControlPlaneEndpoint == "" {
 		return
 	}
-	words := commandLine(slices.Concat(container.Command, container.Args))
+	words := commandOf(container)
 	if !words.has(shutdownDelayFlag) {
 		container.Command = append(container.Command, shutdownDelayFlag+"="+defaultShutdownDelay.String())
 	}
@@ -33,11 +31,8 @@ func delayShutdown(container *corev1.Container, config *v1beta4.ClusterConfigura
 }
 
 // ShutdownDelay returns how long an API server's container goes on serving after it is told to stop.
-func ShutdownDelay(container *corev1.Container) (delay time.Duration) {
-	for _, word := range slices.Concat(container.Command, container.Args) {
-		if value, ok := strings.CutPrefix(strings.ReplaceAll(word, "_", "-"), shutdownDelayFlag+"="); ok {
-			delay, _ = time.ParseDuration(value) // the API server itself refuses a bad one
-		}
-	}
+func ShutdownDelay(container *corev1.Container) time.Duration {
+	value, _ := commandOf(container).value(shutdownDelayFlag)
+	delay, _ := time.ParseDuration(value) // the API server itself refuses a bad one
 	return delay
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/engine"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/host"
+	"github.com/nodeboot/nodeboot/internal/node/controlplane"
 	"github.com/nodeboot/nodeboot/internal/node/state"
 )
 
@@ -26,7 +27,7 @@ func writes(e *Env) engine.Step {
 
 // controllers sees that a controller manager and a scheduler are at work.
 func controllers(e *Env) engine.Step {
-	return clusterHealth(e, "controllers", health.Checker{Kube: e.Kube}.CheckControllers)
+	return clusterHealth(e, "controllers", health.Checker{Kube: e.Kube, Elects: controlplane.ElectsLeader}.CheckControllers)
 }
 
 // etcdQuorum sees that every member of etcd answers, and that it has raised no alarm.

@@ -38,6 +38,8 @@ type Checker struct {
 	Kube *kube.Client
 	// Etcd connects to this node's member. It returns nil if etcd is external.
 	Etcd func() (Etcd, error)
+	// Elects is false for a component that has leader election turned off. Any Lease of it is left from earlier.
+	Elects func(host.View, kubeadm.Component) bool
 }
 
 // CheckSteward fails unless a control plane holds the steward's Lease, and is renewing it.
@@ -60,7 +62,7 @@ func (c Checker) CheckSteward(ctx context.Context, _ host.View) (engine.Finding,
 
 // CheckControllers fails unless a controller manager and a scheduler are at work. One that can't
 // use the API server still passes its own probe, but can't renew its Lease.
-func (c Checker) CheckControllers(ctx context.Context, _ host.View) (engine.Finding, error) {
+func (c Checker) CheckControllers(ctx context.Context, v host.View) (engine.Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	for _, component := range []kubeadm.Component{kubeadm.ControllerManager, kubeadm.Scheduler} {
@@ -69,7 +71,7 @@ func (c Checker) CheckControllers(ctx context.Context, _ host.View) (engine.Find
 		case apierrors.IsNotFound(err): // it runs without leader election
 		case err != nil:
 			return engine.Finding{}, fault.Wait("can't see which %s leads: %w", component, err)
-		case lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > max(leaderSilence, 2*leaseDuration(lease)):
+		case lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > max(leaderSilence, 2*leaseDuration(lease)) && c.Elects(v, component):
 			return engine.Finding{}, fault.Wait("no %s has been at work since %s", component, clock(lease.Spec.RenewTime.Time)).
 				Hint("see its log on a control plane: crictl ps -a --name %s, then crictl logs ID", component)
 		}

@@ -21,8 +21,10 @@ import (
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
+	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/kube/kubetest"
+	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
 // want requires an error whose message or hint has the text, or no error if the text is empty.
@@ -60,6 +62,7 @@ func TestStewardMustBeRenewingItsLease(t *testing.T) {
 func TestControllersMustBeRenewingTheirLeases(t *testing.T) {
 	for name, c := range map[string]struct {
 		lease       string
+		unelected   bool
 		ago, period int32
 		want        string
 	}{
@@ -67,12 +70,14 @@ func TestControllersMustBeRenewingTheirLeases(t *testing.T) {
 		"the scheduler is not":    {lease: "kube-scheduler", ago: 40, period: 15, want: "no kube-scheduler has been at work"},
 		"nor the other":           {lease: "kube-controller-manager", ago: 40, period: 15, want: "no kube-controller-manager"},
 		"its Lease is a long one": {lease: "kube-scheduler", ago: 40, period: 137},
+		"it has stopped electing": {lease: "kube-scheduler", unelected: true, ago: 40, period: 15},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: c.lease}, Spec: coordinationv1.LeaseSpec{
 				LeaseDurationSeconds: &c.period, RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Duration(c.ago) * time.Second)},
 			}}
-			_, err := Checker{Kube: kubetest.New(t, lease).Client}.CheckControllers(t.Context(), nil)
+			elects := func(host.View, kubeadm.Component) bool { return !c.unelected }
+			_, err := Checker{Kube: kubetest.New(t, lease).Client, Elects: elects}.CheckControllers(t.Context(), nil)
 			want(t, err, c.want)
 		})
 	}

@@ -28,6 +28,12 @@ func readManifest(v host.View, c kubeadm.Component) (manifest, error) {
 	return parseManifest(c, data)
 }
 
+// ElectsLeader is true unless a component's static pod has leader election turned off.
+func ElectsLeader(v host.View, c kubeadm.Component) bool {
+	m, err := readManifest(v, c)
+	return err != nil || kubeadm.ElectsLeader(m.container())
+}
+
 func parseManifest(c kubeadm.Component, data []byte) (manifest, error) {
 	pod, err := state.ParsePod(data)
 	if err != nil { // the parser's own message can quote the file, which may hold a secret
