@@ -32,6 +32,8 @@ type Turns struct {
 	Reverted bool `json:"reverted,omitempty"`
 	// Halfway says that a control plane holds an upgrade's spec, and still has the kubelet from before.
 	Halfway bool `json:"halfway,omitempty"`
+	// OwesDrain says that the spec has settings for that kubelet which need a drain.
+	OwesDrain bool `json:"owesDrain,omitempty"`
 	// Rescue is the last revision that the node has tried to take by itself. It tries each only once.
 	Rescue string `json:"rescue,omitempty"`
 
@@ -78,6 +80,8 @@ type Turn struct {
 	// Downloads and Drains say what must be done before the node changes.
 	Downloads bool `json:"downloads,omitempty"`
 	Drains    bool `json:"drains,omitempty"`
+	// DefersDrain says that the turn leaves a later one to restart the kubelet, which must drain for that.
+	DefersDrain bool `json:"defersDrain,omitempty"`
 	// Permits names the programs that the turn may restart, and Restarts those that it must.
 	Permits  []string `json:"permits,omitempty"`
 	Restarts []string `json:"restarts,omitempty"`

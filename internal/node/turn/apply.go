@@ -77,7 +77,7 @@ func succeed(r *state.Turns) {
 	r.Held, r.Rebooted = r.Turn.Next, max(r.Rebooted, r.Turn.Order.Reboot)
 	r.OldImages = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.OldImages, r.Turn.Replaces))))
 	if order := r.Turn.Order; order.Kubernetes != "" || order.Kubelet != "" {
-		r.Halfway = !slices.Contains(r.Turn.Permits, revision.Kubelet)
+		r.Halfway, r.OwesDrain = !slices.Contains(r.Turn.Permits, revision.Kubelet), r.Turn.DefersDrain
 	}
 	if r.Turn.Order.Restarts == revision.All {
 		r.Corrected, r.Reverted = r.Turn.Order.Rollout, false

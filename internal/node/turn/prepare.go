@@ -25,7 +25,7 @@ func (t *Taker) fetch(ctx context.Context) error {
 		if err != nil {
 			return t.retryOrFail(err)
 		}
-		turn, changes := scope(t.record.Turn, t.self, target)
+		turn, changes := scope(t.record, t.self, target)
 		if !changes && !turn.Order.FetchOnly {
 			return t.enter(revision.Done, func(r *state.Turns) { r.Turn = turn }, succeed)
 		}
@@ -59,8 +59,9 @@ func (t *Taker) fetch(ctx context.Context) error {
 	return t.start(ctx, note)
 }
 
-// scope works out what a turn does, and whether that is more than recording the revision.
-func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes bool) {
+// scope works out what a record's turn does, and whether that is more than recording the revision.
+func scope(record state.Turns, self Self, target Target) (turn state.Turn, changes bool) {
+	turn = record.Turn
 	order, effect := &turn.Order, target.Effect
 	turn.Next, turn.Timeout, turn.DrainTimeout = target.Revision, target.Rollout.Timeout, target.Rollout.DrainTimeout
 	if self.Adopted || target.ReportOnly && turn.Origin != state.ByHand {
@@ -85,9 +86,11 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 	if self.ControlPlane && order.Issuers != "" {
 		permits = append(permits, string(kubeadm.APIServer))
 	}
+	kubeletDrains := target.Crowds || record.OwesDrain
 	// A control plane's kubelet gets the new version in a later turn, and its settings may need that version.
 	if order.Kubernetes != "" && order.Kubelet == "" && self.Installed.Kubelet != order.Kubernetes {
 		permits = slices.DeleteFunc(permits, func(program string) bool { return program == revision.Kubelet })
+		turn.DefersDrain = kubeletDrains || effect.Drains && slices.Contains(effect.Restarts, revision.Kubelet)
 	}
 	turn.Permits = slices.Compact(slices.Sorted(slices.Values(permits)))
 	// A static pod's step sees by itself that a file which the pod reads has changed.
@@ -100,8 +103,8 @@ func scope(turn state.Turn, self Self, target Target) (_ state.Turn, changes boo
 		// A kubelet of another minor version may take its static pods for new ones, and end the old at any moment.
 		turn.Restarts = append(turn.Restarts, revision.StaticPods()...)
 	}
-	crowds := target.Crowds && slices.Contains(permits, revision.Kubelet)
-	turn.Drains = (effect.Drains || crowds || order.Reboot != 0 || newMinor) && !order.Alone && turn.Origin == state.Ordered
+	kubeletDrains = kubeletDrains && slices.Contains(permits, revision.Kubelet)
+	turn.Drains = (effect.Drains || kubeletDrains || order.Reboot != 0 || newMinor) && !order.Alone && turn.Origin == state.Ordered
 	return turn, effect.Changes || len(permits) > 0 || order.Reboot != 0
 }
 

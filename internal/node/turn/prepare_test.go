@@ -50,7 +50,7 @@ func TestScopeOfATurn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			self := Self{ControlPlane: c.plane, Adopted: c.adopted, Installed: both("1.33.4").Versions}
-			got, changes := scope(state.Turn{Order: c.order, Origin: c.origin}, self, Target{Effect: c.effect, ReportOnly: c.reportOnly, Crowds: c.crowds})
+			got, changes := scope(state.Turns{Turn: state.Turn{Order: c.order, Origin: c.origin}}, self, Target{Effect: c.effect, ReportOnly: c.reportOnly, Crowds: c.crowds})
 			if strings.Join(got.Permits, " ") != c.permits || strings.Join(got.Restarts, " ") != c.restarts ||
 				got.Drains != c.drains || got.Downloads != c.downloads || changes == c.idle {
 				t.Errorf("got %+v, changes: %t", got, changes)
@@ -63,11 +63,35 @@ func TestBootLeavesTheKubeletAloneBetweenAControlPlanesTwoTurns(t *testing.T) {
 	var record state.Turns
 	self := Self{ControlPlane: true, Installed: revision.Versions{Kubernetes: "1.33.4", Kubelet: "1.33.4"}}
 	for _, versions := range []revision.Versions{{Kubernetes: "1.34.3"}, {Kubelet: "1.34.3"}} {
-		record.Turn, _ = scope(state.Turn{Order: revision.Order{Versions: versions}}, self, Target{})
+		record.Turn, _ = scope(state.Turns{Turn: state.Turn{Order: revision.Order{Versions: versions}}}, self, Target{})
 		succeed(&record)
 		second := versions.Kubelet != ""
 		if record.Leave().NotAtBoot == second || slices.Contains(record.Turn.Restarts, "etcd") != second {
 			t.Errorf("after %+v: %+v", versions, record)
+		}
+	}
+}
+
+func TestAControlPlaneDrainsForKubeletSettingsThatCameWithAPatchRelease(t *testing.T) {
+	restarts := []string{revision.Kubelet}
+	for name, c := range map[string]struct {
+		target Target
+		drains bool
+	}{
+		"a harmless setting":  {Target{Effect: revision.Effect{Restarts: restarts}}, false},
+		"another CPU manager": {Target{Effect: revision.Effect{Restarts: restarts, Drains: true}}, true},
+		"too little room":     {Target{Effect: revision.Effect{Restarts: restarts}, Crowds: true}, true},
+	} {
+		var record state.Turns
+		take := func(versions revision.Versions, target Target) {
+			record.Turn = state.Turn{Order: revision.Order{Versions: versions}}
+			record.Turn, _ = scope(record, Self{ControlPlane: true, Installed: revision.Versions{Kubelet: "1.33.4"}}, target)
+			succeed(&record)
+		}
+		take(revision.Versions{Kubernetes: "1.33.6"}, c.target)
+		take(revision.Versions{Kubelet: "1.33.6"}, Target{}) // the node holds the revision by now
+		if record.Turn.Drains != c.drains || record.OwesDrain {
+			t.Errorf("%s: got %+v", name, record)
 		}
 	}
 }
