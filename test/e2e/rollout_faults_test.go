@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodeboot/nodeboot/test/e2e/lab"
 )
@@ -140,7 +141,9 @@ func (c *rolling) blockingBudget(t *testing.T) {
 func (c *rolling) rebootPlanes(t *testing.T) {
 	writer := c.StartWriter(t)
 	c.wantReboots(t, c.planes, "reboot", "--profile=control-plane")
-	writer.Stop(t)
+	if tally := writer.Stop(t); tally.LongestGap >= 5*time.Second {
+		t.Errorf("a write hung on an API server that had not left the balancer: %s", tally)
+	}
 	c.WaitEtcd(t, c.planes...)
 }
 

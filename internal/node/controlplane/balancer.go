@@ -36,9 +36,9 @@ func (k *Keeper) TimeToLeave(ctx context.Context, v host.View) time.Duration {
 	return delay
 }
 
-// leaveBalancer tells the API server to stop, and returns once it has stopped taking connections. The kubelet still
+// LeaveBalancer tells the API server to stop, and returns once it has stopped taking connections. The kubelet still
 // runs, so the Node stays Ready, and after a crash here the server only starts again as it was.
-func (k *Keeper) leaveBalancer(ctx context.Context, v host.View) {
+func (k *Keeper) LeaveBalancer(ctx context.Context, v host.View) {
 	delay := k.TimeToLeave(ctx, v)
 	server, ok := k.lastRun(ctx, kubeadm.APIServer)
 	if delay == 0 || !ok || !server.Running {
@@ -47,6 +47,6 @@ func (k *Keeper) leaveBalancer(ctx context.Context, v host.View) {
 	engine.Progress(ctx, "waiting for the load balancer to drop "+string(kubeadm.APIServer))
 	ctx, cancel := context.WithTimeout(ctx, delay+goodbye)
 	defer cancel()
-	// The runtime sends its signal once, and kills nothing if its caller gives up. The swap ends the pod.
+	// The runtime sends its signal once, and kills nothing if its caller gives up. What follows ends the pod.
 	_ = k.runtime.Stop(ctx, server.ID, delay+time.Minute)
 }

@@ -39,7 +39,7 @@ func (k *Keeper) stopAll(ctx context.Context, m *host.Machine) error {
 	if _, err := k.MayRestartEtcd(ctx, m); err != nil {
 		return err
 	}
-	k.leaveBalancer(ctx, m)
+	k.LeaveBalancer(ctx, m)
 	if err := m.Units.Stop(ctx, kubelet.Unit); err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (k *Keeper) swap(ctx context.Context, m *host.Machine, s swap) error {
 		}
 	}
 	if slices.Contains(s.pods, kubeadm.APIServer) {
-		s.prepare = func() { k.leaveBalancer(ctx, m) }
+		s.prepare = func() { k.LeaveBalancer(ctx, m) }
 	}
 	return s.run(ctx, m, func() error { return k.removePods(ctx, s.pods) })
 }
