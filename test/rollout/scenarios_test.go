@@ -349,6 +349,18 @@ func TestTheFirstTurnAtTheTargetIsACanaryAfterAnEarlierStage(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstNewKubeletOfTheControlPlanesIsACanary(t *testing.T) {
+	w := cluster(t, 3, 0)
+	w.publish("1.34.3", 0)
+	hasKubeletTurn := func(m *machine) bool { return m.record.Turn.Order.Kubelet != "" && !m.record.Turn.Order.FetchOnly }
+	first := w.first(hasKubeletTurn)
+	canary := first.record.Turn.Order.Canary
+	second := w.first(func(m *machine) bool { return m != first && hasKubeletTurn(m) })
+	if !canary || second.record.Turn.Order.Canary {
+		w.failf("the first is a canary: %t, and the second got %+v", canary, second.record.Turn.Order)
+	}
+}
+
 func TestKubeletsFollowAStepBackThatWasLeftHalfway(t *testing.T) {
 	w := cluster(t, 1, 1)
 	w.publish("1.33.6", plain)

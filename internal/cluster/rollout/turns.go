@@ -167,8 +167,10 @@ func (p *planner) giveControlPlaneTurn(left []Node, order func(Node) revision.Or
 		why := p.obstacleTo(n)
 		if why == "" && p.free(n) {
 			o := order(n)
-			// A turn for etcd's floor or for an issuer doesn't prove the target.
-			proves := func(other Node) bool { return p.changed(other) && other.Report.Revision == o.Revision }
+			// A turn for etcd's floor or for an issuer doesn't prove the target, nor one for the static pods its kubelet.
+			proves := func(other Node) bool {
+				return p.changed(other) && other.Report.Revision == o.Revision && (o.Kubelet == "" || other.Report.Kubelet == o.Kubelet)
+			}
 			o.Canary, o.Outage = !slices.ContainsFunc(p.planes, proves), p.accepted(twoMembers)
 			if p.stopsEtcd(n) && len(p.facts.Etcd) == 2 && !o.Outage {
 				return p.pause(twoMembers, "etcd has two members, so it would lose its quorum while one restarts; the rollout goes on by itself when a third has joined")
