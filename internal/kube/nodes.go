@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -63,4 +64,14 @@ func (c *Client) AnnotateNode(ctx context.Context, name, resourceVersion, key, v
 		_, err = c.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: Manager})
 	}
 	return err
+}
+
+// InternalIP returns a Node's first address of that type. It is not valid if there is none.
+func InternalIP(node *corev1.Node) (first netip.Addr) {
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && !first.IsValid() {
+			first, _ = netip.ParseAddr(address.Address)
+		}
+	}
+	return first
 }

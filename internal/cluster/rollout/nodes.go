@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -33,18 +32,13 @@ func (d *Director) listNodes(ctx context.Context) ([]Node, error) {
 
 func nodeOf(object *corev1.Node) Node {
 	n := Node{
-		Name: object.Name, Created: object.CreationTimestamp.Time, Kubelet: revision.Plain(object.Status.NodeInfo.KubeletVersion),
+		Name: object.Name, Address: kube.InternalIP(object), Created: object.CreationTimestamp.Time, Kubelet: revision.Plain(object.Status.NodeInfo.KubeletVersion),
 		Order: revision.OrderOf(object.Annotations), Report: revision.ReportOf(object.Annotations),
 	}
 	n.Ready, _ = kube.NodeReady(object)
 	_, n.ControlPlane = object.Labels[kubeadm.ControlPlaneRole]
 	if candidate, ok := instances.CandidateOf(object); ok {
 		n.Instance = candidate.ID
-	}
-	for _, address := range object.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP && !n.Address.IsValid() {
-			n.Address, _ = netip.ParseAddr(address.Address)
-		}
 	}
 	// A node writes these as it likes, and they go into the state.
 	turn := &n.Report.Turn

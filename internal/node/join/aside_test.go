@@ -2,12 +2,14 @@ package join
 
 import (
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/internal/pki/pkitest"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
@@ -31,6 +33,12 @@ func (m *machine) valuables() map[string]string {
 	return files
 }
 
+func (m *machine) loseData() {
+	if err := os.RemoveAll(m.Path(kubeadm.EtcdMemberDir)); err != nil {
+		m.t.Fatal(err)
+	}
+}
+
 func (m *machine) reset(force bool) {
 	m.t.Helper()
 	if _, err := m.node.Reset(m.t.Context(), m.Machine, force); err != nil {
@@ -50,8 +58,12 @@ func TestResetLeavesNoKeyOfAClusterThatGoesOn(t *testing.T) {
 		"a copy of a member's disk":          {before: func(m *machine) { m.node.Instance = "i-copy" }},
 		"a reset that was cut off while it deleted": {before: func(m *machine) {
 			m.members = m.members[:1]
-			_ = m.Machine.Remove(kubeadm.EtcdMemberDir + "/db")
-			_ = m.Machine.Remove(kubeadm.EtcdMemberDir)
+			m.loseData()
+		}},
+		"and later, without etcd's CA": {before: func(m *machine) {
+			m.members = m.members[:1]
+			m.loseData()
+			_ = m.Machine.Remove(pki.Dir + "/etcd/ca.key")
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,6 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
@@ -271,6 +274,38 @@ func TestReset(t *testing.T) {
 			}
 		})
 	})
+	t.Run("refuses the last member whose data is missing", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			m := w.launch(true).converge()
+			w.addMember(m.node.Address, "me", false)
+			m.loseData()
+			if _, err := m.node.Reset(w.t.Context(), m.Machine, false); !fault.Failed(err) || !m.etcdRuns {
+				w.t.Errorf("got %v", err)
+			}
+		})
+	})
+	for name, listed := range map[string]bool{"of a founder whose etcd is down leaves through the others": true, "but not if they don't list it": false} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				m := w.launch(true).converge()
+				if m.etcdRuns = false; listed {
+					w.addMember(m.node.Address, "me", false)
+				}
+				for i, name := range []string{"second", "third"} {
+					at := address(byte(101 + i))
+					w.addMember(at, name, false)
+					must(w.kube.CoreV1().Nodes().Create(w.t.Context(), &corev1.Node{
+						ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{kubeadm.ControlPlaneRole: ""}},
+						Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: at.String()}}},
+					}, metav1.CreateOptions{}))
+				}
+				if result, err := m.node.Reset(w.t.Context(), m.Machine, false); (err == nil) != listed || result.Erased != listed {
+					w.t.Errorf("got %+v, %v", result, err)
+				}
+				m.requireMembers("second", "third")
+			})
+		})
+	}
 	t.Run("of a copied disk leaves the original alone", func(t *testing.T) {
 		inWorld(t, func(w *world) {
 			m := w.withCluster().launch(true).converge()

@@ -42,6 +42,8 @@ type machine struct {
 	node *Joiner
 
 	etcdRuns, registeredOnce bool
+	// asksOnlyItself says that the last etcd client was given no other member's address.
+	asksOnlyItself bool
 	// etcdBroken keeps etcd from starting, and spoil edits what kubeadm writes.
 	etcdBroken bool
 	podError   error

@@ -14,6 +14,7 @@ import (
 	"github.com/nodeboot/nodeboot/internal/kube"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
 	"github.com/nodeboot/nodeboot/internal/node/state"
+	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -48,7 +49,7 @@ func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (ResetR
 		credentials, _ := kubelet.ReadCredentials(m) // without them there is no Node
 		result.Leftover = credentials.NodeName
 	}
-	member := !copied && m.Exists(kubeadm.EtcdMemberDir) && joinState.Stage != state.Founding && joinState.Stage != state.Abandoned
+	member := !copied && mayBeMember(m, joinState)
 	var removed bool
 	var leaveErr error
 	if member {
@@ -78,6 +79,16 @@ func (n *Joiner) Reset(ctx context.Context, m *host.Machine, force bool) (ResetR
 	return result, m.Remove(state.JoinPath)
 }
 
+// mayBeMember is true also of a control plane whose data is missing, since that may only be on a volume that isn't
+// mounted. It is false once a reset has deleted etcd's CA as well.
+func mayBeMember(v host.View, joinState state.Join) bool {
+	if joinState.CheckData(v) != nil {
+		_, err := pki.LoadAuthority(v, pki.EtcdCA)
+		return err == nil
+	}
+	return v.Exists(kubeadm.EtcdMemberDir) && joinState.Stage != state.Founding && joinState.Stage != state.Abandoned
+}
+
 const resetAnyway = "to reset it all the same: agent reset --force"
 
 func refuseReset(leaving error) error {
@@ -104,8 +115,8 @@ func (n *Joiner) clusterAnswers(ctx context.Context, m *host.Machine) bool {
 	}) == nil
 }
 
-// askOthers calls the API server at the cluster's endpoint. This node's own has been stopped, so only
-// another control plane can answer.
+// askOthers calls the API server at the cluster's endpoint. This node's own has been stopped, or has no etcd, so
+// only another control plane can answer.
 func (n *Joiner) askOthers(ctx context.Context, m *host.Machine, ask func(context.Context, *kube.Client) error) error {
 	client := n.Network.Kube(m.View(), kubeadm.AdminConf, "")
 	return await(ctx, func() error {
@@ -119,6 +130,11 @@ func (n *Joiner) askOthers(ctx context.Context, m *host.Machine, ask func(contex
 func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, joinState state.Join) (removed bool, err error) {
 	joinState.Peers = append(joinState.Peers, n.Address)
 	_, members, err := n.members(ctx, m, joinState)
+	if errors.Is(err, etcd.ErrNoQuorum) {
+		if found, ok := n.membersByNodes(ctx, m); ok {
+			members, err = found, nil
+		}
+	}
 	if err != nil {
 		return false, err
 	}
@@ -142,4 +158,27 @@ func (n *Joiner) leaveEtcd(ctx context.Context, m *host.Machine, joinState state
 		return false, fmt.Errorf("remove %s: %w", member, err)
 	}
 	return true, nil
+}
+
+// membersByNodes asks the control planes that have a Node, for a member that is down and knows no peer that is up.
+// Their answer counts only if it lists this member. Otherwise theirs may be a restored cluster, which lacks its data.
+func (n *Joiner) membersByNodes(ctx context.Context, m *host.Machine) (members etcd.Members, ok bool) {
+	var others state.Join
+	err := n.askOthers(ctx, m, func(ctx context.Context, client *kube.Client) error {
+		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: kubeadm.ControlPlaneRole})
+		if err != nil {
+			return err
+		}
+		for i := range nodes.Items {
+			if address := kube.InternalIP(&nodes.Items[i]); address.IsValid() {
+				others.Peers = append(others.Peers, address)
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		_, members, err = n.members(ctx, m, others)
+	}
+	_, listed := members.At(n.Address)
+	return members, err == nil && listed
 }

@@ -189,10 +189,16 @@ func (m *machine) sign(action clienttesting.Action) (bool, runtime.Object, error
 	return true, request, m.call("sign", func() {})
 }
 
-func (m *machine) Etcd(host.View, ...netip.Addr) (Etcd, error) { return m, nil }
+func (m *machine) Etcd(v host.View, at ...netip.Addr) (Etcd, error) {
+	if _, err := pki.LoadAuthority(v, pki.EtcdCA); err != nil {
+		return nil, err
+	}
+	m.asksOnlyItself = slices.Equal(at, []netip.Addr{m.node.Address})
+	return m, nil
+}
 
 func (m *machine) Members(context.Context) (etcd.Members, error) {
-	if own, ok := m.members.At(m.node.Address); m.noQuorum || ok && !own.Learner && len(m.members.Voters()) == 2 && !m.etcdRuns {
+	if own, ok := m.members.At(m.node.Address); m.noQuorum || m.asksOnlyItself && !m.etcdRuns || ok && !own.Learner && len(m.members.Voters()) == 2 && !m.etcdRuns {
 		return nil, etcd.ErrNoQuorum
 	}
 	return slices.Clone(m.members), nil
