@@ -13,6 +13,7 @@ import (
 	"github.com/nodeboot/nodeboot/imds"
 	"github.com/nodeboot/nodeboot/internal/cluster/backup"
 	"github.com/nodeboot/nodeboot/internal/daemon"
+	"github.com/nodeboot/nodeboot/internal/etcd"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/identity"
@@ -95,11 +96,11 @@ func reset(c *cobra.Command, m *host.Machine, joiner *join.Joiner, force bool) e
 	if err != nil {
 		return err
 	}
-	printReset(c.OutOrStdout(), result, join.SetAside(m))
+	printReset(c.OutOrStdout(), result, join.SetAside(m), m.Exists(etcd.LocalBackupPath))
 	return nil
 }
 
-func printReset(out io.Writer, result join.ResetResult, kept []string) {
+func printReset(out io.Writer, result join.ResetResult, kept []string, hasBackup bool) {
 	fmt.Fprintln(out, "This machine is no longer a node.")
 	heading := "Its files, with any keys and etcd data, stay in these directories until you delete them:"
 	if result.Erased {
@@ -108,6 +109,9 @@ func printReset(out io.Writer, result join.ResetResult, kept []string) {
 	}
 	if len(kept) > 0 {
 		fmt.Fprintln(out, redact.Controls(heading+"\n  "+strings.Join(kept, "\n  ")))
+	}
+	if hasBackup {
+		fmt.Fprintln(out, "The backup from before the last upgrade stays, with the CA keys and every Secret:", etcd.LocalBackupPath)
 	}
 	if result.Leftover != "" {
 		fmt.Fprintln(out, "Before it joins again, run on a control plane: kubectl delete node", redact.Controls(result.Leftover))
