@@ -46,7 +46,8 @@ func rebootCommand() *cobra.Command {
 		Use:   "reboot CLUSTER",
 		Short: "Drain and reboot each node in turn",
 		Long: `Reboot starts a rollout that drains and reboots each node in turn, such as for a
-new kernel. It is refused while another rollout is unfinished.` + requestExits,
+new kernel. It is refused while another rollout is unfinished, and a new revision
+ends it.` + requestExits,
 		Example: "  agent rollout reboot demo --profile worker && agent rollout status demo --wait",
 	}, func(c *cobra.Command, cluster *rollout.Cluster) error {
 		return ask(c, cluster, rendezvous.VerbReboot, profile)

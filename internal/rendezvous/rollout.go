@@ -29,6 +29,8 @@ type Rollout struct {
 	// Upgrade is the Kubernetes version that the present rollout installs, if any.
 	Upgrade string  `json:"upgrade,omitempty"`
 	Reboot  *Reboot `json:"reboot,omitempty"`
+	// Unrebooted counts the nodes that a reboot had left when the target ended it.
+	Unrebooted int `json:"unrebooted,omitempty"`
 
 	Phase Phase `json:"phase"`
 	// Held says that a person has paused rollouts.

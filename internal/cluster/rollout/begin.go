@@ -44,7 +44,7 @@ func (p *planner) takeSpec() bool {
 		return p.halt(fmt.Errorf("revision %s is refused: %w", f.Published, err))
 	}
 	p.remember(rendezvous.Revision{Name: f.Published, Kubernetes: f.Next.Spec.Kubernetes.Version, Time: f.Now})
-	p.Target, p.target = f.Published, f.Next.Spec
+	p.Target, p.target, p.Unrebooted = f.Published, f.Next.Spec, len(where(f.Nodes, p.needsReboot))
 	p.begin(version, nil)
 	return true
 }
@@ -108,6 +108,7 @@ func (p *planner) takeRequest(admitted bool) {
 	case p.Progress.Open && p.Reboot == nil, p.Held:
 		err = fmt.Errorf("a rollout is %s; reboot once it is done", p.Phase)
 	default:
+		p.Unrebooted = 0
 		p.begin("", &rendezvous.Reboot{ID: r.ID, Profile: r.Profile}, manualMode)
 	}
 	if p.Handled, p.Refusal = r.ID, ""; err != nil {
@@ -158,10 +159,12 @@ func (p *planner) approved() bool {
 			return p.pause(differences, "on %s, the rollout would also change settings of %s that differed before it", n.Name, strings.Join(both, " and "))
 		}
 	}
-	if !p.Progress.Open || p.Progress.Addons || len(p.Gate.Changing) > 0 || p.addonsBegun() {
+	if !p.Progress.Open || p.Progress.Addons || p.addonsBegun() {
 		return true
 	}
-	if both := shared(p.facts.AddonsPending, p.changedAddons()); len(both) > 0 {
+	// The differences of those that a rollout has begun to change are its own.
+	untouched := slices.DeleteFunc(p.changedAddons(), func(name string) bool { return slices.Contains(p.Gate.Changing, name) })
+	if both := shared(p.facts.AddonsPending, untouched); len(both) > 0 {
 		return p.pause(differences, "the rollout would also change settings of %s that differed before it", strings.Join(both, " and "))
 	}
 	return true

@@ -130,3 +130,33 @@ func TestAddonsAreJudgedAgainAfterARestoreInMidRollout(t *testing.T) {
 		})
 	}
 }
+
+func TestARevisionThatEndsARebootRecordsWhatIsLeft(t *testing.T) {
+	c := newObedient(t, first)
+	reboot := func(id int64) {
+		c.facts.Request = rendezvous.Request{ID: id, Verb: rendezvous.VerbReboot, Revision: c.facts.Published}
+		c.state, _ = Next(c.state, c.facts)
+	}
+	reboot(1)
+	c.facts.Nodes[0].Report.Rebooted = 1
+	c.publish(first + newSysctl)
+	if c.mustBeDoneAt("1.34.3"); c.state.Unrebooted != 1 {
+		t.Errorf("%d nodes are said to be left", c.state.Unrebooted)
+	}
+	if reboot(2); c.state.Unrebooted != 0 {
+		t.Error("a new reboot still tells of the old one")
+	}
+}
+
+func TestAnAddonThatWentBackDoesNotExcuseTheHandEditOfAnother(t *testing.T) {
+	const proxy = "name: demo\nkubernetes: {version: 1.34.3, kubeProxy: {mode: nftables}}\n"
+	c := newObedient(t, first)
+	c.facts.Addons = func([]string) (string, error) { return "", errors.New("kube-proxy doesn't start") }
+	c.publish(proxy)
+	c.facts.Now = c.facts.Now.Add(time.Hour)
+	c.run()
+	c.turns, c.facts.AddonsPending = nil, []string{coreDNS, kubeProxy}
+	c.mustStand(rendezvous.Halted, "went back")
+	c.publish(patched)
+	c.mustStand(rendezvous.Paused, "would also change settings of coredns that")
+}

@@ -23,7 +23,7 @@ type Status struct {
 	fleet.Rollout
 	// Refusal says why the steward refused the last request about this revision.
 	Refusal string `json:"refusal,omitempty"`
-	// Warnings name what could not be read.
+	// Warnings name what could not be read, and a reboot that was cut short.
 	Warnings []string `json:"warnings,omitempty"`
 	// Nodes are by their status tags, which lag a little behind the rest.
 	Nodes []fleet.Instance `json:"nodes"`
@@ -50,6 +50,9 @@ func (c *Cluster) progress(ctx context.Context) (Status, error) {
 	}
 	if s.requestErr != nil {
 		status.Warnings = []string{oneLine("a request may be waiting for the steward: " + s.requestErr.Error())}
+	}
+	if left := s.Account.Unrebooted; left > 0 {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("this revision ended a reboot, with %d of the nodes left; to begin it again: agent rollout reboot %s", left, c.Args()))
 	}
 	if s.Account.Refusal != "" && s.request.ID == s.Account.Handled && s.request.Revision == s.Revision() {
 		status.Refusal = oneLine(fmt.Sprintf("the last request, to %s, was refused: %s", s.request.Verb, s.Account.Refusal))
