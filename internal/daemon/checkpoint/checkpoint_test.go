@@ -119,6 +119,27 @@ func TestAFailureShowsWhileOneCopyCantBeWritten(t *testing.T) {
 	}
 }
 
+func TestRoomForOnlyOneCopyInMemoryStartsNoLoop(t *testing.T) {
+	h := hosttest.New(t)
+	finish(t, h)
+	synctest.Test(t, func(t *testing.T) {
+		k := NewKeeper(h.Machine, "test")
+		write := k.write
+		var writes atomic.Int32
+		k.write = func(name string, data []byte) error {
+			if writes.Add(1); name == LivePath && h.Exists(LivePath) {
+				return syscall.ENOSPC
+			}
+			return write(name, data)
+		}
+		go k.Run(t.Context(), func(Record) {})
+		k.Node().Put(engine.Status{Name: "swap", State: engine.Failed})
+		if time.Sleep(10 * time.Second); writes.Load() > 4 {
+			t.Errorf("one change took %d writes", writes.Load())
+		}
+	})
+}
+
 func TestReadyNeedsTheWholeListButNoAdvisoryStep(t *testing.T) {
 	r := Record{Steps: []engine.Status{{State: engine.Done}, {State: engine.Drifted}, {State: engine.Failed, Advisory: true}}}
 	if r.Ready() {

@@ -78,7 +78,8 @@ func (k *Keeper) writeCopy(name string) error {
 	if err != nil {
 		warning = "the checkpoint can't be saved as " + name + ": " + cause(err).Error()
 	}
-	k.update(func(*Record) bool { k.unwritten[name] = warning; return warning != before })
+	// A write to the disk follows each one to memory anyway.
+	k.update(func(*Record) bool { k.unwritten[name] = warning; return warning != before && name == Path })
 	return err
 }
 
