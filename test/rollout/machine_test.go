@@ -316,6 +316,7 @@ func (m *machine) Reboot(context.Context) error {
 }
 
 func (*machine) Restart(context.Context, []string, time.Time, time.Time) error { return nil }
+func (*machine) LeaveBalancer(context.Context)                                 {}
 func (*machine) Discard(bool) error                                            { return nil }
 func (*machine) RemoveImages(context.Context, []string) ([]string, error)      { return nil, nil }
 

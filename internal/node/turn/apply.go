@@ -93,6 +93,11 @@ func (t *Taker) reboot(ctx context.Context) error {
 	}
 	// The agent may have been stopped since the turn last asked.
 	err := t.mayStop(ctx)
+	if err == nil && !t.clocks.leftBalancer {
+		// At a shutdown, the kubelet ends etcd as the API server begins its delay. So that must be over by then.
+		t.Node.LeaveBalancer(ctx)
+		t.clocks.leftBalancer = true
+	}
 	if err == nil {
 		err = t.Node.Reboot(ctx)
 	}

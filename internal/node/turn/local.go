@@ -224,12 +224,15 @@ func (l *Local) restartAfter(ctx context.Context, program string, change func() 
 	return service.RestartAfter(ctx, l.Machine, change)
 }
 
-// Reboot implements Node. It goes through logind, so the kubelet has its time to end the pods.
-func (l *Local) Reboot(ctx context.Context) error {
-	// The kubelet ends etcd at the moment at which the API server begins its delay, so that has to be over by then.
+// LeaveBalancer implements Node.
+func (l *Local) LeaveBalancer(ctx context.Context) {
 	if config := l.Site().Config; config.ControlPlane() {
 		controlplane.New(config, l.Machine).LeaveBalancer(ctx, l.Machine)
 	}
+}
+
+// Reboot implements Node. It goes through logind, so the kubelet has its time to end the pods.
+func (l *Local) Reboot(ctx context.Context) error {
 	_, err := l.Machine.Run(ctx, "systemctl", "reboot")
 	return err
 }

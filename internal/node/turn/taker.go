@@ -36,7 +36,7 @@ type Taker struct {
 // clocks time the present stage. They start again with the agent, so that a power cut uses up no time limit.
 type clocks struct {
 	began, healthySince, erringSince, hardSince, hardLast time.Time
-	rebooting                                             bool
+	leftBalancer, rebooting                               bool
 }
 
 // Node is the machine whose turns are taken.
@@ -58,6 +58,8 @@ type Node interface {
 	Judge(ctx context.Context, since time.Time) []Trouble
 	// Restart restarts those of some programs that last started between two times.
 	Restart(ctx context.Context, programs []string, from, to time.Time) error
+	// LeaveBalancer returns once the load balancer has had time to drop the node's API server, if it has one.
+	LeaveBalancer(context.Context)
 	Reboot(context.Context) error
 	// Discard removes the saved files, and with fetched also the programs that were fetched ahead.
 	Discard(fetched bool) error
