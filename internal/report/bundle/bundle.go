@@ -31,6 +31,8 @@ const maxBytes = 512 << 10
 // configuration, etcd, user-data, workloads' logs, and the spec, whose files
 // and manifests are the user's own text.
 func bundledFiles() []string {
+	// A static pod's UID is a hash, with no dashes. That tells etcd from a job that backs it up.
+	staticPod := "/var/log/pods/kube-system_*_" + strings.Repeat("[0-9a-f]", 32)
 	return []string{
 		"/etc/os-release", "/etc/hosts", "/etc/resolv.conf", "/proc/meminfo", "/proc/swaps", "/proc/mdstat",
 		"/etc/nodeboot/agent.yaml", "/etc/kubernetes/nodeboot/disks.json",
@@ -38,8 +40,9 @@ func bundledFiles() []string {
 		"/etc/systemd/system/kubelet.service.d/*.conf", "/etc/systemd/system/containerd.service.d/*.conf",
 		"/etc/kubernetes/nodeboot/kubelet.conf.d/*.conf", "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env",
 		"/etc/kubernetes/manifests/*.yaml",
-		"/var/log/pods/kube-system_etcd-*/*/*.log", "/var/log/pods/kube-system_kube-*/*/*.log",
-		"/var/log/pods/kube-system_calico-node-*/*/*.log",
+		staticPod + "/etcd/*.log", staticPod + "/kube-apiserver/*.log",
+		staticPod + "/kube-controller-manager/*.log", staticPod + "/kube-scheduler/*.log",
+		"/var/log/pods/kube-system_kube-proxy-*/kube-proxy/*.log", "/var/log/pods/kube-system_calico-node-*/*/*.log",
 	}
 }
 

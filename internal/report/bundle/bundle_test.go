@@ -16,14 +16,19 @@ import (
 
 func TestBundleHoldsEvidenceAndNoSecret(t *testing.T) {
 	h := hosttest.New(t)
-	for _, name := range []string{"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/admin.conf", "/var/lib/nodeboot/spec.json", "/var/log/pods/shop_api/api/0.log"} {
+	for _, name := range []string{
+		"/etc/kubernetes/pki/ca.key", "/etc/kubernetes/admin.conf", "/var/lib/nodeboot/spec.json", "/var/log/pods/shop_api/api/0.log",
+		"/var/log/pods/kube-system_kube-oidc-proxy-x_0b7e6c1a-52d4-4f0e-9a63-1c2d3e4f5a6b/kube-oidc-proxy/0.log",
+		"/var/log/pods/kube-system_etcd-backup-x_0b7e6c1a-52d4-4f0e-9a63-1c2d3e4f5a6b/etcd/0.log",
+	} {
 		h.Put(name, "s3cr3t")
 	}
 	if err := h.Write(host.File{Path: "/etc/kubernetes/manifests/mine.yaml", Data: []byte("s3cr3t"), Mode: 0o644, Secret: true}); err != nil {
 		t.Fatal(err)
 	}
 	h.Put("/etc/containerd/config.toml", "version = 3\npassword = 's3cr3t'\n")
-	h.Put("/var/log/pods/kube-system_etcd-a/etcd/0.log", "password="+strings.Repeat("s3cr3t", maxBytes)+"\nlast words\n")
+	const etcdLog = "/var/log/pods/kube-system_etcd-a_0b7e6c1a52d44f0e9a631c2d3e4f5a6b/etcd/0.log"
+	h.Put(etcdLog, "password="+strings.Repeat("s3cr3t", maxBytes)+"\nlast words\n")
 	h.Handle("journalctl", func(host.Command) (string, error) { return "joining with abcdef.s3cr3t0123456789\x1b[2J", nil })
 
 	var out bytes.Buffer
@@ -36,7 +41,7 @@ func TestBundleHoldsEvidenceAndNoSecret(t *testing.T) {
 		"journal/kubelet.log":              "joining with abcdef.",
 		"files/etc/containerd/config.toml": "version = 3",
 		"missing.txt":                      "system/pods.txt",
-		"files/var/log/pods/kube-system_etcd-a/etcd/0.log": "last words",
+		"files" + etcdLog:                  "last words",
 	} {
 		if !strings.Contains(files[name], want) {
 			t.Errorf("%s lacks %q: %.200q", name, want, files[name])
