@@ -25,6 +25,9 @@ type value struct {
 // opaque is a text in which a secret may have no shape to know it by, such as a script or a private file.
 type opaque string
 
+// blank is a null, or an empty map or list, in free-form YAML. There it may turn something on or off.
+type blank string
+
 // flatten returns a section's settings by their paths.
 func flatten[T any](section T) map[string]value {
 	exact, _ := plain(reflect.ValueOf(section)).(map[string]any)
@@ -35,6 +38,9 @@ func flatten[T any](section T) map[string]value {
 
 // plain turns a part of a spec back into free-form YAML. It returns nil for what is unset.
 func plain(v reflect.Value) any {
+	if text := blankIn(v); text != "" {
+		return text
+	}
 	if v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		if v.IsNil() {
 			return nil
@@ -56,6 +62,9 @@ func plain(v reflect.Value) any {
 		}
 		return x.Plain
 	case spec.Project:
+		if x.Object == nil {
+			return map[string]any{"name": x.Name}
+		}
 		return map[string]any{"name": x.Name, "object": plain(reflect.ValueOf(x.Object))}
 	case spec.RootApp:
 		if x.Object != nil {
@@ -81,6 +90,21 @@ func plain(v reflect.Value) any {
 		return v.String()
 	}
 	return v.Interface()
+}
+
+func blankIn(v reflect.Value) blank {
+	if v.Kind() != reflect.Interface {
+		return ""
+	}
+	switch inner := v.Elem(); {
+	case v.IsNil():
+		return "null"
+	case inner.Kind() == reflect.Map && inner.Len() == 0:
+		return "{}"
+	case inner.Kind() == reflect.Slice && inner.Len() == 0:
+		return "[]"
+	}
+	return ""
 }
 
 func plainFields(v reflect.Value) map[string]any {
@@ -110,9 +134,6 @@ func collect(values map[string]value, path string, exact, masked any) {
 		values[path] = value{exact: string(exact), hidden: true}
 	case map[string]any:
 		maskedFields, _ := masked.(map[string]any)
-		if len(exact) == 0 && strings.Contains(path, ".config.") { // here an empty map may turn a default off
-			values[path] = value{exact: "{}", shown: "{}"}
-		}
 		for key, field := range exact {
 			collect(values, strings.TrimPrefix(path+"."+key, "."), field, maskedFields[key])
 		}
