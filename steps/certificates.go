@@ -19,15 +19,15 @@ func certificates(e *Env) engine.Step {
 		step.Check = (&renewal.Worker{JoinData: e.Rendezvous.JoinData, Prove: e.STS.Prove, Connect: kube.Access.Client}).Check
 		return step
 	}
-	margin := validity / 3
-	if e.Adopted {
-		margin = validity / 12 // so its owners get the first chance, and adopting it restarts nothing
-	}
-	step.Check = (&renewal.ControlPlane{
-		Name: e.Name, Validity: validity, Margin: margin, Kube: e.Kube,
+	plane := &renewal.ControlPlane{
+		Name: e.Name, Validity: validity, Margin: validity / 3, Kube: e.Kube,
 		Runtime:     containerd.Dial(e.View.Path("/")),
 		TimeToLeave: controlplane.New(e.Config, e.View).TimeToLeave,
 		EtcdHealthy: renewal.EtcdHealthy(e.View, e.Instance.PrivateIP),
-	}).Check
+	}
+	if step.Check = plane.Check; e.Adopted {
+		// Its owners get the first chance, and adopting it restarts nothing.
+		plane.Margin, step.Check = validity/12, plane.CheckAdopted
+	}
 	return step
 }

@@ -3,12 +3,10 @@ package join
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host"
 	"github.com/nodeboot/nodeboot/internal/node/kubelet"
-	"github.com/nodeboot/nodeboot/internal/pki"
 	"github.com/nodeboot/nodeboot/kubeadm"
 )
 
@@ -21,18 +19,7 @@ func (n *Joiner) startKubelet(ctx context.Context, m *host.Machine) error {
 	if kubelet.CheckCredentials(m) == nil {
 		return m.Units.Start(ctx, kubelet.Unit)
 	}
-	ca, err := pki.LoadAuthority(m, pki.ClusterCA)
-	if err != nil {
-		return err
-	}
-	pair, err := ca.Client(kubelet.UserPrefix+n.Name, []string{kubelet.Group}, 365*24*time.Hour)
-	if err != nil {
-		return err
-	}
-	if err := kubelet.Install(m, LocalServer(n.Address), pair); err != nil {
-		return err
-	}
-	return m.Units.Restart(ctx, kubelet.Unit)
+	return kubelet.Sign(ctx, m, n.Name, LocalServer(n.Address))
 }
 
 // startControlPlane returns once this node's own API server is ready.

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -61,6 +62,22 @@ func CheckCredentials(v host.View) error {
 		return fmt.Errorf("the kubelet's client certificate expired on %s", credentials.NotAfter.Format(time.DateOnly))
 	}
 	return err
+}
+
+// Sign gives a control plane's kubelet a new client certificate from the CA on its own disk, and restarts it.
+func Sign(ctx context.Context, m *host.Machine, node, server string) error {
+	ca, err := pki.LoadAuthority(m, pki.ClusterCA)
+	if err != nil {
+		return err
+	}
+	pair, err := ca.Client(UserPrefix+node, []string{Group}, 365*24*time.Hour)
+	if err != nil {
+		return err
+	}
+	if err := Install(m, server, pair); err != nil {
+		return err
+	}
+	return m.Units.Restart(ctx, Unit)
 }
 
 // Install durably gives the kubelet a client certificate, laid out as its own rotation expects.

@@ -85,7 +85,7 @@ func (p *ControlPlane) Check(_ context.Context, v host.View) (engine.Finding, er
 		return engine.Finding{}, err
 	}
 	finding := expiryFinding(v, leaves[0].cert.NotAfter, p.apply)
-	if time.Until(leaves[0].cert.NotAfter) < p.Margin {
+	if p.due(leaves) {
 		finding.Changes = append(finding.Changes, host.Change{Summary: "renew the control plane's certificates"})
 	}
 	if len(finding.Changes) > 0 || v.Exists(restartDue) {
@@ -94,13 +94,26 @@ func (p *ControlPlane) Check(_ context.Context, v host.View) (engine.Finding, er
 	return finding, nil
 }
 
+func (p *ControlPlane) due(leaves []leaf) bool {
+	return len(leaves) > 0 && time.Until(leaves[0].cert.NotAfter) < p.Margin
+}
+
 // apply goes as far as it can, and says what it is waiting for. It can be cut off anywhere.
 func (p *ControlPlane) apply(ctx context.Context, m *host.Machine) error {
 	leaves, err := readLeaves(m)
 	if err != nil {
 		return err
 	}
-	if time.Until(leaves[0].cert.NotAfter) < p.Margin {
+	own, external := byAuthority(m, leaves)
+	if err := p.renewAndRestart(ctx, m, own); err != nil || !p.due(external) {
+		return err
+	}
+	return fault.Fail("renew %s: this node lacks the key of the CA %s", external[0].path, external[0].authority).
+		Hint("with an external CA, issue the certificate there, and restart the control plane")
+}
+
+func (p *ControlPlane) renewAndRestart(ctx context.Context, m *host.Machine, leaves []leaf) error {
+	if p.due(leaves) {
 		if err := p.renew(ctx, m, leaves); err != nil {
 			return err
 		}

@@ -52,6 +52,18 @@ func readLeaves(v host.View) ([]leaf, error) {
 	return leaves, nil
 }
 
+// byAuthority parts the leaves that this node can sign from those whose CA's key is elsewhere, as an external etcd's is.
+func byAuthority(v host.View, leaves []leaf) (own, external []leaf) {
+	for _, l := range leaves {
+		if v.Exists(path.Join(pki.Dir, l.authority+".key")) {
+			own = append(own, l)
+		} else {
+			external = append(external, l)
+		}
+	}
+	return own, external
+}
+
 func readFile(v host.View, name, authority string) ([]leaf, error) {
 	data, err := v.ReadFile(name)
 	if err != nil {
@@ -101,8 +113,7 @@ func (l leaf) renewed(v host.View, validity time.Duration) (host.File, error) {
 		cert, err = ca.Reissue(l.cert, validity)
 	}
 	if err != nil {
-		return host.File{}, fault.Fail("renew %s: %w", l.path, err).
-			Hint("with an external CA, issue the certificate there, and restart the control plane")
+		return host.File{}, fault.Fail("renew %s: %w", l.path, err)
 	}
 	data, err := l.with(cert)
 	return host.File{Path: l.path, Data: data, Mode: info.Mode().Perm()}, err

@@ -24,6 +24,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/aws/awstest"
 	"github.com/nodeboot/nodeboot/internal/aws/sts"
+	"github.com/nodeboot/nodeboot/internal/engine/enginetest"
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/host/hosttest"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -223,6 +224,29 @@ func TestExternalCAChangesNothingAndSaysSo(t *testing.T) {
 	before := s.host.Get(pki.Dir + "/etcd/peer.crt")
 	if err := s.apply(t.Context(), s.host.Machine); !fault.Failed(err) || s.host.Get(pki.Dir+"/etcd/peer.crt") != before || len(s.stopped) > 0 {
 		t.Errorf("got %v, and stopped %v", err, s.stopped)
+	}
+}
+
+func TestExternalEtcdKeepsNoOtherCertificateFromItsRenewal(t *testing.T) {
+	s := newScene(t, day)
+	s.must(s.host.Remove(pki.Dir + "/etcd/ca.key"))
+	admin, client := s.host.Get(kubeadm.AdminConf), s.host.Get(pki.Dir+"/apiserver-etcd-client.crt")
+	s.Margin = 2 * day
+	s.must(s.apply(t.Context(), s.host.Machine))
+	if s.host.Get(kubeadm.AdminConf) == admin || s.host.Get(pki.Dir+"/apiserver-etcd-client.crt") != client || s.due() != "" {
+		t.Errorf("due: %q; stopped: %v", s.due(), s.stopped)
+	}
+}
+
+func TestAdoptedControlPlaneSignsForAKubeletWhoseCertificateHasExpired(t *testing.T) {
+	const server = "https://api.test:6443"
+	s := newScene(t, 300*day)
+	pair, err := s.ca.Client(kubelet.UserPrefix+"named-by-hand", []string{kubelet.Group}, -time.Minute)
+	s.must(errors.Join(err, kubelet.Install(s.host.Machine, server, pair)))
+	s.must(enginetest.Fix(t, s.host.Machine, s.CheckAdopted))
+	got, err := kubelet.ReadCredentials(s.host)
+	if err != nil || got.NodeName != "named-by-hand" || got.Server != server || time.Until(got.NotAfter) < day || len(s.stopped) > 0 {
+		t.Errorf("got %+v, %v, and stopped %v", got, err, s.stopped)
 	}
 }
 
