@@ -49,6 +49,9 @@ func installDebs(ctx context.Context, m *host.Machine, names, env []string) erro
 	updating := run("apt-get", "update", "--quiet", "--error-on=any")
 	// With --no-remove, a name that ends in "-", or a conflict, can't uninstall a package.
 	install := append([]string{"install", "--quiet", "--yes", "--no-remove", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold"}, names...)
+	if slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, "=") }) {
+		install = append(install, "--allow-downgrades") // a rollout may go back to an earlier pin
+	}
 	err := run("apt-get", install...)
 	if err != nil && strings.Contains(err.Error(), "dpkg was interrupted") {
 		if err = run("dpkg", "--configure", "--pending", "--force-confold"); err == nil {

@@ -49,6 +49,17 @@ func TestInstalledDebIsKnownByAnyOfItsNames(t *testing.T) {
 	}
 }
 
+func TestOnlyAPinnedDebMayBeDowngraded(t *testing.T) {
+	for name, want := range map[string]bool{"mawk=1.2": true, "jq": false} {
+		h := system(t, "apt-get")
+		var last host.Command
+		h.Handle("apt-get", func(c host.Command) (string, error) { last = c; return "", nil })
+		if err := enginetest.Fix(t, h.Machine, Packages{Names: []string{name}}.Check); err != nil || slices.Contains(last.Args, "--allow-downgrades") != want {
+			t.Errorf("ran %s: %v", last, err)
+		}
+	}
+}
+
 // unattended-upgrades holds the lock for minutes after a first boot.
 func TestWaitsForTheDpkgLockAndNamesItsHolder(t *testing.T) {
 	for want, messages := range map[string]map[string]string{
