@@ -56,7 +56,8 @@ func TestRecordsAreThoseThatTheFirstReleaseWrote(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, object := range r.Objects {
-				delete(object, "whole") // it was added since, and is no digest
+				delete(object, "whole") // these were added since, and are no digests
+				delete(object, "uid")
 			}
 			got[configMap.Name] = r
 		}

@@ -14,8 +14,11 @@ type Following struct {
 	// Addons is the spec of the add-ons, and AddonsVersion the Kubernetes version of kubeadm's.
 	Addons        *spec.Cluster
 	AddonsVersion string
-	// Changing names the add-ons that may be restarted.
+	// Revision is the name of Addons.
+	Revision string
+	// Changing names the add-ons that may be restarted. If there are any, LastGood is the revision that they would go back to.
 	Changing []string
+	LastGood string
 	// Issuing is the target's spec if that has an issuer. The keys must be published there before any token names it.
 	Issuing *spec.Cluster
 	// Planes is the spec of the control planes' baseline, or nil if that can't be had.
@@ -31,10 +34,14 @@ func (s State) Following(specOf func(name string) *spec.Cluster) Following {
 	if issuing != nil && issuing.Issuer() == "" {
 		issuing = nil
 	}
-	return Following{
-		Addons: specOf(s.Addons), AddonsVersion: s.Gate.Kubernetes, Changing: s.Gate.Changing,
+	f := Following{
+		Addons: specOf(s.Addons), AddonsVersion: s.Gate.Kubernetes, Revision: s.Addons, Changing: s.Gate.Changing,
 		Issuing: issuing, Planes: specOf(baseline.Revision), Baseline: baseline,
 	}
+	if len(f.Changing) > 0 {
+		f.LastGood = s.Gate.Good.Revision
+	}
+	return f
 }
 
 // Memory is what a steward keeps while its steps are made anew.

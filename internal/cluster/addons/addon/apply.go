@@ -39,7 +39,7 @@ func (p *plan) apply(ctx context.Context) error {
 		// With the old input left in place, going back to the old spec would undo nothing.
 		r.Input = ""
 	}
-	r.Version = p.version
+	r.setVersion(p.version, p.Env.LastGood)
 	return errors.Join(err, r.save(ctx, p.Env.Kube, p.Name))
 }
 
@@ -155,6 +155,9 @@ func (a Addon) applyObject(ctx context.Context, t task) (*entry, error) {
 	}
 	if a.Policy == Enforce {
 		t.Live = liveDigest(live)
+	}
+	if a.Policy == Seed && t.holdsData() {
+		t.UID = live.GetUID()
 	}
 	t.Skipped, t.Whole = false, a.Policy != Seed && t.holdsData()
 	return &t.entry, nil

@@ -132,6 +132,31 @@ func TestMissingObjectComesBackInTheVersionThatWasInstalled(t *testing.T) {
 	}
 }
 
+func TestOnlyTheRevisionThatHadAVersionGetsItBackWithoutNamingIt(t *testing.T) {
+	const pinned = "argocd: {version: v3.6.7}"
+	for name, c := range map[string]struct{ revision, lastGood, want string }{
+		"the rollout goes back":       {"before", "before", "v3.5.1"},
+		"it is undone after its end":  {"before", "upgrade", "v3.5.1"},
+		"the version leaves the spec": {"later", "upgrade", "v3.6.7"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := addonstest.NewWorld(t, addonstest.ReadyNode("master"))
+			w.Baked["argo-cd"] = "v3.5.1"
+			install := func(sections, revision, lastGood string) {
+				env := w.Env(sections)
+				env.Revision, env.LastGood, w.Fetcher.Asked = revision, lastGood, nil
+				w.Install(argocd.New(env).Step())
+			}
+			install("", "first", "")
+			install(pinned, "upgrade", "before")
+			install("", c.revision, c.lastGood)
+			if want := []string{"argo-cd/" + c.want + "/core-install.yaml"}; !slices.Equal(slices.Compact(w.Fetcher.Asked), want) {
+				t.Errorf("read %q, want %q", w.Fetcher.Asked, want)
+			}
+		})
+	}
+}
+
 func TestArgoThatManagesItselfKeepsItsChanges(t *testing.T) {
 	w := addonstest.NewWorld(t, addonstest.ReadyNode("master"))
 	w.Install(argoStep(w, ""))

@@ -80,8 +80,10 @@ func (a Addon) observeOne(ctx context.Context, e entry, old *entry, others func(
 		if err != nil {
 			return seen, err
 		}
-		if seen.incomplete = addons.find(e.Ref) != nil; !seen.incomplete {
+		if addons.find(e.Ref) == nil {
 			seen.manager = kube.Manager
+		} else {
+			seen.incomplete = live.GetUID() != old.UID // in the same object, somebody has changed all of the seed's keys
 		}
 	}
 	if a.Policy == Seed && e.Kind == "Secret" {

@@ -92,11 +92,11 @@ func (a Addon) prunes(e entry, r *record) bool {
 	return a.Policy != Seed && r.Input != a.Input && !slices.Contains([]string{manifest.CRDKind, "Namespace", "Secret"}, e.Kind)
 }
 
-// skips reports whether the spec has changed a seeded Secret that something else has taken over.
+// skips reports whether the spec has added or changed a seeded Secret that something else has taken over.
 // Applying it would write the values in SSM over those that have been rotated since.
 func (a Addon) skips(wanted item, r *record, live observation) bool {
 	old := r.find(wanted.Ref)
-	if a.Policy != Seed || wanted.Kind != "Secret" || old == nil || old.Rendered == wanted.Rendered {
+	if a.Policy != Seed || wanted.Kind != "Secret" || old == nil && live.claimed || old != nil && old.Rendered == wanted.Rendered {
 		return false
 	}
 	return live.claimed || slices.ContainsFunc(wanted.keys, func(key string) bool { return slices.Contains(live.foreignKeys, key) })

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/fault"
 	"github.com/nodeboot/nodeboot/internal/kube"
@@ -30,8 +31,31 @@ type record struct {
 	Finished bool    `json:"finished"`
 	Version  string  `json:"version,omitempty"`
 	Objects  []entry `json:"objects"`
+	// Earlier is the version that the last rollout to change it found, whose revision may name none.
+	Earlier earlier `json:"earlier,omitzero"`
 
 	stored *corev1.ConfigMap
+}
+
+type earlier struct {
+	Revision string `json:"revision"`
+	Version  string `json:"version"`
+}
+
+// versionFor returns the version that a revision has if it names none, or "" before the first installation.
+func (r *record) versionFor(revision string) string {
+	if revision != "" && revision == r.Earlier.Revision {
+		return r.Earlier.Version
+	}
+	return r.Version
+}
+
+// setVersion remembers what a rollout would have to go back to.
+func (r *record) setVersion(version, lastGood string) {
+	if r.Version != "" && r.Version != version && lastGood != "" && lastGood != r.Earlier.Revision {
+		r.Earlier = earlier{lastGood, r.Version}
+	}
+	r.Version = version
 }
 
 // entry is one object of a record.
@@ -48,6 +72,8 @@ type entry struct {
 	// Whole says that an add-on's ConfigMap or Secret was applied by an agent whose seeds have their
 	// own field manager, so that no seed has erased its keys.
 	Whole bool `json:"whole,omitempty"`
+	// UID is that of a seeded ConfigMap or Secret, when the seed was last applied.
+	UID types.UID `json:"uid,omitempty"`
 }
 
 // loadRecord returns an empty record for one that is missing or damaged. The next apply rebuilds it.

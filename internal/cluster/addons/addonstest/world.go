@@ -2,6 +2,7 @@ package addonstest
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -77,6 +78,7 @@ func (w *World) apply(action clienttesting.Action) (bool, runtime.Object, error)
 	live, missing := tracker.Get(patch.Resource, patch.Namespace, patch.Name)
 	if missing != nil {
 		live = manifest.New(applied.GetAPIVersion(), kind.Kind, patch.Namespace, patch.Name).Unstructured
+		live.(*unstructured.Unstructured).SetUID(types.UID(rand.Text()))
 	}
 	merged, err := managedfieldstest.NewFakeFieldManager(managedfields.NewDeducedTypeConverter(), kind).
 		Apply(live, applied, patch.PatchOptions.FieldManager, true)

@@ -1,6 +1,7 @@
 package seeds
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -139,6 +140,29 @@ manifests:
 		installAll()
 		w.WantWrites(argoStep(w, sections))
 		w.WantWrites(seedsStep(w, sections))
+	}
+}
+
+func TestEditOfASeedsOnlyKeyInAnAddonsObjectStays(t *testing.T) {
+	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cm, namespace: argocd}, data: {url: %s}}"
+	sections := "manifests: [" + fmt.Sprintf(object, "seeded") + "]"
+	w := addonstest.NewWorld(t, addonstest.ReadyNode("master"))
+	w.Install(argoStep(w, sections))
+	w.Install(seedsStep(w, sections))
+	w.Put(fmt.Sprintf(object, "edited"))
+	w.WantWrites(seedsStep(w, sections))
+}
+
+func TestSecretThatWasRotatedByHandStaysWhenItsEntryReturns(t *testing.T) {
+	w := addonstest.NewWorld(t)
+	w.Parameters = map[string]string{"/first": "one", "/second": "two"}
+	w.Install(seedsStep(w, twoSecrets))
+	w.Put("{apiVersion: v1, kind: Secret, metadata: {name: first, namespace: vault}, data: {key: cm90YXRlZA==}}")
+	w.Install(seedsStep(w, "argocd: {enabled: false}"))
+	w.Install(seedsStep(w, twoSecrets))
+	finding, err := seedsStep(w, twoSecrets).Check(t.Context(), nil)
+	if got := w.Value("Secret", "vault", "first", "key"); got != "rotated" || err != nil || !strings.Contains(finding.Warning, "vault/first has been taken over") {
+		t.Errorf("got %q, the warning %q and %v", got, finding.Warning, err)
 	}
 }
 
