@@ -29,8 +29,8 @@ type Rollout struct {
 	// Upgrade is the Kubernetes version that the present rollout installs, if any.
 	Upgrade string  `json:"upgrade,omitempty"`
 	Reboot  *Reboot `json:"reboot,omitempty"`
-	// Unrebooted counts the nodes that a reboot had left when the target ended it.
-	Unrebooted int `json:"unrebooted,omitempty"`
+	// Unrebooted is what was left of a reboot when the target ended it.
+	Unrebooted Unrebooted `json:"unrebooted,omitzero"`
 
 	Phase Phase `json:"phase"`
 	// Held says that a person has paused rollouts.
@@ -82,6 +82,12 @@ const (
 // Reboot is a rollout that reboots the nodes of a profile, or all if that is empty.
 type Reboot struct {
 	ID      int64  `json:"id"`
+	Profile string `json:"profile,omitempty"`
+}
+
+// Unrebooted counts the nodes that a Reboot of a profile has left.
+type Unrebooted struct {
+	Nodes   int    `json:"nodes"`
 	Profile string `json:"profile,omitempty"`
 }
 

@@ -44,7 +44,10 @@ func (p *planner) takeSpec() bool {
 		return p.halt(fmt.Errorf("revision %s is refused: %w", f.Published, err))
 	}
 	p.remember(rendezvous.Revision{Name: f.Published, Kubernetes: f.Next.Spec.Kubernetes.Version, Time: f.Now})
-	p.Target, p.target, p.Unrebooted = f.Published, f.Next.Spec, len(where(f.Nodes, p.needsReboot))
+	p.Target, p.target, p.Unrebooted = f.Published, f.Next.Spec, rendezvous.Unrebooted{}
+	if left := where(f.Nodes, p.needsReboot); len(left) > 0 {
+		p.Unrebooted = rendezvous.Unrebooted{Nodes: len(left), Profile: p.Reboot.Profile}
+	}
 	p.begin(version, nil)
 	return true
 }
@@ -108,7 +111,7 @@ func (p *planner) takeRequest(admitted bool) {
 	case p.Progress.Open && p.Reboot == nil, p.Held:
 		err = fmt.Errorf("a rollout is %s; reboot once it is done", p.Phase)
 	default:
-		p.Unrebooted = 0
+		p.Unrebooted = rendezvous.Unrebooted{}
 		p.begin("", &rendezvous.Reboot{ID: r.ID, Profile: r.Profile}, manualMode)
 	}
 	if p.Handled, p.Refusal = r.ID, ""; err != nil {

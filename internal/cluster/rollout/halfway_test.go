@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeboot/nodeboot/internal/rendezvous"
 	"github.com/nodeboot/nodeboot/internal/revision"
+	"github.com/nodeboot/nodeboot/internal/spec"
 )
 
 // These tests are about rollouts that stop, or go wrong, halfway.
@@ -134,16 +135,16 @@ func TestAddonsAreJudgedAgainAfterARestoreInMidRollout(t *testing.T) {
 func TestARevisionThatEndsARebootRecordsWhatIsLeft(t *testing.T) {
 	c := newObedient(t, first)
 	reboot := func(id int64) {
-		c.facts.Request = rendezvous.Request{ID: id, Verb: rendezvous.VerbReboot, Revision: c.facts.Published}
+		c.facts.Request = rendezvous.Request{ID: id, Verb: rendezvous.VerbReboot, Revision: c.facts.Published, Profile: "worker"}
 		c.state, _ = Next(c.state, c.facts)
 	}
 	reboot(1)
-	c.facts.Nodes[0].Report.Rebooted = 1
+	c.state.Orders = nil // the worker is away, and never sees its order
 	c.publish(first + newSysctl)
-	if c.mustBeDoneAt("1.34.3"); c.state.Unrebooted != 1 {
-		t.Errorf("%d nodes are said to be left", c.state.Unrebooted)
+	if c.mustBeDoneAt("1.34.3"); c.state.Unrebooted != (rendezvous.Unrebooted{Nodes: 1, Profile: "worker"}) {
+		t.Errorf("%+v are said to be left", c.state.Unrebooted)
 	}
-	if reboot(2); c.state.Unrebooted != 0 {
+	if reboot(2); c.state.Unrebooted.Nodes != 0 {
 		t.Error("a new reboot still tells of the old one")
 	}
 }
@@ -157,6 +158,9 @@ func TestAnAddonThatWentBackDoesNotExcuseTheHandEditOfAnother(t *testing.T) {
 	c.run()
 	c.turns, c.facts.AddonsPending = nil, []string{coreDNS, kubeProxy}
 	c.mustStand(rendezvous.Halted, "went back")
+	if f, good := c.state.Following(func(string) *spec.Cluster { return nil }), c.state.Workers.Revision; f.Revision != good || f.LastGood != good {
+		t.Errorf("the steps follow %+v", f)
+	}
 	c.publish(patched)
 	c.mustStand(rendezvous.Paused, "would also change settings of coredns that")
 }

@@ -317,8 +317,8 @@ To follow it: agent rollout status demo --wait
 
 func TestStatusTellsOfARebootThatWasCutShort(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.steward(func(a *rendezvous.Rollout) { a.Unrebooted = 2 })
-		if warnings := w.status().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "2 of the nodes left; to begin it again: agent rollout reboot demo") {
+		w.steward(func(a *rendezvous.Rollout) { a.Unrebooted = rendezvous.Unrebooted{Nodes: 2, Profile: "worker"} })
+		if warnings := w.status().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "2 of the nodes left; to begin it again: agent rollout reboot demo --profile worker") {
 			t.Errorf("got %q", warnings)
 		}
 	})

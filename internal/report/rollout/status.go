@@ -51,8 +51,12 @@ func (c *Cluster) progress(ctx context.Context) (Status, error) {
 	if s.requestErr != nil {
 		status.Warnings = []string{oneLine("a request may be waiting for the steward: " + s.requestErr.Error())}
 	}
-	if left := s.Account.Unrebooted; left > 0 {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("this revision ended a reboot, with %d of the nodes left; to begin it again: agent rollout reboot %s", left, c.Args()))
+	if left := s.Account.Unrebooted; left.Nodes > 0 {
+		again := "agent rollout reboot " + c.Args()
+		if left.Profile != "" {
+			again += " --profile " + left.Profile
+		}
+		status.Warnings = append(status.Warnings, oneLine(fmt.Sprintf("this revision ended a reboot, with %d of the nodes left; to begin it again: %s", left.Nodes, again)))
 	}
 	if s.Account.Refusal != "" && s.request.ID == s.Account.Handled && s.request.Revision == s.Revision() {
 		status.Refusal = oneLine(fmt.Sprintf("the last request, to %s, was refused: %s", s.request.Verb, s.Account.Refusal))
