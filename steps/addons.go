@@ -23,8 +23,7 @@ func (e *Env) addonEnv() addon.Env {
 		endpoint = netip.AddrPortFrom(e.Instance.PrivateIP, kubeadm.APIPort).String()
 	}
 	return addon.Env{
-		Spec: e.Spec, Revision: e.addonsRevision, LastGood: e.lastGood,
-		Endpoint: endpoint, Kubernetes: e.AddonsVersion, Region: e.Instance.Region, Fetcher: e.Artifacts(e.View),
+		Spec: e.Spec, LastGood: e.lastGood, Endpoint: endpoint, Kubernetes: e.AddonsVersion, Region: e.Instance.Region, Fetcher: e.Artifacts(e.View),
 		Baked: func(name string) string { return artifact.NewestBaked(e.View, name) },
 		Kube:  e.Kube, Secrets: e.Store.Secrets,
 	}

@@ -52,8 +52,8 @@ type Env struct {
 	Backups *backup.Job
 	// AddonsVersion is the version of Kubernetes that the add-ons follow. Only the steward knows it.
 	AddonsVersion string
-	// addonsRevision and lastGood are as in rollout.Following.
-	addonsRevision, lastGood string
+	// lastGood is as in rollout.Following.
+	lastGood string
 	// Record returns the state of every step, as the daemon has it now. It is nil outside the daemon.
 	Record func() checkpoint.Record
 	// Director returns a new director of rollouts. It is nil outside the daemon.

@@ -42,7 +42,7 @@ func addonRevision(f rollout.Following) engine.Step {
 // following returns the steps that take their spec from the rollout, and not from this node.
 func (e *Env) following(f rollout.Following) []engine.Step {
 	forAddons := e.withSpec(f.Addons)
-	forAddons.AddonsVersion, forAddons.addonsRevision, forAddons.lastGood = f.AddonsVersion, f.Revision, f.LastGood
+	forAddons.AddonsVersion, forAddons.lastGood = f.AddonsVersion, f.LastGood
 	list := slices.Concat(
 		issuerSteps(forAddons.withSpec(f.Issuing)),
 		forAddons.Addons().Steps(),

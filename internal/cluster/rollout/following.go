@@ -14,8 +14,6 @@ type Following struct {
 	// Addons is the spec of the add-ons, and AddonsVersion the Kubernetes version of kubeadm's.
 	Addons        *spec.Cluster
 	AddonsVersion string
-	// Revision is the name of Addons.
-	Revision string
 	// Changing names the add-ons that may be restarted. If there are any, LastGood is the revision that they would go back to.
 	Changing []string
 	LastGood string
@@ -35,7 +33,7 @@ func (s State) Following(specOf func(name string) *spec.Cluster) Following {
 		issuing = nil
 	}
 	f := Following{
-		Addons: specOf(s.Addons), AddonsVersion: s.Gate.Kubernetes, Revision: s.Addons, Changing: s.Gate.Changing,
+		Addons: specOf(s.Addons), AddonsVersion: s.Gate.Kubernetes, Changing: s.Gate.Changing,
 		Issuing: issuing, Planes: specOf(baseline.Revision), Baseline: baseline,
 	}
 	if len(f.Changing) > 0 {

@@ -158,7 +158,7 @@ func TestAnAddonThatWentBackDoesNotExcuseTheHandEditOfAnother(t *testing.T) {
 	c.run()
 	c.turns, c.facts.AddonsPending = nil, []string{coreDNS, kubeProxy}
 	c.mustStand(rendezvous.Halted, "went back")
-	if f, good := c.state.Following(func(string) *spec.Cluster { return nil }), c.state.Workers.Revision; f.Revision != good || f.LastGood != good {
+	if f := c.state.Following(func(string) *spec.Cluster { return nil }); f.LastGood != c.state.Workers.Revision {
 		t.Errorf("the steps follow %+v", f)
 	}
 	c.publish(patched)

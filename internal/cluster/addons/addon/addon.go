@@ -21,8 +21,8 @@ import (
 // Env is what add-ons are made from.
 type Env struct {
 	Spec *spec.Cluster
-	// Revision is the name of Spec. During a rollout that changes add-ons, LastGood is the one that they would go back to.
-	Revision, LastGood string
+	// LastGood names the revision that the add-ons would go back to, while a rollout changes them.
+	LastGood string
 	// Endpoint is the host:port at which pods reach the API server. If empty, they use its Service.
 	Endpoint string
 	// Kubernetes is the version that every API server has reached, or "" while that is unknown.

@@ -117,6 +117,9 @@ func (p *plan) applyStage(ctx context.Context, stage []task) error {
 func (p *plan) entryLeftAlone(t task) *entry {
 	old := p.record.find(t.Ref)
 	if old == nil {
+		if t.Skipped {
+			t.Rendered = "" // nothing has been applied, so the warning stays
+		}
 		return &t.entry
 	}
 	kept := *old

@@ -132,27 +132,28 @@ func TestMissingObjectComesBackInTheVersionThatWasInstalled(t *testing.T) {
 	}
 }
 
-func TestOnlyTheRevisionThatHadAVersionGetsItBackWithoutNamingIt(t *testing.T) {
-	const pinned = "argocd: {version: v3.6.7}"
-	for name, c := range map[string]struct{ revision, lastGood, want string }{
-		"the rollout goes back":       {"before", "before", "v3.5.1"},
-		"it is undone after its end":  {"before", "upgrade", "v3.5.1"},
-		"the version leaves the spec": {"later", "upgrade", "v3.6.7"},
+func TestSpecWithoutAVersionGetsTheLastOneThatWasGood(t *testing.T) {
+	for name, c := range map[string]struct{ lastGood, want string }{
+		"the rollout goes back":                  {"before", "v3.5.1"},
+		"the version leaves the spec afterwards": {"upgrade", "v3.6.7"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := addonstest.NewWorld(t, addonstest.ReadyNode("master"))
 			w.Baked["argo-cd"] = "v3.5.1"
-			install := func(sections, revision, lastGood string) {
+			install := func(sections, lastGood, version string) {
+				t.Helper()
 				env := w.Env(sections)
-				env.Revision, env.LastGood, w.Fetcher.Asked = revision, lastGood, nil
+				env.LastGood, w.Fetcher.Asked = lastGood, nil
 				w.Install(argocd.New(env).Step())
+				if want := []string{"argo-cd/" + version + "/core-install.yaml"}; !slices.Equal(slices.Compact(w.Fetcher.Asked), want) {
+					t.Errorf("read %q, want %q", w.Fetcher.Asked, want)
+				}
 			}
-			install("", "first", "")
-			install(pinned, "upgrade", "before")
-			install("", c.revision, c.lastGood)
-			if want := []string{"argo-cd/" + c.want + "/core-install.yaml"}; !slices.Equal(slices.Compact(w.Fetcher.Asked), want) {
-				t.Errorf("read %q, want %q", w.Fetcher.Asked, want)
-			}
+			install("", "", "v3.5.1")
+			install("argocd: {version: v3.6.7}", "before", "v3.6.7")
+			install("", c.lastGood, c.want)
+			// In both cases, the spec is now that of the revision "before" again.
+			install("argocd: {config: {a: b}}", "before", c.want)
 		})
 	}
 }

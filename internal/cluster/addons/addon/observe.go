@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeboot/nodeboot/internal/cluster/addons/manifest"
 	"github.com/nodeboot/nodeboot/internal/fault"
@@ -25,6 +26,8 @@ const concurrency = 8
 type observation struct {
 	exists, claimed bool
 	digest          string
+	// uid is that of a seed's ConfigMap or Secret.
+	uid types.UID
 	// manager is the field manager under which to apply it.
 	manager string
 	// incomplete says that a seed and an add-on share this object, and that only the other one's
@@ -68,6 +71,9 @@ func (a Addon) observeOne(ctx context.Context, e entry, old *entry, others func(
 		return seen, err
 	}
 	seen.exists, seen.claimed, seen.digest = true, Claimed(live), liveDigest(live)
+	if a.Policy == Seed && e.holdsData() {
+		seen.uid = live.GetUID()
+	}
 
 	byAgent, bySeed := appliedBy(live, kube.Manager) != nil, appliedBy(live, seedManager) != nil
 	switch {
@@ -83,7 +89,7 @@ func (a Addon) observeOne(ctx context.Context, e entry, old *entry, others func(
 		if addons.find(e.Ref) == nil {
 			seen.manager = kube.Manager
 		} else {
-			seen.incomplete = live.GetUID() != old.UID // in the same object, somebody has changed all of the seed's keys
+			seen.incomplete = seen.uid != old.UID // in the same object, somebody has changed all of the seed's keys
 		}
 	}
 	if a.Policy == Seed && e.Kind == "Secret" {

@@ -77,7 +77,7 @@ func (a Addon) compare(ctx context.Context, r *record, wanted rendering) (*plan,
 		switch {
 		case i < len(wanted.items):
 			object := wanted.items[i]
-			object.Skipped = a.skips(object, r, seen[i])
+			object.Skipped, object.UID = a.skips(object, r, seen[i]), seen[i].uid
 			p.tasks = append(p.tasks, task{object, a.decide(object, r, seen[i], takenOver), seen[i].manager})
 		case seen[i].exists && !seen[i].claimed:
 			p.surplus = append(p.surplus, e.Ref)

@@ -31,7 +31,7 @@ type record struct {
 	Finished bool    `json:"finished"`
 	Version  string  `json:"version,omitempty"`
 	Objects  []entry `json:"objects"`
-	// Earlier is the version that the last rollout to change it found, whose revision may name none.
+	// Earlier is the last good revision and its version, from when a rollout changed that. The revision may name none.
 	Earlier earlier `json:"earlier,omitzero"`
 
 	stored *corev1.ConfigMap
@@ -42,18 +42,22 @@ type earlier struct {
 	Version  string `json:"version"`
 }
 
-// versionFor returns the version that a revision has if it names none, or "" before the first installation.
-func (r *record) versionFor(revision string) string {
-	if revision != "" && revision == r.Earlier.Revision {
+// provenVersion returns the version for a spec that names none, or "" before the first installation. While a
+// rollout is trying a new one, that is still the one from before.
+func (r *record) provenVersion(lastGood string) string {
+	if lastGood != "" && lastGood == r.Earlier.Revision {
 		return r.Earlier.Version
 	}
 	return r.Version
 }
 
-// setVersion remembers what a rollout would have to go back to.
+// setVersion remembers what a rollout that changes the version would have to go back to.
 func (r *record) setVersion(version, lastGood string) {
-	if r.Version != "" && r.Version != version && lastGood != "" && lastGood != r.Earlier.Revision {
-		r.Earlier = earlier{lastGood, r.Version}
+	if lastGood != r.Earlier.Revision {
+		r.Earlier = earlier{}
+		if lastGood != "" && r.Version != "" && r.Version != version {
+			r.Earlier = earlier{lastGood, r.Version}
+		}
 	}
 	r.Version = version
 }
@@ -72,7 +76,7 @@ type entry struct {
 	// Whole says that an add-on's ConfigMap or Secret was applied by an agent whose seeds have their
 	// own field manager, so that no seed has erased its keys.
 	Whole bool `json:"whole,omitempty"`
-	// UID is that of a seeded ConfigMap or Secret, when the seed was last applied.
+	// UID is that of a seeded ConfigMap or Secret, when the seed was last applied, or first left alone.
 	UID types.UID `json:"uid,omitempty"`
 }
 

@@ -100,7 +100,7 @@ func (in *installer) checkObjects(ctx context.Context) (engine.Finding, error) {
 			return finding, err
 		}
 	}
-	if err := in.render(ctx, r.versionFor(in.Env.Revision)); err != nil {
+	if err := in.render(ctx, r.provenVersion(in.Env.LastGood)); err != nil {
 		return finding, err
 	}
 	p, err := in.compare(ctx, r, *in.rendering)

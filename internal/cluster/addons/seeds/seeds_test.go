@@ -166,6 +166,21 @@ func TestSecretThatWasRotatedByHandStaysWhenItsEntryReturns(t *testing.T) {
 	}
 }
 
+func TestNewSeedLeavesAKeyThatSomebodySetInAnAddonsSecret(t *testing.T) {
+	const sections = "secrets: [{name: argocd-secret, namespace: argocd, data: {hook: {ssm: /hook}}}]"
+	w := addonstest.NewWorld(t, addonstest.ReadyNode("master"))
+	w.Parameters["/hook"] = "seeded"
+	w.Install(argoStep(w, ""))
+	w.Put("{apiVersion: v1, kind: Secret, metadata: {name: argocd-secret, namespace: argocd}, data: {hook: bWluZQ==}}")
+	for _, sections := range []string{sections, sections + "\nnamespaces: [later]"} {
+		w.Install(seedsStep(w, sections))
+		finding, err := seedsStep(w, sections).Check(t.Context(), nil)
+		if got := w.Value("Secret", "argocd", "argocd-secret", "hook"); got != "mine" || err != nil || !strings.Contains(finding.Warning, "has been taken over") {
+			t.Errorf("got %q, the warning %q and %v", got, finding.Warning, err)
+		}
+	}
+}
+
 func TestSeedOfAnEarlierReleaseStillFollowsTheSpecAndSSM(t *testing.T) {
 	const sections = "argocd: {enabled: false}\nsecrets: [{name: s, namespace: vault, data: {a: {ssm: /a}, b: {ssm: /a}}}]"
 	w := addonstest.NewWorld(t)
