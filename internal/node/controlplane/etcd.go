@@ -57,11 +57,16 @@ func (k *Keeper) MayRestartEtcd(ctx context.Context, v host.View) (int, error) {
 	return len(members), nil
 }
 
-// takeRaftSnapshot has the member take a Raft snapshot before it goes to etcd 3.7. A member replays its log
-// from the last snapshot at each start, and 3.7 panics at some of the entries that 3.5 wrote. etcd has no call
-// for a snapshot, but takes one after every snapshot-count entries.
+// takeRaftSnapshot has the member take a Raft snapshot before it goes to a new minor version of etcd. At each start, a
+// member replays its log from the last snapshot, and old entries do harm there:
+//
+//   - 3.6 takes the entry that once set the cluster's version to 3.5 for a downgrade, and saves a snapshot in
+//     mid-replay. From its next start, the member ignores the voters that joined after that point.
+//   - 3.7 panics at some of the entries that 3.5 wrote.
+//
+// etcd has no call for a snapshot, but takes one after every snapshot-count entries.
 func (k *Keeper) takeRaftSnapshot(ctx context.Context, v host.View, next manifest) error {
-	if !revision.Older(InstalledEtcd(v), "3.7.0") || revision.Older(next.tag(), "3.7.0") || revision.Plain(next.tag()) == "" {
+	if revision.MinorSteps(InstalledEtcd(v), next.tag()) <= 0 {
 		return nil
 	}
 	have, err := readManifest(v, kubeadm.Etcd)

@@ -365,12 +365,12 @@ func TestPutBackKeepsTheNewEtcdOfTheLastMemberToGetIt(t *testing.T) {
 	}
 }
 
-func TestEtcdTakesARaftSnapshotBeforeItGoesTo37(t *testing.T) {
+func TestEtcdTakesARaftSnapshotBeforeEachMinorVersion(t *testing.T) {
 	m := newMachine(t).withPeers()
 	for _, step := range []struct {
 		etcd     string
 		advanced int
-	}{{"3.6.11", 0}, {"3.7.0", 10_001}, {"3.7.1", 10_001}} {
+	}{{"3.5.32", 0}, {"3.6.5", 10_001}, {"3.6.11", 10_001}, {"3.7.0", 20_002}, {"3.7.1", 20_002}} {
 		m.config.Versions.Etcd = step.etcd
 		if m.ok(m.turn().fix()); InstalledEtcd(m) != step.etcd || m.advanced != step.advanced {
 			t.Errorf("etcd is %s after %d entries, want %+v", InstalledEtcd(m), m.advanced, step)
