@@ -46,7 +46,7 @@ func founderPoints() []trip.Point {
 		{Name: "etcd-starting", Stage: "founding", File: "/var/lib/etcd/member"},
 		{Name: "commit", Stage: "committing"},
 		{Name: "committed", Stage: "seeding"},
-		{Name: "uploads", Command: "kubeadm init phase", After: 150 * time.Millisecond},
+		{Name: "uploads", Command: "kubeadm init phase", After: 40 * time.Millisecond},
 		{Name: "joined", Stage: "joined"},
 		{Name: "steward", Stage: "joined", After: 2 * time.Second},
 	}...)

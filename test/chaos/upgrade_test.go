@@ -180,6 +180,9 @@ func (c *cluster) upgrade(t *testing.T, rollouts *lab.Rollouts, u upgrade, versi
 		if etcd := node.EtcdVersion(t); etcd.Cluster != "3.6.0" {
 			t.Errorf("etcd on %s is %+v", node.Name, etcd)
 		}
+		if strings.Contains(node.Shell(t, "cat /var/log/pods/kube-system_etcd-*/etcd/*.log"), "downgrade detected") {
+			t.Errorf("etcd on %s has replayed the log of 3.5, and may have too few voters at its next start", node.Name)
+		}
 	}
 	c.WaitNoDrift(t)
 	for _, v := range victims {
