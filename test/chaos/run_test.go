@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -139,15 +140,22 @@ func tryAwait(node *lab.Node, order trip.Order) (landing trip.Landing, err error
 	return landing, err
 }
 
-// writeCanary works before kubeadm's admin has any rights, and while the agent is frozen.
+// writeCanary works before kubeadm's admin has any rights, and while the agent is frozen. Only the founder
+// has super-admin.conf, and that may be any of the control planes that were launched together.
 func (c *cluster) writeCanary(t *testing.T) {
 	t.Helper()
-	founder := c.planes[0]
-	lab.Eventually(t, "the canary to be written", func() (err error) {
-		c.canary, err = founder.TryExec("sh", "-ec", `echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary"}}' |
-			kubectl --kubeconfig=/etc/kubernetes/super-admin.conf --server="https://$0:6443" apply --server-side --validate=false -f - -o 'jsonpath={.metadata.uid}'`,
-			founder.Address)
-		return err
+	const write = `echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary"}}' |
+		kubectl --kubeconfig=/etc/kubernetes/super-admin.conf --server="https://$0:6443" apply --server-side --validate=false -f - -o 'jsonpath={.metadata.uid}'`
+	lab.Eventually(t, "the canary to be written", func() (failures error) {
+		for _, plane := range c.planes {
+			uid, err := plane.TryExec("sh", "-ec", write, plane.Address)
+			if err == nil {
+				c.canary = uid
+				return nil
+			}
+			failures = errors.Join(failures, err)
+		}
+		return failures
 	})
 }
 
