@@ -19,6 +19,8 @@ const (
 const (
 	EtcdDataDir   = "/var/lib/etcd"
 	EtcdMemberDir = EtcdDataDir + "/member"
+	// EtcdLogDir has etcd's write-ahead log. A member without one has never started.
+	EtcdLogDir = EtcdMemberDir + "/wal"
 )
 
 // The kubelet's directory, and kubeadm's files in it.

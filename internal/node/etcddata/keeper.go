@@ -60,7 +60,7 @@ func (k *Keeper) Check(ctx context.Context, v host.View) (engine.Finding, error)
 	// An etcd that starts afresh makes a new directory for its log. Just after a restore, the record of
 	// that restore is still to come.
 	var logChanged time.Time
-	if log, err := v.Stat(kubeadm.EtcdMemberDir + "/wal"); err == nil {
+	if log, err := v.Stat(kubeadm.EtcdLogDir); err == nil {
 		logChanged = log.ModTime()
 	}
 	if logChanged.Equal(k.logChanged) && time.Since(k.asked) < askEvery && time.Since(state.JoinedAt(v)) > 2*askEvery {

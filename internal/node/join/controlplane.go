@@ -3,6 +3,7 @@ package join
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/nodeboot/nodeboot/internal/engine"
@@ -158,6 +159,7 @@ func (n *Joiner) writeEtcdManifest(ctx context.Context, m *host.Machine, joinSta
 	if err := syncAndVerify(m, kubeadm.Etcd.Manifest()); err != nil {
 		return joinState, err
 	}
+	joinState.Peers = members.Addresses()
 	return joinState.At(state.Learning), m.Write(host.File{Path: firstStartNote})
 }
 
@@ -182,6 +184,10 @@ func (n *Joiner) promote(ctx context.Context, m *host.Machine, joinState state.J
 		return joinState.At(state.Voting), nil
 	case !m.Exists(firstStartNote), n.learner.Overdue(member):
 		engine.Progress(ctx, "this node's etcd learner was cut off, or is stuck: giving up its place")
+		return joinState, client.Remove(ctx, member.ID)
+	case !m.Exists(kubeadm.EtcdLogDir) && !slices.Equal(members.Addresses(), joinState.Peers):
+		// Until etcd has a log, it exits unless its manifest lists exactly the members that there are.
+		engine.Progress(ctx, "etcd's members changed before this node's learner started: joining again")
 		return joinState, client.Remove(ctx, member.ID)
 	}
 	err = await(ctx, func() error {

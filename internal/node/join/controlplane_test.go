@@ -229,6 +229,34 @@ func TestOwnLearnerThatNeverStartsGivesUpItsPlace(t *testing.T) {
 	})
 }
 
+// As in a refresh, an old control plane leaves etcd while a new one joins: after each call in turn.
+func TestJoinIsNotHeldUpByAMemberThatLeaves(t *testing.T) {
+	t.Parallel()
+	launch := func(w *world) *machine {
+		w.withCluster().addMember(address(3), "second", false)
+		w.addMember(address(4), "third", false)
+		return w.launch(true)
+	}
+	var calls []string
+	synctest.Test(t, func(t *testing.T) { calls = launch(newWorld(t)).converge().calls })
+	for i, call := range calls {
+		t.Run(fmt.Sprintf("%d %s", i+1, call), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				m := launch(w)
+				m.leaveAt = i + 1
+				if err := m.try(2); err != nil {
+					w.t.Fatalf("%v, after %q", err, m.calls)
+				}
+				m.requireMember()
+				m.requireMembers("second", "third", "me")
+				if outdated := call == "kubeadm init phase etcd local"; (m.called("add learner") > 1) != outdated {
+					w.t.Errorf("only a learner whose manifest is outdated starts over: %q", m.calls)
+				}
+			})
+		})
+	}
+}
+
 func TestReplacementRemovesTheDeadMemberAtItsOwnAddress(t *testing.T) {
 	inWorld(t, func(w *world) {
 		m := w.withCluster().launch(true)

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +50,8 @@ type machine struct {
 	podError   error
 	etcdTag    string
 	spoil      func(pkitest.Files) error
+	// initialCluster has the peer URLs that etcd's manifest lists, if it was written for a joining member.
+	initialCluster []string
 
 	mu sync.Mutex
 	// calls lists what has had an effect beyond the agent. Power is lost just after call cutAt.
@@ -56,6 +59,8 @@ type machine struct {
 	cutAt int
 	// A termination notice arrives just after call noticeAt.
 	noticeAt int
+	// Another control plane leaves etcd just after call leaveAt.
+	leaveAt int
 }
 
 func (w *world) launch(controlPlane bool) *machine {
@@ -91,6 +96,9 @@ func (m *machine) call(name string, effect func()) error {
 	m.calls = append(m.calls, name)
 	if effect(); m.dark() {
 		return errPowerLost
+	}
+	if len(m.calls) == m.leaveAt {
+		m.members = m.members[1:]
 	}
 	return nil
 }
@@ -218,6 +226,7 @@ func (m *machine) kubeadm(c host.Command) (_ string, err error) {
 		files = controlPlaneFiles(m.pki, m.endpoint)
 	case "init phase etcd local":
 		files[kubeadm.Etcd.Manifest()] = []byte(staticPod)
+		m.initialCluster = regexp.MustCompile(`https://[\d.]+:2380`).FindAllString(m.Get(kubeadmConfig), -1)
 	case "join":
 		if m.hasNode("me") {
 			return "", errors.New("a Node with that name is Ready")
@@ -256,7 +265,10 @@ func (m *machine) runKubelet() {
 	}
 	// The data names the CA that it was made under, so that a test can tell whose it is.
 	if !m.Exists(kubeadm.EtcdMemberDir) {
-		if m.put(pkitest.Files{kubeadm.EtcdMemberDir + "/db": []byte(must(pki.CAHash(m)))}); m.dark() {
+		if m.initialCluster != nil && len(m.initialCluster) != len(m.members) {
+			return // "member count is unequal"
+		}
+		if m.put(pkitest.Files{kubeadm.EtcdMemberDir + "/db": []byte(must(pki.CAHash(m))), kubeadm.EtcdLogDir + "/0.wal": nil}); m.dark() {
 			m.put(pkitest.Files{kubeadm.EtcdMemberDir + "/db": nil}) // etcd never recovers from a first start that was cut off
 		}
 	}

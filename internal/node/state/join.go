@@ -71,7 +71,7 @@ type Join struct {
 	// Revival is set while a restored control plane is started.
 	Revival *Revival `json:"revival,omitempty"`
 	// MemberID is this node's etcd member, and Peers the addresses of all members. They are set while it
-	// joins.
+	// joins. In the Learning stage, Peers are the members that etcd's manifest lists.
 	MemberID uint64       `json:"memberID,omitempty,string"`
 	Peers    []netip.Addr `json:"peers,omitempty"`
 }
